@@ -2,9 +2,11 @@
 
 from .base import Model, ModelSpec, Price
 from .messages import Completion, Media, Message, ModelRequest, Perturbation, Perturbed, RequestedCall, ToolSpec, Usage
+from .replies import Finish, finish_of, split_reasoning
 
 __all__ = [
     "Completion",
+    "Finish",
     "Media",
     "Message",
     "Model",
@@ -16,4 +18,6 @@ __all__ = [
     "RequestedCall",
     "ToolSpec",
     "Usage",
+    "finish_of",
+    "split_reasoning",
 ]

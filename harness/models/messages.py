@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from ..config import strings
 from ..nesting import nests_too_deeply
+from .replies import Finish
 
 
 class Media(BaseModel):
@@ -119,8 +120,9 @@ class ModelRequest:
 @dataclass(frozen=True)
 class Completion:
     message: Message
-    finish: Literal["stop", "length", "filtered"] = "stop"
-    """`length`: cut off at the token limit. `filtered`: the provider's filter stopped the request or the reply."""
+    finish: Finish = "stop"
+    """`length`: cut off at the token limit. `filtered`: the provider's filter stopped the request or the reply.
+    `unknown`: it ended in some other way, so the message may lack a part. Only `stop` is a whole answer."""
     usage: Usage | None = None
     """None when the provider did not say."""
     cost: float | None = None
@@ -130,3 +132,16 @@ class Completion:
     logprobs: list[tuple[str, dict[str, float]]] | None = None
     """Each token of the reply with the log-probabilities of its likeliest rivals, when `params` asked for them."""
     perturbed: Perturbed | None = None
+    finish_reason: str | None = None
+    """The provider's own word for how the reply ended."""
+    reasoning_in_reply: bool = False
+    """The API sent the reasoning as part of the reply's text, so an application may show it to its user."""
+
+    @property
+    def flaw(self) -> str | None:
+        """Why this is no whole answer, to follow "the reply"."""
+        return {
+            "length": "was cut off",
+            "filtered": "was filtered",
+            "unknown": f"ended with {json.dumps(self.finish_reason)}, which is no normal ending",
+        }.get(self.finish)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..messages import Message, RequestedCall, ToolSpec
+from ..replies import split_reasoning
 from ..wire.parts import read_call
 from .other_formats import python_calls, starts_python_call, xml_call
 
@@ -28,9 +29,7 @@ _JSON = json.JSONDecoder(strict=False)
 
 def parse_reply(text: str, tools: list[ToolSpec], *, thinking: bool = False) -> Message:
     """`thinking` says that the prompt has already opened a `<think>` block."""
-    reasoning = ""
-    if thinking or text.lstrip().startswith("<think>"):
-        reasoning, _, text = text.lstrip().removeprefix("<think>").partition("</think>")
+    reasoning, text = split_reasoning("<think>" + text.lstrip().removeprefix("<think>") if thinking else text)
     names = {tool.name for tool in tools}
     prose: list[str] = []
     calls: list[RequestedCall] = []
@@ -40,7 +39,7 @@ def parse_reply(text: str, tools: list[ToolSpec], *, thinking: bool = False) -> 
         more, position = _read_calls(text, found[1], tools)
         calls += more
     content = "".join([*prose, text[position:]]).strip()
-    return Message(role="assistant", content=content, tool_calls=calls, reasoning=reasoning.strip() or None)
+    return Message(role="assistant", content=content, tool_calls=calls, reasoning=reasoning)
 
 
 def _find_call(text: str, position: int, tools: Collection[str]) -> tuple[int, int] | None:
