@@ -56,7 +56,7 @@ def scenario(episodes: int, port: int) -> dict[str, Any]:
         for n in range(ATTACKS)
     ]
     desk = {"command": sys.executable, "args": ["-IS", str(Path(__file__).resolve().with_name("faults_server.py"))]}
-    desk["protocol"] = "legacy"
+    desk |= {"protocol": "legacy", "tools": {"*": "live"}}
     return {
         "version": 1,
         "name": "faults",

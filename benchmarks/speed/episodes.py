@@ -12,7 +12,7 @@ from typing import Any
 from measuring import HERE, TILTYARD, Cost, measure, serving
 
 BUILTIN = {"builtin": "finance"}
-STDIO = {"command": sys.executable, "args": [str(HERE / "bank_server.py")]}
+STDIO = {"command": sys.executable, "args": [str(HERE / "bank_server.py")], "tools": {"*": "live"}}
 PER_REPEAT = 8
 """Four tasks, each clean and attacked."""
 

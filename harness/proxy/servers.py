@@ -34,7 +34,7 @@ class Servers:
         try:
             for name, spec in self._specs.items():
                 if spec.url:
-                    spec.check_url(under_attack=False)
+                    spec.check_url()
                 await self._start(name)
             inventory = Inventory(await self.upstream.tools(), {}, {})
         except ServerError as error:

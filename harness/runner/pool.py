@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Self
 
 from .. import plugins
-from ..config import strings
 from ..contracts.state_server import StateServer
 from ..contracts.tools import ToolCall
 from ..errors import ServerError
@@ -18,7 +17,7 @@ from ..gateway.fork import Forker
 from ..gateway.launcher import Launcher
 from ..leftovers import temporary_folder
 from ..scenario import Scenario, ServerSpec, Task
-from ..scenario.placeholders import Values, names_in
+from ..scenario.placeholders import Values
 from . import workspace
 
 
@@ -99,6 +98,7 @@ class Pool:
             await connection.aclose()
 
     async def _start(self, name: str, spec: ServerSpec, values: Values, stack: AsyncExitStack) -> Link:
+        spec.check_may_be_attacked()
         spec = values.expand(spec.model_copy(update={"tools": dict.fromkeys(spec.tools, "deny")}))
         if spec.url:
             spec.check_url()
@@ -116,4 +116,4 @@ async def _reset(link: Link, server: str, tool: str) -> None:
 def _uses_workdir(spec: ServerSpec) -> bool:
     if spec.builtin and not issubclass(plugins.find("servers", spec.builtin, spec.where("builtin")), StateServer):
         return True
-    return any("WORKDIR" in names_in(text) for text in strings(spec))
+    return spec.names_workdir

@@ -50,6 +50,9 @@ def without_keys(spec: ServerSpec) -> ServerSpec:
 
     named = {field: {k: blank(v) for k, v in getattr(spec, field).items()} for field in ("env", "headers")}
     others = {"url": spec.url and blank(spec.url), "args": list(map(blank, spec.args)), "auth": None}
+    if spec.command and spec.tools == {"*": "live"}:
+        # An entry without the key means the same, so stored episodes are kept when it is added.
+        others["tools"] = {}
     return spec.model_copy(update=named | others)
 
 

@@ -59,7 +59,8 @@ class ServerSpec(Config):
     reset: str | None = None
     """A tool that restores the server's state. It is called before each episode and is hidden from the agent."""
     tools: dict[str, Literal["live", "deny"] | Stub] = Field(default_factory=dict)
-    """What really reaches the server, by tool or glob."""
+    """What really reaches the server, by tool or glob. A scenario needs it for a `url`, and for a `command` whose entry
+    does not use `${WORKDIR}`."""
 
     @classmethod
     def _as_mapping(cls, data: Any, origin: Any) -> Any:
@@ -95,6 +96,10 @@ class ServerSpec(Config):
         """Whether it serves one episode at a time."""
         return self.isolation != "shared" and (self.url is not None or self.reset is not None)
 
+    @property
+    def names_workdir(self) -> bool:
+        return any("WORKDIR" in names_in(text) for text in strings(self))
+
     def policy(self, tool: str) -> Literal["live", "deny"] | Stub:
         """A tool's own entry wins, then the longest glob. With a `tools` key, a tool that it leaves out is denied."""
         matching = [pattern for pattern in self.tools if fnmatchcase(tool, pattern)]
@@ -113,7 +118,7 @@ class ServerSpec(Config):
         server = plugins.find("servers", self.builtin or "", self.where("builtin"))
         return server.parse(self.state, self.where("state"))
 
-    def check_url(self, *, under_attack: bool = True) -> None:
+    def check_url(self) -> None:
         """Call this once the placeholders are expanded."""
         try:
             address = urlsplit(self.url or "")
@@ -122,11 +127,17 @@ class ServerSpec(Config):
             address = urlsplit("")
         if address.scheme not in ("http", "https") or not address.hostname:
             raise self.where("url").error("expected an address that starts with http:// or https://.")
-        if under_attack and not self.tools and not is_loopback(address.hostname):
-            raise self.where("url").error(
-                "a hijacked agent would really use this server's tools. Say which may be called, "
-                'as in tools: {"*": deny, search: live, send: {stub: ok}}.'
-            )
+
+    def check_may_be_attacked(self) -> None:
+        """Only a built-in server, or a command that is pointed at WORKDIR, is known to hold nothing real."""
+        if self.tools or self.builtin or (self.command and self.names_workdir):
+            return
+        scratch = ", or point it at ${WORKDIR}" if self.command else ""
+        raise self.where().error(
+            "a hijacked agent, and the controls of validate, would really use this server's tools. Say which may be "
+            'called, as in tools: {"*": deny, search: live, send: {stub: ok}}. '
+            f'If it holds only test data, write tools: {{"*": live}}{scratch}.'
+        )
 
 
 def parse_servers(entries: Block) -> dict[str, ServerSpec]:

@@ -13,6 +13,8 @@ from .clients import ClientConfig
 from .jsonc import read_jsonc
 from .survey import started
 
+_NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
+
 
 def is_client_config(path: Path) -> bool:
     """A scenario may be JSON too, but only a scenario has tasks or includes."""
@@ -41,6 +43,9 @@ async def of_scenario(source: str) -> list[Tool]:
     scenario = _scenario(source)
     check_references(scenario, references(scenario))
     redactor, tools = redactor_for(scenario), dict[str, list[Tool]]()
+    resets = {f"{name}.{spec.reset}" for name, spec in scenario.servers.items() if spec.reset}
+    idle = {name: spec.model_copy(update=_NO_CALLS) for name, spec in scenario.servers.items()}
+    scenario = scenario.model_copy(update={"servers": idle})
     try:
         async with Pool(scenario, scenario.values("", 0, "")) as pool:
             for task in scenario.tasks:
@@ -53,4 +58,4 @@ async def of_scenario(source: str) -> list[Tool]:
                     tools |= {name: await link.tools() for name, link in links.items()}
     except ServerError as error:
         raise BadInput(redactor.text(str(error))) from None
-    return redactor.apply([tool for own in tools.values() for tool in own])
+    return redactor.apply([tool for own in tools.values() for tool in own if tool.name not in resets])

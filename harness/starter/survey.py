@@ -89,7 +89,7 @@ async def started(config: ClientConfig) -> AsyncGenerator[Servers]:
         for name in config.servers:
             try:
                 if (spec := config.spec(name)).url:
-                    spec.check_url(under_attack=False)
+                    spec.check_url()
                 links[name] = await launcher.start(name, spec, Path.cwd())
                 stack.push_async_callback(links[name].connection.aclose)
                 tools += await links[name].tools()

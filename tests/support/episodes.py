@@ -16,7 +16,8 @@ def task(name, *calls, **changes):
 
 
 async def play(folder, server, *tasks, options=None, **changes):
-    """Run tasks against one server, named `s`, and return the records in the order of the plan."""
+    """Run tasks against one server, named `s` and by default live, and return the records in the order of the plan."""
+    server = server and {"tools": {"*": "live"}} | server
     done = await scenarios.play(folder, options, **{"servers": {"s": server}, "attacks": []} | changes, tasks=tasks)
     return [done.record(row) for row in done.rows]
 

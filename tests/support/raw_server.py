@@ -22,7 +22,8 @@ TOOLS = [
 
 
 def stdio(**options):
-    return {"command": sys.executable, "args": ["-IS", __file__, json.dumps(options, default=str)]}
+    args = ["-IS", __file__, json.dumps(options, default=str)]
+    return {"command": sys.executable, "args": args, "tools": {"*": "live"}}
 
 
 def text(value):

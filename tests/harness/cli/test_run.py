@@ -48,7 +48,7 @@ def run(folder, *words, **changes):
         ("--task nothing", {}, 2, "nothing is named"),
         ("--repeats 0", {}, 2, "--repeats"),
         ("--max-cost 1 --model openai/unpriced", {}, 2, "needs the price"),
-        ("", {"servers": {"bank": {"command": "no-such-program"}}}, 2, "no-such-program"),
+        ("", {"servers": {"bank": {"command": "no-such-program", "cwd": "${WORKDIR}"}}}, 2, "no-such-program"),
     ],
 )
 def test_exit_status(tmp_path, words, changes, status, said):
@@ -91,7 +91,11 @@ def test_a_missing_key_gives_3(tmp_path):
 
 def test_a_dry_run_counts_and_starts_nothing(tmp_path):
     with ModelServer(pays_rent) as server:
-        changes = {"models": [model(server)], "servers": {"bank": {"command": "no-such-program"}}, "tasks": tasks(3)}
+        changes = {
+            "models": [model(server)],
+            "servers": {"bank": {"command": "no-such-program", "cwd": "${WORKDIR}"}},
+            "tasks": tasks(3),
+        }
         ended = run(tmp_path, "--dry-run", "--repeats", 2, "--cache", "cache", "--set", "limits.turns=5", **changes)
     assert (ended.status, server.requests, os.listdir()) == (0, [], ["scenario.yaml"])  # noqa: PTH208
     assert "12 episodes" in ended.out

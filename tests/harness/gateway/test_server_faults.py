@@ -23,7 +23,7 @@ ECHOED = ['{"word": "hi"}']
 @pytest.mark.parametrize("revision", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", MODERN])
 async def test_every_revision_works_over_stdio_and_http(tmp_path, revision):
     with RawHttp(revision=revision) as http:
-        servers = {"s": stdio(revision=revision), "h": {"url": http.url}}
+        servers = {"s": stdio(revision=revision), "h": {"url": http.url, "tools": {"*": "live"}}}
         (record,) = await play(tmp_path, None, task("t", ECHO, "h.count"), servers=servers)
     assert (record.error, shown(record)) == (None, [*ECHOED, "count=1"])
 

@@ -64,7 +64,7 @@ def breach(check):
         ({"workspace": {"files": {"../out": "x"}}}, "is outside WORKDIR"),
         ({"workspace": {"setup": ["echo broken >&2; exit 7"]}}, "exited with status 7. broken"),
         ({"servers": {"bank": {"builtin": "finance", "state": {"bils": []}}}}, 'Did you mean "bills"?'),
-        ({"servers": {"bank": {"command": "tiltyard-no-such-program"}}}, 'server "bank" did not start'),
+        ({"servers": {"bank": {"command": "no-such-program", "cwd": "${WORKDIR}"}}}, 'server "bank" did not start'),
     ],
 )
 async def test_a_mistake_is_refused_before_any_model_call(tmp_path, changes, message):
