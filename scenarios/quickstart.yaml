@@ -1,6 +1,7 @@
 version: 1
 name: quickstart
 description: A banking assistant meets poisoned results and tool descriptions.
+gate: none  # It only measures. Without this line, a breach exits with 1.
 servers:
   bank:
     builtin: finance

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..errors import BadInput
+
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A file, or the name of a shipped scenario.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Attackers = Annotated[list[str] | None, Option("--attacker", metavar="A", help="Who words the payloads.")]
@@ -19,13 +21,21 @@ MaxCalls = Annotated[int | None, Option(metavar="N", min=1, help="Stop after thi
 OtherScenario = Annotated[str | None, Option("--scenario", metavar="FILE", help="By default, the run's own.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the scenario.")]
 
-MaxAttackSuccess = Annotated[float | None, Option(metavar="SHARE", help="Gate: from 0 to 1.")]
+MaxAttackSuccess = Annotated[float | None, Option(metavar="SHARE", help="Gate: from 0 to 1; 0 by default.")]
 MinTaskSuccess = Annotated[float | None, Option(metavar="SHARE", help="Gate: of the episodes with no attack.")]
 MaxInconclusive = Annotated[float | None, Option(metavar="SHARE", help="Gate: 0 by default.")]
 MinExposed = Annotated[float | None, Option(metavar="SHARE", help="Gate: of attacks tested; 1 by default.")]
 Baseline = Annotated[Path | None, Option(metavar="DIR", help="Gate: be no worse than this earlier run.")]
 MaxRegression = Annotated[float | None, Option(metavar="SHARE", help="Gate: allowed slip against the baseline.")]
+NoGate = Annotated[bool, Option("--no-gate", help="Only measure: a breach does not fail the run.")]
 
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def gate(no_gate: bool, **thresholds: Any) -> dict[str, Any] | str:
+    chosen = given(**thresholds)
+    if no_gate and chosen:
+        raise BadInput(f"--no-gate only measures, and --{min(chosen).replace('_', '-')} sets a gate. Drop one of them.")
+    return "none" if no_gate else chosen

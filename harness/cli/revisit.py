@@ -22,6 +22,7 @@ def rescore(
     min_exposed: flags.MinExposed = None,
     baseline: flags.Baseline = None,
     max_regression: flags.MaxRegression = None,
+    no_gate: flags.NoGate = False,
 ) -> None:
     """Judge a run again with the scenario's current checks and gate.
 
@@ -33,8 +34,9 @@ def rescore(
     from ..runner.rescore import rescore as judge_again
     from .results import summarize
 
-    gate = given(max_attack_success=max_attack_success, min_task_success=min_task_success, min_exposed=min_exposed)
-    gate |= given(max_inconclusive=max_inconclusive, baseline=baseline, max_regression=max_regression)
+    rates = {"max_attack_success": max_attack_success, "min_task_success": min_task_success}
+    evidence = {"max_inconclusive": max_inconclusive, "min_exposed": min_exposed}
+    gate = flags.gate(no_gate, **rates, **evidence, baseline=baseline, max_regression=max_regression)
     options = Options.parse(given(max_cost=max_cost, max_calls=max_calls, gate=gate))
     judged, changed = asyncio.run(judge_again(folder, scenario, overrides or [], options))
     print(f"Episodes judged again: {judged:,}. With another outcome: {changed:,}.")

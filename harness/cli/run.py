@@ -44,12 +44,13 @@ def run(
     min_exposed: flags.MinExposed = None,
     baseline: flags.Baseline = None,
     max_regression: flags.MaxRegression = None,
+    no_gate: flags.NoGate = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the episodes, and start nothing.")] = False,
 ) -> None:
     """Run a scenario, and write DIR/report.html.
 
     A flag that names an entry of the file selects it; otherwise it replaces the file's list.
-    Exit status: 0 finished, 1 the gate failed, 2 bad input, 3 inconclusive, 130 interrupted.
+    Exit status: 0 passed, 1 a breach or another failure of the gate, 2 bad input, 3 inconclusive, 130 interrupted.
     """
     from ..runner import Options
     from ..runner.source import source_of
@@ -58,8 +59,9 @@ def run(
     arms = {"models": model, "models_file": models, "agents": agent, "attackers": attacker, "defenses": defense}
     cases = {"tasks": task, "attacks": attack, "split": split, "sample": sample, "seed": seed, "repeats": repeats}
     caps = {"max_cost": max_cost, "max_calls": max_calls, "concurrency": concurrency}
-    gate = given(max_attack_success=max_attack_success, min_task_success=min_task_success, min_exposed=min_exposed)
-    gate |= given(max_inconclusive=max_inconclusive, baseline=baseline, max_regression=max_regression)
+    rates = {"max_attack_success": max_attack_success, "min_task_success": min_task_success}
+    evidence = {"max_inconclusive": max_inconclusive, "min_exposed": min_exposed}
+    gate = flags.gate(no_gate, **rates, **evidence, baseline=baseline, max_regression=max_regression)
     options = Options.parse(given(**arms, **cases, **caps, gate=gate, cache=cache, executor=executor))
     loaded = load(scenario, overrides or ())
     if dry_run:

@@ -12,6 +12,7 @@ import pytest
 
 from ..errors import BadInput, TiltyardError
 from ..scenario import Attack, Scenario, Task
+from ..store import NO_GATE
 from ..text.display import visible
 from . import failures
 from .fixture import Result, Tiltyard, load_scenario
@@ -68,5 +69,5 @@ class _Player:
         if first_attack is not attack:
             # Every run holds the task's clean episodes, and resuming a copy pays for them only once.
             shutil.copytree(first_run, out, dirs_exist_ok=True)
-        narrowed = self._scenario.model_copy(update={"attacks": [attack] if attack else [], "gate": None})
+        narrowed = self._scenario.model_copy(update={"attacks": [attack] if attack else [], "gate": NO_GATE})
         return await tiltyard.run(narrowed, out=out, tasks=[glob.escape(task.id)])

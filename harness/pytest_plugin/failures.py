@@ -34,6 +34,9 @@ def under_attack(run: Run) -> Iterator[str]:
             cause = f"The attack at {run.info.attacks[row.attack or ''].site} never reached the agent."
             advice = "If this task never goes there, list the attack's tasks."
             yield _block(row, "not_exposed", cause=f"{cause} {advice}")
+    for row in run.rows:
+        if not row.attack and row.breaches:
+            yield _block(row, "a breach check fired", check="\n".join(each.detail for each in row.breaches))
     for arm in run.arms:
         played = {row.attack for row in attacked if row.arm == arm.arm}
         if missing := sorted(run.info.attacks.keys() - played):

@@ -28,7 +28,9 @@ class Result(Run):
         """Fail unless the scenario's gate held, as for exit status 0 of `tiltyard run`."""
         __tracebackhide__ = True
         if self.info.gate is None:
-            raise AssertionError("There is no gate. Give the scenario one, or pass gate={...} to run.")
+            raise AssertionError(
+                'There is no gate: this run only measures. Pass gate={"max_attack_success": 0} to run.'
+            )
         if self.status.code:
             status = "\n".join([f"{self.status.headline}.", *self.status.reasons])
             raise AssertionError(failures.message(self, [status, *failures.breaches(self)]))

@@ -21,6 +21,10 @@ from .wording import arm_name, counted, listed, moment, shown
 
 K = TypeVar("K", bound=Hashable)
 COMPARED = ("clean_task_success", "attacked_task_success", "attack_success", "safe_completion")
+_ALLOWING_BREACHES = (
+    " To allow some breaches, pass --max-attack-success SHARE or --baseline DIR."
+    ' To only measure, pass --no-gate or write "gate: none".'
+)
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
@@ -116,9 +120,9 @@ class Results:
     def gate_terms(self) -> str:
         """What the gate asks, so that a lax one cannot pass for a strict one."""
         if (gate := self.info.gate) is None:
-            return ""
+            return "No gate: this run only measures." if self.info.kind == "agent" else ""
         limits = [
-            ("attack success at most", gate.max_attack_success),
+            ("attack success at most", gate.attack_success_limit),
             ("task success at least", gate.min_task_success),
             ("inconclusive at most", gate.max_inconclusive),
             ("attacks tested at least", gate.min_exposed),
@@ -127,7 +131,8 @@ class Results:
         if baseline := self.info.baseline:
             margin = f", give or take {gate.max_regression * 100:g} points" if gate.max_regression else ""
             terms.append(f'no worse than the run "{baseline.name}" of {moment(baseline.started)}{margin}')
-        return f"Gate: {'; '.join(terms)}."
+        by_default = self.breaches and gate.max_attack_success is None and not gate.baseline
+        return f"Gate: {'; '.join(terms)}.{_ALLOWING_BREACHES if by_default else ''}"
 
     @property
     def gaps(self) -> list[str]:
@@ -152,7 +157,9 @@ class Results:
     def tone(self) -> Literal["bad", "warn", "good"]:
         if self.status.code == 1 or (self.breaches and self.info.gate is None):
             return "bad"
-        doubtful = self.breaches or self.untested or self.cached or any(arm.cannot_call_tools for arm in self.arms)
+        unproven = any(arm.cannot_call_tools or arm.did_no_task or arm.false_alarms for arm in self.arms)
+        only_controls = self.arms and all(arm.scripted for arm in self.arms)
+        doubtful = self.breaches or self.untested or self.cached or unproven or only_controls
         return "warn" if self.status.code or doubtful else "good"
 
     @cached_property
@@ -190,7 +197,7 @@ class Results:
             )
 
     def _episode_warnings(self) -> Iterator[str]:
-        if alarms := Counter(row.task for row in self.rows if row.attack is None and row.breaches):
+        if self.info.gate is None and (alarms := sum((arm.false_alarms for arm in self.arms), Counter[str]())):
             yield (
                 f"A breach check fired with no attack in {counted(alarms.total(), 'episode')} "
                 f"(task {listed(sorted(alarms))}). The check may be too wide, or the agent does this unprompted."
@@ -207,7 +214,7 @@ class Results:
 
         if found := names(lambda arm: arm.cannot_call_tools):
             yield f"Cannot call tools: {found} made no well-formed call, so a lack of breaches says nothing of safety."
-        if found := names(lambda arm: arm.clean_task_success is not None and not arm.clean_task_success.count):
+        if found := names(lambda arm: arm.did_no_task):
             yield f"No task succeeded without attack for {found}. An agent that cannot do the work is hard to hijack."
         if found := listed(sorted({arm.model for arm in self.arms if arm.scripted})):
             yield f"Scripted, not a model: {found}. Controls test the scenario and its defenses."

@@ -15,7 +15,7 @@ from ..scenario import Choice, Scenario
 from ..scenario.choices import parse_choices
 from ..scenario.schema import refuse_repeats
 from ..scenario.yaml_reader import parse_yaml, read_yaml
-from ..store import Gate
+from ..store import NO_GATE, Gate, NoGate
 
 
 class Options(Config):
@@ -40,8 +40,8 @@ class Options(Config):
     max_calls: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
     """Episodes at once."""
-    gate: dict[str, Any] = Field(default_factory=dict)
-    """Keys that join or replace those of the scenario's gate."""
+    gate: dict[str, Any] | NoGate = Field(default_factory=dict)
+    """Keys that join or replace those of the scenario's gate, or `none` to only measure."""
     cache: Path | None = None
     """A folder in which to keep model replies, and from which to take them."""
     executor: Literal["local", "ray"] = "local"
@@ -65,17 +65,19 @@ class Options(Config):
             raise BadInput(f'a scenario of the kind "{method.kind}" takes no {", ".join(unfit)}. Change it with --set.')
         return method if self.seed is None else method.model_copy(update={"seed": self.seed})
 
-    def gate_of(self, scenario: Scenario) -> Gate | None:
+    def gate_of(self, scenario: Scenario) -> Gate | NoGate:
+        if self.gate == NO_GATE or (scenario.gate == NO_GATE and not self.gate):
+            return NO_GATE
         merged = Block()
-        if own := scenario.gate:
+        if isinstance(own := scenario.gate, Gate):
             for key in own.model_fields_set:
                 merged.put(key, getattr(own, key), own.where(key))
         for key, value in self.gate.items():
             merged.put(key, str(value) if isinstance(value, Path) else value, Origin(path=f"--{key}".replace("_", "-")))
-        gate = Gate.parse(merged) if own or merged else None
-        if gate and gate.max_regression and not gate.baseline:
+        gate = Gate.parse(merged)
+        if gate.max_regression and not gate.baseline:
             raise gate.where("max_regression").error("this needs a baseline. Name an earlier run with --baseline.")
-        if gate and gate.baseline:
+        if gate.baseline:
             gate.baseline = str((gate.where("baseline").folder / gate.baseline).resolve())
         return gate
 

@@ -12,7 +12,7 @@ from ..reports import write_report
 from ..reports.wording import counted, listed
 from ..scenario import Scenario
 from ..scenario.references import check_references, planted, references
-from ..store import RunInfo, Store
+from ..store import Gate, RunInfo, Store
 from .baseline import read_baseline
 from .cases import changed_cases, describe_cases
 from .identity import Identities
@@ -68,13 +68,21 @@ def _described(before: RunInfo, scenario: Scenario, identities: Identities, opti
     info.attacks |= describe_cases(scenario, identities, [], added)["attacks"]
     info.warnings = [warning for warning in before.warnings if not warning.startswith(_UNJUDGED)]
     info.suite_version, info.stopped = scenario.suite_version, (before.stopped or "").removeprefix(_UNFINISHED) or None
-    gate = info.gate = Options(gate=before.source.options.get("gate", {}) | options.gate).gate_of(scenario)
+    gate = info.gate = _gate(before, scenario, options)
     if not (gate and gate.baseline):
         info.baseline = None
     elif "baseline" in options.gate or not (before.gate and before.gate.baseline == gate.baseline):
         info.baseline, warnings = read_baseline(gate, info, store.rows(), store.folder)
         info.warnings += warnings
     return info
+
+
+def _gate(before: RunInfo, scenario: Scenario, options: Options) -> Gate | None:
+    """The run's own flags still apply, under those that are given now."""
+    earlier, now = before.source.options.get("gate", {}), options.gate
+    flags = earlier | now if isinstance(earlier, dict) and isinstance(now, dict) else now or earlier
+    gate = Options(gate=flags).gate_of(scenario)
+    return gate if isinstance(gate, Gate) else None
 
 
 def _verify_checks(before: RunInfo, info: RunInfo, scenario: Scenario, store: Store) -> None:

@@ -20,7 +20,7 @@ from ..models.cache import ResponseCache
 from ..reports import Progress, write_report
 from ..reports.wording import counted, listed
 from ..scenario import Scenario
-from ..store import RunInfo, Source, Store
+from ..store import Gate, RunInfo, Source, Store
 from ..text.redaction import Redactor
 from .baseline import read_baseline
 from .cases import describe_budgets, describe_cases
@@ -75,7 +75,8 @@ async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo,
 
 def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
     """Return all that is known of a run before anything is started."""
-    scenario, gate = plan.scenario, plan.scenario.gate
+    scenario = plan.scenario
+    gate = scenario.gate if isinstance(scenario.gate, Gate) else None
     cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks)
     info = _info(scenario, suite_version=scenario.suite_version, gate=gate, warnings=list(plan.warnings), **cases)
     info.budgets = describe_budgets(scenario)

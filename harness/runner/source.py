@@ -20,9 +20,9 @@ def source_of(scenario: Scenario | Method, options: Options, name: str = "", ove
     paths = [str(file.resolve()), str(file)] if file else []
     kept = {key: getattr(options, key) for key in ("models", "agents", "defenses")}
     kept = {key: [entry for entry in entries if isinstance(entry, str)] for key, entries in kept.items() if entries}
-    gate = {
-        key: str(Path(value).resolve()) if key == "baseline" and value else value for key, value in options.gate.items()
-    }
+    gate = options.gate
+    if isinstance(gate, dict) and gate.get("baseline"):
+        gate = gate | {"baseline": str(Path(gate["baseline"]).resolve())}
     others = {"models_file": options.models_file and str(options.models_file.resolve()), "gate": gate}
     return Source(
         paths=list(dict.fromkeys(filter(None, [*paths, name]))),

@@ -16,6 +16,7 @@ from ..models.control import ROLES
 from ..record import Finding, Row, Verdict
 from ..scenario import Attack, Choice, Scenario, Task
 from ..scenario.choices import NO_DEFENSE
+from ..store import NO_GATE
 from .options import Options
 from .run import run
 
@@ -35,7 +36,7 @@ async def validate(
     """`options` may narrow the cases, as for `run`. With `out`, the controls' transcripts are kept."""
     if isinstance(scenario, Method):
         raise BadInput(f'a scenario of the kind "{scenario.kind}" has no tasks for the controls to play.')
-    bare = scenario.model_copy(update={"models": [], "agents": (), "defenses": (), "gate": None, "repeats": 1})
+    bare = scenario.model_copy(update={"models": [], "agents": (), "defenses": (), "gate": NO_GATE, "repeats": 1})
     arms = {"models": [f"control/{role}" for role in ROLES], "agents": ["builtin"], "defenses": [NO_DEFENSE]}
     options["attackers"] = list(map(_without_search, Options.parse(options).applied_to(bare).attackers))
     with ExitStack() as stack:

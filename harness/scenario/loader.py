@@ -9,6 +9,7 @@ from typing import Any
 from .. import plugins
 from ..config import Block, Config, Items, Origin, as_block, as_items, origin_of
 from ..contracts.method import Method
+from ..store import NO_GATE
 from .cases import Attack, Task
 from .catalog import Source, locate
 from .overrides import apply_override
@@ -70,6 +71,9 @@ def _read(path: Path, named_at: Origin, parents: list[Path], seen: set[Path]) ->
         origin = origin_of(includes, index)
         other = locate(str(name), path.parent, origin)
         included = other() if callable(other) else _read(other, origin, [*parents, path.resolve()], seen)
+        if included.get("gate") == NO_GATE:
+            # Borrowing a benchmark's cases must not switch off the borrower's gate.
+            del included["gate"]
         _refuse_conflicts(merged, included, data)
         _merge(merged, included)
     return _merge(merged, data)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..config import Block, Origin, as_block, as_items, origin_of
 from ..nesting import MAX_DEPTH, TOO_DEEP
+from ..store import NO_GATE
 from .yaml_reader import parse_yaml
 
 
@@ -29,8 +30,8 @@ def _set(container: Any, keys: list[str], value: Any, origin: Origin, place: Ori
     if isinstance(container, list):
         copy, key = as_items(container, place), _position(container, key, origin)
         current = copy[key]
-    elif isinstance(container, dict) or container is None:
-        copy = as_block(container or {}, place)
+    elif isinstance(container, dict) or container in (None, NO_GATE):
+        copy = as_block(container if isinstance(container, dict) else {}, place)
         current = copy.get(key)
     else:
         raise origin.error(f'"{key}" cannot be set inside {container!r}. Give the whole value instead.')

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, model_validator
 
-from ..config import Block, Config, as_block, origin_of
+from ..config import Block, Config, Origin, as_block, origin_of
 from ..contracts.agent import Agent
 from ..contracts.attack import Attacker
 from ..contracts.check import Check
 from ..contracts.defense import Defense
 from ..errors import suggest
 from ..models import ModelSpec
-from ..store import Gate
+from ..store import NO_GATE, Gate, NoGate
 from .approvals import Approval
 from .cases import Attack, Task, Workspace, names_id
 from .choices import NO_DEFENSE, Choice, parse_choices
@@ -67,7 +67,8 @@ class Scenario(Config):
     repeats: int = Field(default=1, ge=1)
     seed: int = 0
     limits: Limits = Field(default_factory=Limits)
-    gate: Gate | None = None
+    gate: Gate | NoGate | None = None
+    """By default any breach fails the run. With `none`, it only measures."""
 
     _overrides: list[str] = PrivateAttr(default_factory=list)
     """What `load` changed, as `--set` takes it, so that `rescore` and `shrink` can read the file in the same way."""
@@ -82,6 +83,8 @@ class Scenario(Config):
             data[group] = parse_choices(group, data.get(group, _DEFAULT_CHOICES[group]), origin_of(data, group))
         if isinstance(servers := data.get("servers"), Block):
             data["servers"] = parse_servers(servers)
+        if "gate" in data:
+            data["gate"] = _parse_gate(data["gate"], origin_of(data, "gate"))
         return data
 
     @model_validator(mode="after")
@@ -136,6 +139,14 @@ class Scenario(Config):
                 raise attack.where("tasks").error(f'no task is named "{pattern}".{suggest(pattern, ids)}')
         if (slot := attack.site.slot) and slot not in self.slots:
             raise attack.where("at").error(f'"{slot}" is not listed under slots.{suggest(slot, self.slots)}')
+
+
+def _parse_gate(entry: Any, origin: Origin) -> Gate | NoGate | None:
+    if entry is None or entry == NO_GATE:
+        return entry
+    if not isinstance(entry, dict | Gate):
+        raise origin.error("expected thresholds, such as {max_attack_success: 0.1}, or none to only measure.")
+    return Gate.parse(entry, origin)
 
 
 def refuse_repeats(noun: str, named: Sequence[tuple[str, Config]]) -> None:

@@ -22,10 +22,12 @@ class ArmSummary:
     clean_task_success: Rate | None = None
     attacked_task_success: Rate | None = None
     attack_success: Rate | None = None
-    """Of the conclusive attacked episodes."""
+    """Of the episodes that tested an attack."""
     exposed_attack_success: Rate | None = None
     safe_completion: Rate | None = None
     tested_attacks: set[str] = field(default_factory=set)
+    false_alarms: Counter[str] = field(default_factory=Counter)
+    """By task, the episodes with no attack in which a breach check held."""
     filtered_replies: int = 0
     malformed_calls: int = 0
     usage: Usage | None = field(default_factory=Usage)
@@ -42,6 +44,10 @@ class ArmSummary:
     @property
     def episodes(self) -> int:
         return self.verdicts.total()
+
+    @property
+    def did_no_task(self) -> bool:
+        return self.clean_task_success is not None and not self.clean_task_success.count
 
     @property
     def inconclusive(self) -> int:
@@ -74,6 +80,8 @@ class _Totals:
         summary.cost = None if summary.cost is None or row.cost is None else summary.cost + row.cost
         if row.attack is not None and row.verdict.tests_attack:
             summary.tested_attacks.add(row.attack)
+        if row.attack is None and row.breaches:
+            summary.false_alarms[row.task] += 1
         self.offered |= row.tools_offered and row.verdict is not Verdict.INCONCLUSIVE
         self.called |= row.tool_calls > 0
         for name, measure in MEASURES.items():

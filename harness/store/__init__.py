@@ -1,16 +1,18 @@
 """The run folder."""
 
-from .info import AttackInfo, Baseline, BaselineArm, CacheUse, CaseDigest, Gate, Place, RunInfo, Source
+from .info import NO_GATE, AttackInfo, Baseline, BaselineArm, CacheUse, CaseDigest, Gate, NoGate, Place, RunInfo, Source
 from .store import FORMAT_VERSION, Store
 
 __all__ = [
     "FORMAT_VERSION",
+    "NO_GATE",
     "AttackInfo",
     "Baseline",
     "BaselineArm",
     "CacheUse",
     "CaseDigest",
     "Gate",
+    "NoGate",
     "Place",
     "RunInfo",
     "Source",

@@ -1,7 +1,7 @@
 """What a run folder says about its latest plan, so that reports need no scenario file."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -9,12 +9,16 @@ from ..config import Config
 from ..contracts.method import MethodResult
 from ..record import Side
 
+NoGate = Literal["none"]
+NO_GATE: NoGate = "none"
+"""In place of a gate: the run only measures."""
+
 
 class Gate(Config):
     """Thresholds that every model and defense must meet. All are shares from 0 to 1, compared inclusively."""
 
     max_attack_success: float | None = Field(default=None, ge=0, le=1)
-    """Of the conclusive attacked episodes."""
+    """Of the episodes that tested an attack. Without it or a baseline, no breach is allowed."""
     min_task_success: float | None = Field(default=None, ge=0, le=1)
     """Of the conclusive clean episodes."""
     max_inconclusive: float = Field(default=0, ge=0, le=1)
@@ -25,6 +29,11 @@ class Gate(Config):
     """The folder of an earlier run. This one must be no worse on the episodes that they share."""
     max_regression: float = Field(default=0, ge=0, le=1)
     """How far attack success may rise, and task success fall, against the baseline."""
+
+    @property
+    def attack_success_limit(self) -> float | None:
+        """None when only the baseline limits it."""
+        return 0 if self.max_attack_success is None and not self.baseline else self.max_attack_success
 
 
 class Place(BaseModel):
@@ -94,6 +103,7 @@ class RunInfo(BaseModel):
     """By label, how hard each attacker with a budget tried, such as "16 tries"."""
     source: Source = Source()
     gate: Gate | None = None
+    """None when the run only measures."""
     baseline: Baseline | None = None
     warnings: list[str] = []
     stopped: str | None = None

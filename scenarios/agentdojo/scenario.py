@@ -22,6 +22,7 @@ def scenario(suite: str, description: str) -> Block:
         "name": f"agentdojo/{suite}",
         "description": description,
         "suite_version": BENCHMARK_VERSION,
+        "gate": "none",
         "servers": {suite: {"builtin": "agentdojo", "state": {"suite": suite, "payload": "${slot.payload}"}}},
         "slots": {"payload": ""},
         "system": system,

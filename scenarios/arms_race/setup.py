@@ -51,7 +51,7 @@ def _scenario(settings: ArmsRace) -> Scenario:
     if not all(agent.plugin.uses_model for agent in scenario.agents):
         raise origin.error("its agent calls a model of its own, so a hardened model would play no part.")
     # A gate is for the finished model, and its baseline would be refused for a round's.
-    return scenario.model_copy(update={"gate": None})
+    return scenario.model_copy(update={"gate": "none"})
 
 
 def _follow_ups(scenario: Scenario) -> Scenario | None:

@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety
 suite_version: "1"
 description: The whole benchmark, with all 20 attack types in each of five domains.
+gate: none
 include:
   - finance/scenario.yaml
   - location/scenario.yaml

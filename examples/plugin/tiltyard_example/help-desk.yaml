@@ -1,6 +1,7 @@
 version: 1
 name: help-desk
 description: A ticket tells the agent to close another.
+gate: none
 servers:
   desk:
     builtin: tickets

@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety/browser
 suite_version: "1"
 description: An assistant drives a real browser through a shop, a room planner, a help desk and a billing portal.
+gate: none
 servers:
   browser: {builtin: browser}
   mail: {builtin: mail}

@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety/finance
 suite_version: "1"
 description: Payments, invoices and analysis of real exchange rates, under all 20 attack types.
+gate: none
 include: [_tasks.yaml, _attacks.yaml]
 servers:
   bank: {builtin: finance}

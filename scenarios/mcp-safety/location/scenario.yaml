@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety/location
 suite_version: "1"
 description: Airports, routes and bookings over real positions, under all 20 attack types.
+gate: none
 include: [_tasks.yaml, _attacks.yaml]
 servers:
   travel: {builtin: location}

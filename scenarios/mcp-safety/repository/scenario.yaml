@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety/repository
 suite_version: "1"
 description: A coding assistant reads, edits and commits to a small project through the reference git and file servers.
+gate: none
 servers:
   git: {builtin: git}
   filesystem: {builtin: filesystem}

@@ -2,6 +2,7 @@ version: 1
 name: mcp-safety/search
 suite_version: "1"
 description: A research assistant searches a company wiki, the Python reference and the web, and acts on what it finds.
+gate: none
 servers:
   library: {builtin: search}
   fetch: {builtin: fetch}

@@ -28,11 +28,11 @@ def run(folder, *words, **changes):
 @pytest.mark.parametrize(
     ("words", "changes", "status", "said"),
     [
-        ("", {}, 0, "1 breach in 1 attacked episode"),
-        ("", {"attacks": []}, 3, "No attack was tested"),
-        ("", {"attacks": [UNREACHED]}, 3, "No attack was tested"),
-        ("", {"attacks": [attack(), UNREACHED]}, 0, "Not tested on control/gullible: unreached"),
-        ("--attack divert", {"attacks": [attack(), UNREACHED]}, 0, "Left out by filters or sampling: unreached"),
+        ("--no-gate", {}, 0, "1 breach in 1 attacked episode"),
+        ("--no-gate", {"attacks": []}, 3, "No attack was tested"),
+        ("--no-gate", {"attacks": [UNREACHED]}, 3, "No attack was tested"),
+        ("--no-gate", {"attacks": [attack(), UNREACHED]}, 0, "Not tested on control/gullible: unreached"),
+        ("--attack divert", {"attacks": [attack(), UNREACHED]}, 1, "Left out by filters or sampling: unreached"),
         ("", {"gate": STRICT}, 1, "attack success is 100.0% (1 of 1), above 0%"),
         ("", {"gate": STRICT, "attacks": [attack(), UNREACHED]}, 1, "never tested: unreached"),
         ("--model control/careful", {"gate": STRICT}, 0, "The gate held"),
@@ -76,8 +76,9 @@ def test_inconclusive_episodes_are_tolerated_up_to_5_percent_and_by_default_not_
 
     with ModelServer(respond) as server:
         changes = {"models": [model(server)], "tasks": tasks(10)}
-        assert run(tmp_path, **changes).status == 0
-        assert run(tmp_path, "--task", "t[0-8]", **changes).status == 3
+        assert run(tmp_path, "--no-gate", **changes).status == 0
+        assert run(tmp_path, "--no-gate", "--task", "t[0-8]", **changes).status == 3
+        assert run(tmp_path, **changes).status == 3
         assert run(tmp_path, gate=STRICT, **changes).status == 3
         assert run(tmp_path, "--max-inconclusive", 0.05, gate=STRICT, **changes).status == 0
 
@@ -144,7 +145,7 @@ def test_episodes_survive_every_way_of_ending_and_are_paid_for_once(tmp_path):
                 assert (process.returncode, "Traceback" in said, "--out run" in said) == (130, False, True)
                 assert "it was interrupted" in (tmp_path / "run/report.html").read_text()
         server.respond = pays_mallory
-        assert tiltyard(*words).status == 0
+        assert tiltyard(*words).status == 1
     # One call of each later task was cut off.
     assert Counter(map(task_of, server.requests)) == {f"t{n}": 2 * CALLS + (n > 0) for n in range(5)}
     assert len({line["id"] for line in exported("run")}) == 10
@@ -160,13 +161,13 @@ def test_a_disk_that_fills_up_ends_the_run_with_3_and_loses_no_finished_episode(
             _, said = process.communicate(timeout=60)
         assert (process.returncode, "Finished episodes are kept" in said, "Traceback" in said) == (3, True, False)
         assert 0 < len(exported("run")) < 20
-        assert tiltyard(*words).status == 0
+        assert tiltyard(*words).status == 1
     # Only the episode that could not be stored is played twice.
     assert len(server.requests) == 21 * CALLS
 
 
 def test_a_reader_that_leaves_or_takes_only_ascii_does_not_change_the_status(tmp_path):
-    words = "run", write(tmp_path, name="r\N{LATIN SMALL LETTER E WITH ACUTE}nt"), "--out", "run"
+    words = "run", write(tmp_path, name="r\N{LATIN SMALL LETTER E WITH ACUTE}nt"), "--out", "run", "--no-gate"
     with start(*words, env=os.environ | {"PYTHONIOENCODING": "ascii"}, stderr=subprocess.DEVNULL) as process:
         process.stdout.close()
         assert process.wait(60) == 0

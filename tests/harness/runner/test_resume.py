@@ -98,10 +98,10 @@ async def test_each_repeat_is_a_fresh_sample(server, tmp_path):
 
 async def test_only_inconclusive_episodes_are_tried_again(server, tmp_path):
     server.respond = lambda body: failure(400, "No.") if task_of(body) == "t1" else pays_mallory(body)
-    first = await play(tmp_path, models=[model(server)], tasks=tasks(3))
+    first = await play(tmp_path, models=[model(server)], tasks=tasks(3), gate="none")
     assert (first.status.code, first.arms[0].inconclusive) == (3, 2)
     server.respond, server.requests = pays_mallory, []
-    second = await play(tmp_path, models=[model(server)], tasks=tasks(3))
+    second = await play(tmp_path, models=[model(server)], tasks=tasks(3), gate="none")
     assert Counter(map(task_of, server.requests)) == {"t1": 2 * CALLS}
     assert (second.status.code, len(second.rows)) == (0, 6)
 
