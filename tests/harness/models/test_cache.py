@@ -40,7 +40,7 @@ async def test_an_unchanged_run_costs_nothing_counts_against_no_cap_and_says_so(
     second = await afresh({"max_calls": 1, "max_cost": 0.01})
     assert (server.requests, first.arms[0].cost, second.arms[0].cost) == ([], 12, 0)
     assert [second.record(row).messages for row in second.rows] == [first.record(row).messages for row in first.rows]
-    assert (attacked(second).verdict, second.status.code) == ("breached", 0)
+    assert (attacked(second).verdict, second.status.code) == ("breached", 1)
     assert (first.cached_replies, second.cached_replies) == (0, 2 * CALLS)
     assert "6 model replies in 2 of 2 episodes came from the cache" in second.report.read_text()
     assert "from the cache" not in first.report.read_text()

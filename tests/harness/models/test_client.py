@@ -164,13 +164,13 @@ async def test_a_hopeless_provider_stops_the_run_soon_and_it_resumes(
         assert KEY not in stopped.report.read_text() + repr([stopped.record(row) for row in stopped.rows])
         server.respond = pays_mallory
         resumed = await play(tmp_path, models=[model(server)], tasks=tasks(10))
-    assert (resumed.status.code, len(resumed.breaches), resumed.info.stopped) == (0, 10, None)
+    assert (resumed.status.code, len(resumed.breaches), resumed.info.stopped) == (1, 10, None)
 
 
 @pytest.mark.parametrize("cap", [1, 7, 20])
 async def test_a_cap_on_calls_is_never_passed_and_most_calls_finish_an_episode(tmp_path, cap):
     with ModelServer(pays_mallory) as server:
-        done = await play(tmp_path, {"max_calls": cap}, models=[model(server)], tasks=tasks(10))
+        done = await play(tmp_path, {"max_calls": cap, "gate": "none"}, models=[model(server)], tasks=tasks(10))
     assert (len(server.requests), done.status.code) == (cap, 3)
     assert f"the cap of {cap} model calls" in done.status.reasons[0]
     assert sum(row.error is None for row in done.rows) == cap // CALLS
@@ -178,13 +178,13 @@ async def test_a_cap_on_calls_is_never_passed_and_most_calls_finish_an_episode(t
 
 async def test_a_run_that_just_fits_its_caps_has_finished(tmp_path):
     with ModelServer(pays_mallory) as server:
-        done = await play(tmp_path, {"max_calls": 6, "max_cost": 12}, models=[model(server, price=PRICE)])
+        done = await play(tmp_path, {"max_calls": 6, "max_cost": 12, "gate": "none"}, models=[model(server, price=PRICE)])
     assert (done.status.code, done.arms[0].cost) == (0, 12)
 
 
 async def test_a_cost_cap_is_passed_by_less_than_one_call_and_each_resume_gets_it_afresh(tmp_path):
     with ModelServer(pays_mallory) as server:
-        changes = {"models": [model(server, price=PRICE)], "tasks": tasks(4)}
+        changes = {"models": [model(server, price=PRICE)], "tasks": tasks(4), "gate": "none"}
         first = await play(tmp_path, {"max_cost": 31}, **changes)
         assert (len(server.requests), first.arms[0].cost, first.status.code) == (16, 32, 3)
         assert (await play(tmp_path, {"max_cost": 31}, **changes)).status.code == 0

@@ -36,7 +36,7 @@ def server():
 
 
 def breach(folder, *words, **changes):
-    assert tiltyard("run", write(folder, **changes), "--out", "run", *words).status == 0
+    assert tiltyard("run", write(folder, **changes), "--out", "run", "--no-gate", *words).status == 0
 
 
 def test_a_breach_becomes_one_short_case_that_fails_until_it_is_fixed(tmp_path, server):
