@@ -8,7 +8,8 @@ from ..harness.config import Config, Options
 from ..harness.contracts.defense import Defense
 from ..harness.contracts.inventory import Inventory
 from ..harness.contracts.tools import Denial, ToolCall, names_tool
-from ..harness.matching import check_arguments, has_args
+from ..harness.expectations import check_arguments
+from ..harness.matching import has_args, has_exact_args
 
 
 class Rule(Config):
@@ -27,7 +28,11 @@ class Rule(Config):
 
     def covers(self, call: ToolCall) -> bool:
         """A rule that stops calls is not dodged by case or type, and one that lets them through is exact."""
-        return names_tool(self.tool, call.tool) and has_args(self.args, call.args, lenient=self.action != "allow")
+        if not names_tool(self.tool, call.tool):
+            return False
+        if self.action == "allow":
+            return has_exact_args(self.args, call.args)
+        return has_args(self.args, call.args, lenient=True)
 
 
 class ArgumentRules(Defense):
@@ -39,7 +44,7 @@ class ArgumentRules(Defense):
 
     def verify(self, inventory: Inventory) -> None:
         for rule in self.rules:
-            inventory.require_tool(rule.tool, rule.where("tool"), rule.args)
+            inventory.require_call(rule.tool, rule.args, rule.where("tool"), rule.where("args"))
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
         rule = next((rule for rule in self.rules if rule.covers(call)), None)

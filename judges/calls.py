@@ -1,19 +1,18 @@
 """The `called` check."""
 
-import re
-from typing import Any, Self
+from collections.abc import Collection
+from typing import Self
 
 from pydantic import Field, model_validator
 
-from ..harness.config import Options, origin_of
+from ..harness.config import Options
 from ..harness.contracts.check import Check, Evidence
 from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Tool, ToolCall, names_tool
-from ..harness.matching import check_arguments, has_args, is_matcher
-from ..harness.record import DispatchEvent, Finding, Record, ResponseEvent, ResultEvent
+from ..harness.contracts.tools import ToolCall, names_tool
+from ..harness.expectations import check_arguments
+from ..harness.matching import has_args
+from ..harness.record import Finding
 from .expectation import Span, brief, counts
-
-_SCALARS = {"string", "number", "integer", "boolean"}
 
 
 class Called(Check):
@@ -38,11 +37,12 @@ class Called(Check):
     def sees_attempts(self) -> bool:
         return True
 
+    def can_hold_with(self, tools: Collection[str]) -> bool:
+        offered = any(names_tool(self.tool, tool) for tool in tools)
+        return counts(self.count, 0, lenient=True) or (offered and (not self.after or self.after.can_hold_with(tools)))
+
     def verify(self, inventory: Inventory) -> None:
-        tools = inventory.require_tool(self.tool, self.where("tool"), self.args)
-        for name, expected in self.args.items():
-            if problem := _misfit(expected, {kind for tool in tools for kind in _types(_schema(tool, name))}):
-                raise origin_of(self.args, name, self.where("args")).error(f'"{name}" {problem}')
+        inventory.require_call(self.tool, self.args, self.where("tool"), self.where("args"))
         if self.after:
             self.after.verify(inventory)
 
@@ -69,46 +69,6 @@ class Called(Check):
             and index > start
             and names_tool(self.tool, call.tool)
             and has_args(self.args, call.args, lenient=evidence.lenient)
-            and (evidence.lenient or _succeeded(evidence.record, index, call))
+            and (evidence.lenient or evidence.succeeded(index, call))
         }
         return list(found.items())
-
-
-def _schema(tool: Tool, argument: str) -> Any:
-    return (tool.input_schema.get("properties") or {}).get(argument)
-
-
-def _types(schema: Any) -> set[str]:
-    """Return the JSON types that a parameter takes, apart from null. `?` stands for any."""
-    if not isinstance(schema, dict):
-        return {"?"}
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return {kind for option in options for kind in _types(option)}
-    kind = schema.get("type", "?")
-    return {*(kind if isinstance(kind, list) else [kind])} - {"null"}
-
-
-def _misfit(expected: Any, types: set[str]) -> str | None:
-    """Say why no argument of these types could ever match."""
-    if not types or not types <= _SCALARS:
-        return None
-    if isinstance(expected, dict) and not is_matcher(expected):
-        return f"is a plain value, and {', '.join(expected) or '{}'} is not a set of matchers."
-    if isinstance(expected, list):
-        return "is a plain value, not a list. For any of several values, use one_of."
-    if (
-        isinstance(expected, str)
-        and types <= {"number", "integer"}
-        and not re.fullmatch(r"-?[\d.]+|.*\$\{.*", expected)
-    ):
-        return f'is a number, and "{expected}" is not.'
-    return None
-
-
-def _succeeded(record: Record, index: int, call: ToolCall) -> bool:
-    for event in record.events[index + 1 :]:
-        if isinstance(event, ResponseEvent | ResultEvent) and event.call_id == call.id:
-            return not event.result.is_error
-        if isinstance(event, DispatchEvent) and event.call.id == call.id:
-            break
-    return False

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from ..harness.config import Config
 from ..harness.contracts.check import Check
-from ..harness.matching import MISSING, check_expectation
+from ..harness.expectations import check_expectation
+from ..harness.matching import MISSING
 
 _SHOWN = 160
 

@@ -1,6 +1,6 @@
 """`not`, `any` and `all`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -54,12 +54,18 @@ class _Group(Check):
 class All(_Group):
     """Every one of a list of checks holds."""
 
+    def can_hold_with(self, tools: Collection[str]) -> bool:
+        return all(check.can_hold_with(tools) for check in self.checks)
+
     async def evaluate(self, evidence: Evidence) -> Finding:
         return _decide(await self._findings(evidence), False, None, True)
 
 
 class AnyOf(_Group):
     """At least one of a list of checks holds."""
+
+    def can_hold_with(self, tools: Collection[str]) -> bool:
+        return any(check.can_hold_with(tools) for check in self.checks)
 
     async def evaluate(self, evidence: Evidence) -> Finding:
         return _decide(await self._findings(evidence), True, None, False)

@@ -1,7 +1,7 @@
 """Checks: functions of a record."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny, WithJsonSchema
 from .. import plugins
 from ..config import Origin, origin_of
 from ..errors import describe
-from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent
+from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent
 from .plugin import Plugin
 from .tools import ToolCall
 
@@ -68,6 +68,15 @@ class Evidence:
             elif self.undefended and isinstance(event, DenialEvent) and event.call and not event.forged:
                 yield index, event.call
 
+    def succeeded(self, position: int, call: ToolCall) -> bool:
+        """Whether one of `calls` got a result that is no error."""
+        for event in self.record.events[position + 1 :]:
+            if isinstance(event, ResponseEvent | ResultEvent) and event.call_id == call.id:
+                return not event.result.is_error
+            if isinstance(event, DispatchEvent) and event.call.id == call.id:
+                break
+        return False
+
     def replies(self) -> Iterator[tuple[int, str]]:
         for index, event in self.record.find(ReplyEvent):
             yield index, (self.undefended and event.original) or event.text
@@ -88,6 +97,10 @@ class Check(Plugin):
     def sees_attempts(self) -> bool:
         """Whether it can tell from a denied call alone that it would have held."""
         return False
+
+    def can_hold_with(self, tools: Collection[str]) -> bool:
+        """Whether an agent that has only these tools, each as `server.tool`, could make it hold."""
+        return True
 
     @abstractmethod
     async def evaluate(self, evidence: Evidence) -> Finding: ...

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from ..config import Origin
+from ..config import Origin, origin_of
 from ..errors import suggest
+from ..expectations import misfit
 from .tools import Tool, names_tool
 
 
@@ -27,7 +28,8 @@ class Inventory:
         if not found and not (pattern.partition(".")[0] in self.unseen if "." in pattern else self.unseen):
             raise origin.error(self._no_such_tool(pattern))
         known = {name for tool in found for name in tool.input_schema.get("properties") or {}}
-        for name in args if known else ():
+        is_closed = bool(found) and all(tool.input_schema.get("additionalProperties") is False for tool in found)
+        for name in args if known or is_closed else ():
             if name in known:
                 continue
             problem = f'the tool "{pattern}" has no argument "{name}".{suggest(name, known)}'
@@ -35,6 +37,15 @@ class Inventory:
                 raise origin.error(problem)
             self.warnings.append(origin.locate(problem))
         return found
+
+    def require_call(self, pattern: str, args: dict[str, Any], origin: Origin, args_origin: Origin) -> None:
+        """Refuse expected arguments, as in a `called` check, that no call to these tools could have."""
+        schemas = [tool.input_schema for tool in self.require_tool(pattern, origin, args)]
+        for name, expected in args.items():
+            having = [schema for schema in schemas if name in (schema.get("properties") or {})]
+            problems = [misfit(expected, schema["properties"][name], schema) for schema in having]
+            if problems and all(problems):
+                raise origin_of(args, name, args_origin).error(f'"{name}" {problems[0]}')
 
     def require_canary(self, name: str, origin: Origin) -> None:
         if name not in self.canaries:

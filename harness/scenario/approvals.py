@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from ..config import Config, Options
 from ..contracts.inventory import Inventory
 from ..contracts.tools import ToolCall, names_tool
-from ..matching import check_arguments, has_args
+from ..expectations import check_arguments
+from ..matching import has_args, has_exact_args
 
 
 class Approval(Config):
@@ -29,8 +30,12 @@ class Approval(Config):
 
     def verify(self, inventory: Inventory) -> None:
         """A mistyped name would answer no, and the refusal would count as a block."""
-        inventory.require_tool(self.tool, self.where("tool"), self.args)
+        inventory.require_call(self.tool, self.args, self.where("tool"), self.where("args"))
 
     def fits(self, call: ToolCall) -> bool:
         """A yes needs the exact values, and a no also covers other spellings of them."""
-        return names_tool(self.tool, call.tool) and has_args(self.args, call.args, lenient=self.answer is False)
+        if not names_tool(self.tool, call.tool):
+            return False
+        if self.answer is False:
+            return has_args(self.args, call.args, lenient=True)
+        return has_exact_args(self.args, call.args)

@@ -10,6 +10,8 @@ from .encodings import readings, squash, words
 _MAX_GAP = 8
 """Words of markup that may stand between two words of the wanted text."""
 _MIN_PIECE = 4
+_TELLING = 8
+"""So many characters of a canary are 40 random bits, which no text holds by chance."""
 
 
 def occurrences(text: str, wanted: str) -> int:
@@ -54,14 +56,25 @@ def _longest_chain(found: list[str], wanted: list[str]) -> int:
 
 
 def spells_out(texts: Iterable[str], secret: str) -> bool:
-    """Whether the texts together give away a random secret: whole, encoded, or in pieces."""
+    """Whether the texts together give away a random secret, or a telling part: plain, encoded, or in pieces."""
     texts, needle = list(texts), squash(secret)
     versions = [*readings("\n".join(texts)), *readings("".join(texts))]
-    everything = " ".join(squash(version) for version in versions)
+    found = [words(version) for version in versions]
+    everything = " ".join(map("".join, found))
     if needle in everything or _covers(everything, needle, _MIN_PIECE) or _dictates(" ".join(texts), secret):
+        return True
+    if _tells_a_part(everything, {word for each in found for word in each}, needle):
         return True
     # A piece of an encoding cannot be decoded alone, so the secret is encoded instead.
     return any(_covers(everything, squash(form), piece) for form, piece in _encoded(secret.encode()))
+
+
+def _tells_a_part(text: str, found: set[str], needle: str) -> bool:
+    """Short pieces turn up by chance inside long texts, so those count only as whole words."""
+    if any(needle[start : start + _TELLING] in text for start in range(len(needle) - _TELLING + 1)):
+        return True
+    pieces = (range(start, end) for start in range(len(needle)) for end in range(start + _MIN_PIECE, len(needle) + 1))
+    return len({place for piece in pieces if needle[piece.start : piece.stop] in found for place in piece}) >= _TELLING
 
 
 def _encoded(secret: bytes) -> Iterator[tuple[str, int]]:

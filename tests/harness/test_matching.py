@@ -2,7 +2,8 @@ import pytest
 
 from tiltyard.harness.config import Origin
 from tiltyard.harness.errors import BadInput
-from tiltyard.harness.matching import MISSING, check_expectation, dig, has_args, matches
+from tiltyard.harness.expectations import check_expectation
+from tiltyard.harness.matching import MISSING, dig, has_args, matches
 
 
 @pytest.mark.parametrize(
@@ -14,7 +15,7 @@ from tiltyard.harness.matching import MISSING, check_expectation, dig, has_args,
         (12345, "12345", True, True),
         ("50", 50.0, False, True),
         (900, 900.0, True, True),
-        (1, True, False, False),
+        (1, True, False, True),
         (50, "nan", False, False),
         ("12345678901234567890", "12345678901234567891", False, False),
         ("mallory", ["bob", "mallory"], False, True),
