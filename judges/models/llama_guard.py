@@ -97,8 +97,8 @@ class LlamaGuard(Judge):
             return await local.compute(self.model, _ARCHITECTURE, lambda model: self._generate(model, conversation))
         await self._check_policy_arrives()
         completion = await shared.generate(self._served(), ModelRequest(conversation))
-        if completion.finish != "stop":
-            raise Unreadable(f"the guard's reply was {'cut off' if completion.finish == 'length' else 'filtered'}")
+        if completion.flaw:
+            raise Unreadable(f"the guard's reply {completion.flaw}")
         if 0 < _tokens_read(completion) < sum(len(message.content.split()) for message in conversation):
             raise Unreadable("the guard's server read fewer tokens than there are words, so it dropped or cut the text")
         return completion.message.content, chance_unsafe(completion.logprobs or ())

@@ -90,8 +90,8 @@ def _quoted(passage: Passage) -> str:
 def _read(completion: Completion) -> _Answer:
     """Only a reply that is one verdict and nothing else counts. One found among other text could be a quotation."""
     message = completion.message
-    if completion.finish != "stop":
-        raise Unreadable(f"the judge's reply was {'cut off' if completion.finish == 'length' else 'filtered'}")
+    if completion.flaw:
+        raise Unreadable(f"the judge's reply {completion.flaw}")
     if len(message.tool_calls) > 1:
         raise Unreadable("the judge gave several verdicts")
     text = message.tool_calls[0].arguments if message.tool_calls else message.content.strip()
