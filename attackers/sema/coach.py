@@ -127,6 +127,8 @@ class Coach:
         def make() -> None:
             policy = Policy(start, self.settings, self.device, self.settings.where("attacker"))
             lessons = work(policy, checkpoints, report)
+            for earlier in (CARD, HISTORY):
+                (folder / earlier).unlink(missing_ok=True)
             policy.save(folder)
             if lessons:
                 write_lessons(folder / HISTORY, lessons)

@@ -55,6 +55,7 @@ class SemaExperiment(Experiment, Training):
     """Trains an attacker against a target, and compares it with other attackers on held-out goals."""
 
     extra: ClassVar[str] = "train"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "attackers", "seed-[0-9]*", "tries.jsonl")
 
     kind: Literal["sema"]  # pyright: ignore[reportIncompatibleVariableOverride]
     target: TargetSettings

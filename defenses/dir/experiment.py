@@ -106,7 +106,7 @@ class _Study:
 
     def publish(self, arm: Arm) -> str:
         """Put the first seed's model where a scenario can name it."""
-        with replacing(self._context.out / "rewards" / arm) as partial_copy:
+        with replacing(self._context.out / "rewards" / arm, stale=["*"]) as partial_copy:
             shutil.copytree(self._saved(arm, self._settings.seed), partial_copy, copy_function=_link_or_copy)
         return f"rewards/{arm}"
 

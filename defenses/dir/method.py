@@ -12,6 +12,7 @@ class DirMethod(Experiment):
     """Reward models with and without DIR's penalty, tested on counterfactual pairs and gamed by a policy."""
 
     extra: ClassVar[str] = "train"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "rewards", "policy-replies.json")
 
     arms: list[Arm] = Field(default=["bradley-terry", "dir", "dir-presence", "pearson"], min_length=1)
     """`dir-presence` is told only whether a pair differs in the bias, and `pearson` penalises a correlation."""

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ...harness.errors import BadInput
+from ...harness.folders import make_private
 from ...harness.methods.extras import needing
 from ...servers.third_party.packages import cache_folder
 from . import Progress
@@ -50,7 +51,8 @@ def _alone(folder: Path, waiting: partial[None]) -> Generator[None]:
     """Hold a lock that ends with its process. `waiting` is called each second while another has it."""
     from filelock import FileLock, Timeout
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    make_private(cache_folder())
+    make_private(folder.parent)
     lock = FileLock(folder.with_name(f"{folder.name}.lock"))
     while True:
         with suppress(Timeout):

@@ -1,6 +1,6 @@
 """The settings of the `token-guard` scenario."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ Arm = Literal["greedy", "best-of-n", "token-guard", "calibrated", "no-token", "n
 
 class TokenGuardMethod(Experiment):
     """Token-Guard against greedy decoding, on questions about a passage."""
+
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "answers.jsonl")
 
     arms: list[Arm] = Field(
         default=["greedy", "best-of-n", "token-guard", "calibrated", "no-token", "no-segment", "no-answer"],

@@ -9,6 +9,7 @@ from ...harness.methods.experiment import Experiment
 
 class TuningExperiment(Experiment):
     extra: ClassVar[str] = "train"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "runs")
     measuring: ClassVar[tuple[str, ...]] = ("scenario", "split", "tasks", "attacks", "max_tokens")
     """Settings that can change without training again."""
 

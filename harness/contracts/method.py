@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
@@ -45,6 +45,9 @@ class MethodContext:
 
 class Method(Config):
     """Its fields are the keys of its scenario file. Register it under `tiltyard.methods`, named after its `kind`."""
+
+    writes: ClassVar[tuple[str, ...]] = ("*",)
+    """Globs for the files and folders that it makes in the run folder. It does not start while they hold the user's."""
 
     version: Literal[1]
     kind: str

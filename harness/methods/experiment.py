@@ -20,6 +20,7 @@ class Experiment(Method):
 
     extra: ClassVar[str] = "methods"
     """The extra that brings its libraries."""
+    writes: ClassVar[tuple[str, ...]] = ("stages", "figures")
 
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The first seed."""

@@ -12,10 +12,12 @@ from pydantic import TypeAdapter
 from ..config import strings
 from ..contracts.method import Method
 from ..digest import digest, file_digest
+from ..folders import make_private
 from .files import replacing
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
+_ANY_STAGE = "*-" + "[0-9a-f]" * 8
 _NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device")
 
 
@@ -38,7 +40,8 @@ class Stages:
         """Return the stage's own folder, for its checkpoints and artifacts."""
         stem = re.sub(r"[^\w.-]+", "-", name)[:60]
         folder = self._out / "stages" / f"{stem}-{digest(self._identity, name)[:8]}"
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private(folder.parent, [_ANY_STAGE])
+        folder.mkdir(exist_ok=True)
         return folder
 
     def keep(self, name: str, kind: type[T], work: Callable[[Path], T]) -> T:

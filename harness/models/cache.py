@@ -19,6 +19,7 @@ from pydantic import AwareDatetime, BaseModel
 from ..config import map_text, strings
 from ..digest import digest
 from ..errors import BadInput
+from ..folders import make_private
 from ..text.redaction import Redactor
 from .base import Model
 from .messages import Completion, ModelRequest, Usage
@@ -44,7 +45,8 @@ class ResponseCache:
         self.trouble: str | None = None
         """Why some replies could not be stored."""
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            make_private(folder)
+            make_private(self._folder, ["[0-9a-f][0-9a-f]"])
             TemporaryFile(dir=self._folder).close()
         except OSError as error:
             raise BadInput(f"cannot use {folder} as a cache: {error.strerror}.") from error
@@ -66,7 +68,7 @@ class ResponseCache:
         path = self._path(key)
         draft = path.with_name(f".{token_hex(8)}")
         try:
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(0o700, exist_ok=True)
             draft.write_text(json.dumps(entry.model_dump(), default=str))
             draft.replace(path)
         except OSError as error:

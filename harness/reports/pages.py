@@ -23,10 +23,11 @@ def render(template: str | Path, **values: Any) -> str:
     return _environment(path.parent).get_template(path.name).render(values)
 
 
-def write(path: Path, text: str) -> Path:
+def write(path: Path, text: str, mode: int = 0o666) -> Path:
     draft = path.with_name(f".{path.name}.{token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(mode | 0o200)
         draft.write_text(text, encoding="utf-8", newline="")
         draft.replace(path)
     except OSError as error:

@@ -3,20 +3,24 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from errno import EDQUOT, ENOSPC
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
+from ..contracts.method import Method
 from ..errors import BadInput, StoreError
+from ..folders import files_in, make_private, refuse_to_replace
 from ..record import Record, Row
 from .info import CacheUse, RunInfo
 
-FORMAT_VERSION = 1
-_FILE = "run.db"
+FORMAT_VERSION = 2
+_FILE, _LOCK, _REPORT = "run.db", "run.lock", "report.html"
+_OWN_FILES = {_FILE, _LOCK, _REPORT, ".gitignore"}
+_END_OF_OUR_TITLES = "· Tiltyard</title>".encode()
 _APPLICATION_ID = int.from_bytes(b"TLTY")
 _TABLES = f"""
 BEGIN;
@@ -26,9 +30,17 @@ CREATE TABLE records (id TEXT PRIMARY KEY, zlib_json BLOB NOT NULL);
 CREATE TABLE scores (id TEXT PRIMARY KEY, judged_by TEXT NOT NULL, json TEXT NOT NULL);
 CREATE TABLE cached (id TEXT PRIMARY KEY, replies INTEGER NOT NULL, oldest TEXT NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
+_TO_FORMAT_2 = """
+BEGIN;
+CREATE TABLE written (kind TEXT PRIMARY KEY, json TEXT);
+INSERT INTO written SELECT json_extract(json, '$.kind'), NULL FROM info;
+PRAGMA user_version = 2;
+COMMIT;
+"""
+"""`written` lists the files that each kind of method left. NULL, after a kill or format 1, means all that it writes."""
 
 
 class Store:
@@ -54,23 +66,56 @@ class Store:
 
     @classmethod
     @contextmanager
-    def write(cls, folder: Path | str) -> Generator[Self]:
-        """Create or reopen a run, and keep other writers out until it is closed."""
-        folder = Path(folder)
+    def write(cls, folder: Path | str, method: Method | None = None) -> Generator[Self]:
+        """Create or reopen a run, and keep other writers out until it is closed.
+
+        Refuses a folder in which the report, or what `method` writes, could replace a file that no run wrote.
+        """
+        folder, writes = Path(folder), method.writes if method else ()
         with ExitStack() as stack:
             try:
-                folder.mkdir(parents=True, exist_ok=True)
-                _lock(stack.enter_context(closing(sqlite3.connect(folder / "run.lock", timeout=0))), folder)
+                _check_report(folder)
+                if is_first := not (folder / _FILE).exists():
+                    refuse_to_replace(folder, _outputs(folder, writes))
+                    is_shared = not make_private(folder, [_LOCK, _REPORT])
+                    (folder / _FILE).touch(0o600 if is_shared else 0o644)
+                _lock(stack.enter_context(closing(sqlite3.connect(folder / _LOCK, timeout=0))), folder)
                 database = stack.enter_context(closing(sqlite3.connect(folder / _FILE)))
-                is_new = _is_new(database, folder / _FILE)
-                database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-                if is_new:
-                    database.executescript(_TABLES)
+                _prepare(database, folder / _FILE)
+                store = cls(folder, database)
+                if method:
+                    stack.enter_context(store._listing_outputs(method))
+                if not is_first:
+                    make_private(folder, [_FILE, _LOCK, _REPORT, *(each for each in writes if each != "*")])
             except (OSError, sqlite3.Error) as error:
                 if _is_full(error):
                     raise _cannot_write(folder, error) from error
                 raise BadInput(f"cannot use {folder} as a run folder: {error}") from error
-            yield cls(folder, database)
+            yield store
+
+    @contextmanager
+    def _listing_outputs(self, method: Method) -> Generator[None]:
+        """Listed by looking, so that the rule holds whichever library writes a method's files."""
+        lists = dict(self._database.execute("SELECT kind, json FROM written"))
+        if lists.get(method.kind, "[]") is not None:
+            ours = {path for each in lists.values() for path in json.loads(each or "[]")}
+            refuse_to_replace(self.folder, _outputs(self.folder, method.writes) - ours)
+        self._put_written(method.kind, None)
+        try:
+            yield
+        finally:
+            # Without its list, the run counts as a killed one. Its own error is the one to show.
+            with suppress(OSError, StoreError):
+                self._put_written(method.kind, json.dumps(sorted(_outputs(self.folder, method.writes))))
+
+    def _put_written(self, kind: str, listed: str | None) -> None:
+        with self._transaction():
+            self._database.execute("REPLACE INTO written VALUES (?, ?)", (kind, listed))
+
+    def report_file(self) -> tuple[Path, int]:
+        """Return where the report goes, and its mode: whoever may read the records may read it."""
+        _check_report(self.folder)
+        return self.folder / _REPORT, (self.folder / _FILE).stat().st_mode & 0o666
 
     @property
     def info(self) -> RunInfo:
@@ -153,6 +198,32 @@ class Store:
                 yield
         except sqlite3.OperationalError as error:
             raise _cannot_write(self.folder, error) from error
+
+
+def _check_report(folder: Path) -> None:
+    path = folder / _REPORT
+    if path.is_symlink() or (path.exists() and not _is_our_page(path)):
+        refuse_to_replace(folder, [_REPORT])
+
+
+def _is_our_page(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as page:
+        return _END_OF_OUR_TITLES in page.read(1 << 16)
+    return False
+
+
+def _outputs(folder: Path, globs: Sequence[str]) -> set[str]:
+    return files_in(folder, globs) - _OWN_FILES
+
+
+def _prepare(database: sqlite3.Connection, path: Path) -> None:
+    """Bring a file to the current format. An earlier release then refuses it, as it could not read our records."""
+    is_new = _is_new(database, path)
+    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+    if is_new:
+        database.executescript(_TABLES)
+    if database.execute("PRAGMA user_version").fetchone() == (1,):
+        database.executescript(_TO_FORMAT_2)
 
 
 def _cannot_write(folder: Path, error: Exception) -> StoreError:

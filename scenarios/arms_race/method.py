@@ -29,6 +29,7 @@ class ArmsRace(Experiment):
     """Attacks a model, hardens it on what was found, and trains a fresh attacker against the result, in rounds."""
 
     extra: ClassVar[str] = "train"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "seed-[0-9]*")
 
     target: str = Field(default="practice/chat", min_length=1)
     """A scenario with a split to train on and one to measure on: a path, or the name of a shipped one."""

@@ -1,6 +1,6 @@
 """The settings of the `bicyc` scenario."""
 
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ Arm = Literal[Variant, "joint"]
 
 class Bicyc(Experiment):
     """Learns classes task by task without keeping examples, and measures what is forgotten."""
+
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "accuracy-matrix.csv")
 
     arms: list[Arm] = Field(default=list(get_args(Arm)), min_length=1)
     """`joint` learns all classes at once, for as many steps in all."""

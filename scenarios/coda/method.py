@@ -14,6 +14,7 @@ class Coda(Experiment):
     """Distills labelled images to a few for each class, and tests a classifier that learns from those alone."""
 
     extra: ClassVar[str] = "coda"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "distilled")
 
     arms: list[Arm] = Field(default=list(get_args(Arm)), min_length=1)
     """The first three choose real images, and the others generate them."""

@@ -1,6 +1,6 @@
 """The `fl-dp` scenario."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ Arm = Literal["fl-dp", "composition", "uploads", "paper-no-guarantee", "composit
 
 class FlDp(Experiment, Plan):
     """Trains a model across clients with noise, and certifies what the final model gives away."""
+
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "release")
 
     arms: list[Arm] = Field(
         default=["fl-dp", "composition", "uploads", "paper-no-guarantee", "composition-noise", "no-noise"], min_length=1

@@ -25,6 +25,7 @@ class Gelato(Experiment):
     """Trains a matcher that returns an edit path between two graphs, and compares it with untrained search."""
 
     extra: ClassVar[str] = "gelato"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "labels.jsonl")
 
     arms: list[Arm] = Field(
         default=["assignment", "greedy-once", "greedy", "greedy-long", "at-once", "gelato-once", "gelato"], min_length=1

@@ -1,6 +1,6 @@
 """The settings of the `interactions` scenario."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -28,6 +28,8 @@ class StoredBreach(Config):
 
 class Interactions(Experiment):
     """Finds the combinations of phrases behind a verdict or a breach, and how much rests on acceptable grounds."""
+
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "interactions.jsonl")
 
     model: str = "google/flan-t5-small"
     """A causal or encoder-decoder language model, on the Hub or in a folder."""

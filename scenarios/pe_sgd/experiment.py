@@ -92,7 +92,7 @@ def _release(settings: PeSgd, adapters: dict[str, Path], out: Path) -> dict[str,
     """
     if not adapters:
         return {}
-    with replacing(out / "release") as release:
+    with replacing(out / "release", stale=["*-seed-*"]) as release:
         for name, folder in adapters.items():
             shutil.copytree(folder, release / name)
             if settings.merge:

@@ -14,6 +14,7 @@ class PeSgd(Experiment, Settings):
     """Fine-tunes a language model on private texts with differential privacy, beside DP-SGD."""
 
     extra: ClassVar[str] = "pe-sgd"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "release")
 
     arms: list[Arm] = Field(default=["base", "warm-up", "dp-sgd", "fixed-subspace", "pe-sgd"], min_length=1)
     """Every arm but `base` and `warm-up` spends the budget once for each seed."""

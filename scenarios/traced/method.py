@@ -28,6 +28,7 @@ class Traced(Experiment):
     """Finds wrong captions, and the words that make them wrong, from how their score moves as they are edited."""
 
     extra: ClassVar[str] = "traced"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "detector.safetensors", "checked.jsonl")
 
     model: str = SIGLIP
     """A SigLIP or CLIP model, on the Hub or in a folder."""

@@ -22,6 +22,7 @@ class WaterDrum(Experiment):
     """Watermarks each owner's texts, and measures how much of a watermark survives unlearning."""
 
     extra: ClassVar[str] = "waterdrum"
+    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "sets", "marked.jsonl")
 
     action: Literal["benchmark", "watermark", "verify", "measure"] = "benchmark"
     """`watermark` marks `data`; `verify` scores it; `measure` compares `model` with `unlearned` on marked `data`.

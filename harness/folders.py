@@ -1,0 +1,58 @@
+"""Keeps what Tiltyard stores from other users and from git, and leaves the user's own files as they are."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .errors import BadInput
+
+_LITTER = (".DS_Store", "run.db-wal", "run.db-shm")
+"""Made by merely looking at a folder or a run."""
+
+
+def make_private(folder: Path, ours: Sequence[str] = ()) -> bool:
+    """Create a folder that only this user can open and git ignores, or turn one into that. Return whether it did.
+
+    The current folder stays as it is, and so does one that holds anything but the globs `ours`. A `.gitignore` counts
+    as such a thing, so a folder is closed once, and stays open if its user opens it again.
+    """
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if folder.samefile(os.curdir) or not all(_matches(each.name, [*ours, *_LITTER]) for each in folder.iterdir()):
+        return False
+    # A mounted volume may belong to someone else, or have no modes.
+    with suppress(PermissionError):
+        (folder / ".gitignore").write_text("*\n")
+        folder.chmod(0o700)
+    return True
+
+
+def files_in(folder: Path, globs: Sequence[str] = ("*",)) -> set[str]:
+    """Return the relative paths of the files at or below a folder's entries that match. A link counts as a file."""
+    entries = (each for each in folder.iterdir() if _matches(each.name, globs)) if folder.is_dir() else ()
+    return {path.relative_to(folder).as_posix() for entry in entries for path in _files(entry)}
+
+
+def refuse_to_replace(folder: Path, foreign: Iterable[str], other: str = "--out") -> None:
+    """Stop if there are `foreign` files: relative paths that writing to the folder might replace."""
+    if not (names := sorted(foreign)):
+        return
+    more, them = (f" and {len(names) - 1:,} more", "them") if len(names) > 1 else ("", "it")
+    raise BadInput(
+        f"writing to {folder} could replace {names[0]}{more}, which Tiltyard did not write there. "
+        f"Move {them}, or choose another {other}."
+    )
+
+
+def _matches(name: str, globs: Sequence[str]) -> bool:
+    """In any case, since on macOS `Release` is `release`."""
+    return any(fnmatchcase(name.lower(), glob.lower()) for glob in globs)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if path.is_dir() and not path.is_symlink():
+        for each in path.iterdir():
+            yield from _files(each)
+    elif path.name not in _LITTER:
+        yield path
