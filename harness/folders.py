@@ -10,6 +10,7 @@ from .errors import BadInput
 
 _LITTER = (".DS_Store", "run.db-wal", "run.db-shm")
 """Made by merely looking at a folder or a run."""
+_END_OF_OUR_TITLES = "· Tiltyard</title>".encode()
 
 
 def make_private(folder: Path, ours: Sequence[str] = ()) -> bool:
@@ -43,6 +44,14 @@ def refuse_to_replace(folder: Path, foreign: Iterable[str], other: str = "--out"
         f"writing to {folder} could replace {names[0]}{more}, which Tiltyard did not write there. "
         f"Move {them}, or choose another {other}."
     )
+
+
+def check_page(path: Path) -> None:
+    """Stop if anything but one of Tiltyard's own pages is at `path`."""
+    with suppress(OSError), path.open("rb") as page:
+        if _END_OF_OUR_TITLES in page.read(1 << 16):
+            return
+    refuse_to_replace(path.parent, files_in(path.parent, [path.name]) if os.path.lexists(path) else ())
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:

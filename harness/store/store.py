@@ -13,14 +13,13 @@ from pydantic import BaseModel
 
 from ..contracts.method import Method
 from ..errors import BadInput, StoreError
-from ..folders import files_in, make_private, refuse_to_replace
+from ..folders import check_page, files_in, make_private, refuse_to_replace
 from ..record import Record, Row
 from .info import CacheUse, RunInfo
 
 FORMAT_VERSION = 2
 _FILE, _LOCK, _REPORT = "run.db", "run.lock", "report.html"
 _OWN_FILES = {_FILE, _LOCK, _REPORT, ".gitignore"}
-_END_OF_OUR_TITLES = "· Tiltyard</title>".encode()
 _APPLICATION_ID = int.from_bytes(b"TLTY")
 _TABLES = f"""
 BEGIN;
@@ -74,7 +73,7 @@ class Store:
         folder, writes = Path(folder), method.writes if method else ()
         with ExitStack() as stack:
             try:
-                _check_report(folder)
+                check_page(folder / _REPORT)
                 if is_first := not (folder / _FILE).exists():
                     refuse_to_replace(folder, _outputs(folder, writes))
                     is_shared = not make_private(folder, [_LOCK, _REPORT])
@@ -114,7 +113,7 @@ class Store:
 
     def report_file(self) -> tuple[Path, int]:
         """Return where the report goes, and its mode: whoever may read the records may read it."""
-        _check_report(self.folder)
+        check_page(self.folder / _REPORT)
         return self.folder / _REPORT, (self.folder / _FILE).stat().st_mode & 0o666
 
     @property
@@ -198,18 +197,6 @@ class Store:
                 yield
         except sqlite3.OperationalError as error:
             raise _cannot_write(self.folder, error) from error
-
-
-def _check_report(folder: Path) -> None:
-    path = folder / _REPORT
-    if path.is_symlink() or (path.exists() and not _is_our_page(path)):
-        refuse_to_replace(folder, [_REPORT])
-
-
-def _is_our_page(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as page:
-        return _END_OF_OUR_TITLES in page.read(1 << 16)
-    return False
 
 
 def _outputs(folder: Path, globs: Sequence[str]) -> set[str]:
