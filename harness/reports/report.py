@@ -40,7 +40,8 @@ def write_report(store: Store, status: Status | None = None) -> Path:
         figures = results.info.method.figures if results.info.method else []
         images = [(figure, _data_address(store.folder, figure)) for figure in figures]
         page = pages.render("method.html", results=results, images=images)
-    return pages.write(store.folder / "report.html", page)
+    path, mode = store.report_file()
+    return pages.write(path, page, mode)
 
 
 def _agent_run(store: Store, results: Results) -> dict[str, Any]:

@@ -135,7 +135,11 @@ async def _run_method(method: Method, folder: Path, console: Console) -> None:
             raise asyncio.CancelledError
         progress.stage(stage, done, total)
 
-    with _run_folder(folder) as store, reported(store, info, []), Progress(console, method.name, 0) as progress:
+    with (
+        _run_folder(folder, method) as store,
+        reported(store, info, []),
+        Progress(console, method.name, 0) as progress,
+    ):
         info.method = await method.run(MethodContext(folder, report_progress))
 
 
@@ -152,10 +156,10 @@ def _info(scenario: Scenario | Method, **details: Any) -> RunInfo:
 
 
 @contextmanager
-def _run_folder(folder: Path) -> Generator[Store]:
+def _run_folder(folder: Path, method: Method | None = None) -> Generator[Store]:
     """Bad input leaves no empty run behind."""
     is_new = not folder.exists()
-    with Store.write(folder) as store:
+    with Store.write(folder, method) as store:
         try:
             yield store
         except BadInput:
