@@ -182,6 +182,13 @@ class Store:
         with self._transaction():
             self._database.execute("DELETE FROM scores WHERE id = ?", (episode_id,))
 
+    def discard(self, episode_ids: Iterable[str]) -> None:
+        """Remove episodes that must be played again, all in one step."""
+        ids = [(episode_id,) for episode_id in episode_ids]
+        with self._transaction():
+            for table in ("records", "scores", "cached"):
+                self._database.executemany(f"DELETE FROM {table} WHERE id = ?", ids)
+
     def _put_episode(self, record: Record, row: Row, judged_by: str) -> None:
         packed = zlib.compress(_to_json(record).encode(), 1)
         self._database.execute("REPLACE INTO records VALUES (?, ?)", (record.id, packed))
