@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -12,12 +13,14 @@ from typing import Any
 from ...errors import BadInput, describe
 
 _CONNECT_S = 5
+_UPLOADS = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 _ADVICE = "Set RAY_ADDRESS to the HOST:PORT of a running cluster's head, or to auto."
 
 
 @contextmanager
 def connected() -> Generator[Any]:
     """Yield the `ray` module. A connection that the caller has made is used, and left open."""
+    _keep_files_here()
     try:
         import ray
     except ImportError:
@@ -30,6 +33,15 @@ def connected() -> Generator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _keep_files_here() -> None:
+    """Under `uv run`, Ray would upload the working folder, with any `.env` in it, unless the user asks for that."""
+    if _UPLOADS not in os.environ:
+        os.environ[_UPLOADS] = "0"
+        # Ray reads the variable when it is imported, which an agent's code may have done already.
+        if constants := sys.modules.get("ray._private.ray_constants"):
+            setattr(constants, _UPLOADS, False)
 
 
 def _address() -> str:
