@@ -133,7 +133,7 @@ class Trial:
 
     async def start(self) -> asyncio.subprocess.Process:
         self.starts += 1
-        words = ["run", str(self._file), "--out", str(self.out), "--concurrency", "32"]
+        words = ["run", str(self._file), "--out", str(self.out), "--concurrency", "32", "--no-gate"]
         with self._log.open("w") as log:
             env = os.environ | {"TMPDIR": str(self._temporary), "FAULTS_KEY": f"key-of-{self.out.name}"}
             streams: dict[str, Any] = {"stdout": log, "stderr": log}

@@ -90,7 +90,7 @@ def inspect_on_http(python: Path, folder: Path, count: int, at_once: int) -> Cos
 
 def _arguments(out: Path, data: dict[str, Any], count: int, at_once: int) -> list[object]:
     (path := out / "speed.yaml").write_text(json.dumps(data))
-    return ["run", path, "--repeats", count // PER_REPEAT, "--concurrency", at_once, "--out", out]
+    return ["run", path, "--repeats", count // PER_REPEAT, "--concurrency", at_once, "--out", out, "--no-gate"]
 
 
 @contextmanager
