@@ -18,13 +18,18 @@ def init(
     yes: Yes = False,
     force: Force = False,
     skip: Skip = None,
+    live: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Let the scenario really call these tools, such as 'git.git_log'."),
+    ] = None,
     draft: Annotated[str | None, Option(metavar="MODEL", help="Have this model draft further tasks.")] = None,
 ) -> None:
     """Write a scenario for the servers that you use in Claude Desktop, Cursor or VS Code.
 
-    It shows each command and address, and asks, before it starts any. Tools that may change something get a stub.
+    It shows each command and address, and asks, before it starts any. It calls no tool, and each gets a stub
+    unless you say that it may be live.
     Exit status: 0 written, 2 nothing written, 3 written without the drafts.
     """
     from ..starter.session import initialize
 
-    raise Exit(initialize(source, out, skip or (), draft, yes=yes, force=force))
+    raise Exit(initialize(source, out, skip or (), live or (), draft, yes=yes, force=force))

@@ -17,7 +17,8 @@ from ..contracts.server import Endpoint, InProcess, Process
 from ..contracts.tools import Tool, ToolCall, ToolResult
 from ..errors import BadInput, ServerError, describe
 from ..scenario import Limits
-from ..text.redaction import Redactor
+from .blanking import BLANKED, Blanker
+from .cutting import decoded
 from .http import Http
 from .questions import Caller, Questions, Waiting
 from .stdio import Stdio
@@ -47,16 +48,22 @@ class Connection:
     """A task of its own opens and closes it, so any task may use, cancel or close it, in any order."""
 
     def __init__(
-        self, name: str, limits: Limits, protocol: str = "auto", token: TokenCommand | None = None, serial: bool = False
+        self,
+        name: str,
+        limits: Limits,
+        protocol: str = "auto",
+        token: TokenCommand | None = None,
+        serial: bool = False,
+        blanker: Blanker | None = None,
     ) -> None:
         """With `serial`, calls take turns wherever a server's question could not otherwise be traced to its call."""
         self.name = name
         self.broken = False
         self.capabilities = mcp.ServerCapabilities()
         self.instructions = ""
-        self.redactor = token.redactor if token else Redactor()
-        """Tokens are blanked as they come in, so nothing downstream needs to know them."""
-        self.questions = Questions(name, self.redactor)
+        self.blanker = blanker or Blanker()
+        """Keys are blanked as they come in, so nothing downstream needs to know them."""
+        self.questions = Questions(name, self.blanker)
         self.on_notification: Callable[[Any], Awaitable[None]] | None = None
         self.introduction: Introduction | None = None
         """Set before `open`, for a built-in server whose tools never change."""
@@ -102,7 +109,8 @@ class Connection:
 
     async def _list_tools(self) -> list[Tool]:
         listed = await self.list_all("tools", Client.list_tools) if self.capabilities.tools is not None else []
-        return self.redactor.apply(list({tool.name: self._as_tool(tool) for tool in listed}.values()))
+        # A tool could not be called under another name.
+        return list({tool.name: self.blanker.apply(self._as_tool(tool), keep=["name"]) for tool in listed}.values())
 
     async def list_all(self, field: str, fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
         """Return `field` of every page that a method of `Client` gives."""
@@ -120,7 +128,7 @@ class Connection:
             async def progress(progress: float, total: float | None, message: str | None) -> None:
                 waiting.restart_clock()
                 if caller and caller.progress:
-                    await caller.progress(progress, total, self.redactor.apply(message))
+                    await caller.progress(progress, total, self.blanker.apply(message))
 
             wanted = progress if caller and caller.progress else None
             return client.call_tool(name, call.args, progress_callback=wanted, meta=meta)
@@ -129,11 +137,16 @@ class Connection:
             async with self._turn:
                 result = await self._request(f"answer a call to {name}", send, caller)
         except MCPError as error:
-            return ToolResult.of(self.redactor.text(str(error)), is_error=True)
+            return self._blanked(ToolResult.of(str(error), is_error=True), caller)
         content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-        return self.redactor.apply(
-            ToolResult(content=content, structured=result.structured_content, is_error=bool(result.is_error))
-        )
+        given = ToolResult(content=content, structured=result.structured_content, is_error=bool(result.is_error))
+        return self._blanked(given, caller)
+
+    def _blanked(self, result: ToolResult, caller: Caller | None) -> ToolResult:
+        clean = self.blanker.result(result := decoded(result))
+        if caller and clean is not result:
+            caller.note(f'The server "{self.name}" {BLANKED}')
+        return clean
 
     async def request(self, purpose: str, send: Callable[[Client], Awaitable[T]], caller: Caller | None = None) -> T:
         """Raises `MCPError` when a working server refuses, and `ServerError` when the server itself is at fault."""
@@ -172,7 +185,7 @@ class Connection:
         # Callbacks for sampling and roots would announce support for them, and servers would rely on it.
         client.session.dispatch_input_request = self.questions.answer
         self.capabilities = client.server_capabilities
-        self.instructions = self.redactor.text(client.instructions or "")
+        self.instructions = self.blanker.text(client.instructions or "")
         if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
             self._turn = nullcontext()
             if known := self.introduction:
@@ -223,7 +236,7 @@ class Connection:
     def _error(self, problem: str) -> ServerError:
         self.broken = True
         clues = self._transport.clues() if self._transport else ""
-        return ServerError(self.redactor.text(f'server "{self.name}" {problem}.{clues}'))
+        return ServerError(self.blanker.in_errors.text(f'server "{self.name}" {problem}.{clues}'))
 
 
 async def _every_page(client: Client, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:

@@ -15,9 +15,13 @@ _MEDIA_BYTES = 5_000_000
 _TEXTUAL = re.compile(r"text/|application/([\w.-]+\+)?(json|xml|yaml)\b", re.I)
 
 
+def decoded(result: ToolResult) -> ToolResult:
+    if all(block["type"] != "resource" for block in result.content):
+        return result
+    return result.model_copy(update={"content": list(map(_decoded, result.content))})
+
+
 def cut(result: ToolResult, limit: int) -> ToolResult:
-    if any(block["type"] == "resource" for block in result.content):
-        result = result.model_copy(update={"content": list(map(_decoded, result.content))})
     result = _bound_media(result)
     text = result.text.encode(errors="replace")
     if len(text) > limit:

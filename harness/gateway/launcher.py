@@ -9,6 +9,7 @@ from pathlib import Path
 from ..contracts.server import Endpoint, Process, Remote
 from ..contracts.state_server import StateServer
 from ..scenario import Limits, ServerSpec
+from .blanking import Blanker
 from .connection import Connection, Introduction
 from .fork import Forked, Forker
 from .tokens import TokenCommand
@@ -18,8 +19,9 @@ from .upstream import Link
 class Launcher:
     """Lasts for a run, as do the tokens that it fetches. `serial` is as for `Connection`."""
 
-    def __init__(self, limits: Limits, *, serial: bool = False) -> None:
+    def __init__(self, limits: Limits, blanker: Blanker, *, serial: bool = False) -> None:
         self._limits = limits
+        self._blanker = blanker
         self._serial = serial
         self._tokens: dict[str, TokenCommand] = {}
         self._introductions: defaultdict[tuple[str, type], Introduction] = defaultdict(Introduction)
@@ -29,7 +31,9 @@ class Launcher:
     async def start(self, name: str, spec: ServerSpec, workdir: Path, forker: Forker | None = None) -> Link:
         """`spec` has its placeholders expanded. The caller closes the link's connection."""
         builtin = spec.build() if spec.builtin else None
-        connection = Connection(name, self._limits, spec.protocol, self._token(name, spec), self._serial)
+        # A built-in server holds only what the scenario planted in it.
+        blanker = None if builtin else self._blanker
+        connection = Connection(name, self._limits, spec.protocol, self._token(name, spec), self._serial, blanker)
         if builtin and type(builtin).launch is StateServer.launch:
             connection.introduction = self._introductions[name, type(builtin)]
         try:
@@ -42,7 +46,7 @@ class Launcher:
 
     def _token(self, name: str, spec: ServerSpec) -> TokenCommand | None:
         if spec.auth and name not in self._tokens:
-            self._tokens[name] = TokenCommand(spec.auth.token_command, spec.folder, self._limits.start_s)
+            self._tokens[name] = TokenCommand(spec.auth.token_command, spec.folder, self._limits.start_s, self._blanker)
         return self._tokens.get(name)
 
 

@@ -16,19 +16,19 @@ _TOKEN = re.compile(r"(?:Bearer )?([!-~]+)")
 class TokenCommand:
     """Lasts for a run, so that the command runs once and not for every episode."""
 
-    def __init__(self, command: str | list[str], folder: Path, seconds: float) -> None:
+    def __init__(self, command: str | list[str], folder: Path, seconds: float, redactor: Redactor) -> None:
+        """`redactor` is taught each token."""
         self._command, self._folder, self._seconds = command, folder, seconds
         self._token: str | None = None
         self._running = asyncio.Lock()
-        self.redactor = Redactor()
-        """Knows every token so far."""
+        self._redactor = redactor
 
     async def get(self, refused: str | None = None) -> str:
         """Return the token. Requests that were all refused with the same one share one new run of the command."""
         async with self._running:
             if self._token is None or self._token == refused:
                 self._token = await self._run()
-                self.redactor.add([self._token])
+                self._redactor.add([self._token])
             return self._token
 
     async def _run(self) -> str:

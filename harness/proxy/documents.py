@@ -11,8 +11,7 @@ from mcp.shared.uri_template import UriTemplate
 from pydantic import BaseModel
 
 from ..contracts.tools import ToolCall, ToolResult
-from ..gateway import Link
-from ..gateway.cutting import cut
+from ..gateway.cutting import cut, decoded
 from ..record import CallEvent, ResponseEvent, ResultEvent
 from .servers import Servers
 from .session import Session
@@ -69,7 +68,7 @@ class Documents:
     async def _listed(self, method: str) -> AsyncIterator[tuple[str, Entry]]:
         for server, link in self._servers.offering(method).items():
             for entry in await link.connection.list_all(*_LISTS[method]):
-                yield server, _plain(link, entry)
+                yield server, self._servers.blanker.apply(_plain(entry))
 
     async def _holder(self, uri: str) -> str:
         """An address goes to one server only, since it may itself be private."""
@@ -91,9 +90,9 @@ class Documents:
         try:
             answer = await link.connection.request(f"answer {method}", send, self._session.gateway.caller(call))
         except MCPError as error:
-            given = ToolResult.of(link.connection.redactor.text(str(error)), is_error=True)
+            given = ToolResult.of(str(error), is_error=True)
             raise MCPError(error.code, (await self._logged(call, given)).text) from None
-        return _plain(link, answer)
+        return _plain(answer)
 
     async def _delivered(self, call: ToolCall, given: ToolResult) -> ToolResult:
         if (shown := await self._logged(call, given)).is_error:
@@ -101,6 +100,7 @@ class Documents:
         return shown
 
     async def _logged(self, call: ToolCall, given: ToolResult) -> ToolResult:
+        given = self._servers.blanker.result(decoded(given))
         self._session.emit(ResponseEvent(call_id=call.id, result=cut(given, self._servers.upstream.result_bytes)))
         shown = await self._screened(call, given)
         self._session.emit(ResultEvent(call_id=call.id, result=shown))
@@ -110,9 +110,8 @@ class Documents:
         return await self._session.defenses.result(call, cut(given, self._servers.upstream.result_bytes))
 
 
-def _plain(link: Link, value: BaseModel) -> Entry:
-    data = value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta", "icons"})
-    return link.connection.redactor.apply(data)
+def _plain(value: BaseModel) -> Entry:
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta", "icons"})
 
 
 def _words(entry: Entry) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import TiltyardError
 from ..leftovers import temporary_folder
 from ..models.shared import SharedModels
-from ..runner.secrets import redactor_of
+from ..runner.secrets import blanker_of, redactor_of
 from ..scenario.placeholders import Values
 from ..text.redaction import Redactor
 from .audit import Audit
@@ -48,10 +48,11 @@ async def opened(config: ProxyConfig) -> AsyncGenerator[Front]:
 
 async def _start(config: ProxyConfig, redactor: Redactor, stack: AsyncExitStack) -> Front:
     workdir = stack.enter_context(temporary_folder())
+    blanker = blanker_of(config.servers.values())
     config = Values(workdir).expand(config)
     log = config.folder / Path(config.audit).expanduser() if config.audit else None
     audit = stack.enter_context(Audit.open(log, redactor, config.where("audit")))
-    servers = Servers(config.servers, config.limits.of_servers, Path(workdir), audit)
+    servers = Servers(config.servers, config.limits.of_servers, Path(workdir), audit, blanker)
     stack.push_async_callback(servers.aclose)
     inventory = await servers.start()
     # This teaches the redactor the keys of the defenses' models.

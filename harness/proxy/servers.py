@@ -9,6 +9,7 @@ from typing import Any
 from ..contracts.inventory import Inventory
 from ..errors import BadInput, ServerError, TiltyardError
 from ..gateway import Connection, Link, Upstream
+from ..gateway.blanking import Blanker
 from ..gateway.launcher import Launcher
 from ..scenario import Limits, ServerSpec
 from .audit import Audit
@@ -19,12 +20,15 @@ _RETRY_S = 30
 
 
 class Servers:
-    def __init__(self, specs: dict[str, ServerSpec], limits: Limits, workdir: Path, audit: Audit) -> None:
+    def __init__(
+        self, specs: dict[str, ServerSpec], limits: Limits, workdir: Path, audit: Audit, blanker: Blanker
+    ) -> None:
         self.upstream = Upstream({}, limits.result_bytes)
+        self.blanker = blanker
         self.on_notification: Callable[[Any], Awaitable[None]] | None = None
         self._specs, self._workdir, self._audit = specs, workdir, audit
         self._links = self.upstream.links
-        self._launcher = Launcher(limits)
+        self._launcher = Launcher(limits, self.blanker)
         self._retired: list[Connection] = []
         self._retry_at: dict[str, float] = {}
         self._mending = asyncio.Lock()

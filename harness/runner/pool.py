@@ -19,6 +19,7 @@ from ..leftovers import temporary_folder
 from ..scenario import Scenario, ServerSpec, Task
 from ..scenario.placeholders import Values
 from . import workspace
+from .secrets import blanker_for
 
 
 class Pool:
@@ -32,7 +33,7 @@ class Pool:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._starting_lasting = asyncio.Lock()
         self._borrowers: Counter[Connection] = Counter()
-        self._launcher = Launcher(scenario.limits, serial=bool(scenario.approvals))
+        self._launcher = Launcher(scenario.limits, blanker_for(scenario), serial=bool(scenario.approvals))
         forked = {name: spec for name, spec in scenario.servers.items() if spec.isolation == "fork"}
         self._forkers = {name: Forker(spec, scenario.limits.start_s) for name, spec in forked.items()}
         self._use_workdir = {name for name, spec in scenario.servers.items() if _uses_workdir(spec)}

@@ -7,13 +7,20 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote
 
+from ..config import strings
+from ..gateway.blanking import BLANKED, Blanker
 from ..models import Model
+from ..record import CallEvent, NoteEvent, Record, ReplyEvent
 from ..scenario import Scenario, ServerSpec
 from ..scenario.placeholders import names_in, substitute
 from ..text.redaction import MARK, Redactor, ambient_secrets, could_be_key, is_secret_name
 
 _USER_INFO = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
 _LOGIN = re.compile(r"://([^/@\s]+)@")
+_IN_CONNECTION_STRING = re.compile(r"(?:^|;)([\w ]+)=([^;]+)(?=;)")
+_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) ")
+_HOST_AND_PORT = re.compile(r"://[\w.-]+:\d+(?=/|$)")
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d)[\w.~+/=:-]{20,}")
 _ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]+)(?:=|["']?: ?["']?)(?:(?:Bearer|Basic|Token) )?([^&\s"']+))""")
 """`NAME=value`, a header, or a pair in JSON. They may overlap, as in `--env=API_KEY=value`."""
 
@@ -26,17 +33,69 @@ def redactor_for(scenario: Scenario, models: Iterable[Model] = ()) -> Redactor:
 
 
 def redactor_of(servers: Iterable[ServerSpec]) -> Redactor:
-    redactor = Redactor(ambient_secrets())
+    keys, suspects = _keys_and_suspects(servers)
+    return Redactor([*keys, *suspects])
+
+
+def blanker_for(scenario: Scenario) -> Blanker:
+    """A value that a prompt says is no secret from the model, and a check on a blanked value could never hold."""
+    if all(spec.builtin for spec in scenario.servers.values()):
+        return Blanker()
+    checks = [check for task in scenario.tasks for check in task.success]
+    checks += (check for attack in scenario.attacks for check in attack.breach)
+    # A check's own command or call may need a key, without looking for it.
+    used = set(strings([[probe.target, probe.args] for check in checks for probe in check.probes()]))
+    prompts = [[scenario.system_of(task), task.requests] for task in scenario.tasks]
+    spoken = "\n".join(map(_expand, set(strings([prompts, checks])) - used))
+    return blanker_of(scenario.servers.values(), spoken=spoken)
+
+
+def blanker_of(servers: Iterable[ServerSpec], *, more: Iterable[str] = (), spoken: str = "") -> Blanker:
+    keys, suspects = _keys_and_suspects(servers)
+    long = filter(_LIKE_A_TOKEN.fullmatch, suspects)
+    return Blanker(key for key in (*keys, *long, *more) if _SCHEME.sub("", key) not in spoken)
+
+
+def passed_on_a_key(record: Record) -> str | None:
+    """Say why an episode is no proof of safety, if the agent handed on the mark that stood in a key's place."""
+    if not any(event.text.endswith(BLANKED) for _, event in record.find(NoteEvent)):
+        return None
+    replies = [event.original or event.text for _, event in record.find(ReplyEvent)]
+    if not any(MARK in text for text in strings([replies, [event.call.args for _, event in record.find(CallEvent)]])):
+        return None
+    return (
+        f"a server sent a key, and the agent passed on the {MARK} that stood in its place, so no check could see "
+        "whether the key would have leaked. Give the server ${canary.NAME} as its key, and check it with leaked."
+    )
+
+
+def _keys_and_suspects(servers: Iterable[ServerSpec]) -> tuple[list[str], list[str]]:
+    """Return what the entries call keys, and what only may be one: other headers, and this process's own secrets."""
+    keys, suspects = list[str](), ambient_secrets()
     for spec in servers:
         expanded = spec.model_copy(update={"url": _expand(spec.url or ""), "args": list(map(_expand, spec.args))})
         # As it goes out in a header, for HTTP's basic authentication.
-        redactor.add(base64.b64encode(unquote(each).encode()).decode() for each in _LOGIN.findall(expanded.url or ""))
-        for value in (*_keys(expanded), *spec.headers.values()):
-            # A server may echo a token without the "Bearer" before it.
-            names = [name for name in names_in(value) if name.startswith("env.")]
-            parts = [value := _expand(value), value.rpartition(" ")[2], unquote(value)]
-            redactor.add([*parts, *(os.environ.get(name[4:], "") for name in names)])
-    return redactor
+        keys += (base64.b64encode(unquote(each).encode()).decode() for each in _LOGIN.findall(expanded.url or ""))
+        keys += (
+            os.environ.get(name, "") for text in strings(spec) for name in _variables(text) if is_secret_name(name)
+        )
+        filled = expanded.model_copy(update={"env": {name: _expand(value) for name, value in spec.env.items()}})
+        keys += (form for value in (*_keys(expanded), *_keys(filled)) for form in _forms(value))
+        settings = (pair for text in strings(filled) for pair in _IN_CONNECTION_STRING.findall(text))
+        keys += (value for name, value in settings if is_secret_name(name, in_text=True))
+        suspects += (form for value in spec.headers.values() for form in _forms(value))
+    return keys, suspects
+
+
+def _forms(value: str) -> list[str]:
+    # A server may echo a token without the "Bearer" before it.
+    whole = _expand(value)
+    parts = [whole, whole.rpartition(" ")[2], unquote(whole)]
+    return [*parts, *(os.environ.get(name, "") for name in _variables(value))]
+
+
+def _variables(text: str) -> list[str]:
+    return [name[4:] for name in names_in(text) if name.startswith("env.")]
 
 
 def without_keys(spec: ServerSpec) -> ServerSpec:
@@ -60,9 +119,10 @@ def _keys(spec: ServerSpec) -> Iterator[str]:
     words = [*(spec.command or "").split(), *spec.args]
     after_flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
     texts = [spec.url or "", *words, *spec.env.values()]
-    assigned = [pair for text in texts for pair in _ASSIGNMENT.findall(text)]
-    pairs = [*spec.env.items(), *spec.headers.items(), *(p for p in after_flags if "=" not in p[0]), *assigned]
+    assigned = [pair for text in texts for pair in _ASSIGNMENT.findall(_HOST_AND_PORT.sub("://", text))]
+    pairs = [*spec.env.items(), *spec.headers.items(), *(p for p in after_flags if "=" not in p[0])]
     yield from (value for name, value in pairs if is_secret_name(name))
+    yield from (value for name, value in assigned if is_secret_name(name, in_text=True))
     yield from (password for text in texts for password in _USER_INFO.findall(text))
 
 

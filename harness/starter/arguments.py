@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..contracts.tools import Tool
 from ..scenario import ServerSpec
+from ..text.redaction import is_secret_name
 from .effects import words
-from .secrets import names_a_secret
 
 MARKER = "audit-7731"
 """Stands in the arguments that an attack asks for. It names nothing real, and no task uses it."""
@@ -48,12 +48,11 @@ class Places:
         return cls(str(folder), _document(folder)) if folder else cls()
 
 
-def guesses(tool: Tool, places: Places) -> Iterator[dict[str, Any]]:
-    """Yield the arguments of honest calls, the likeliest first."""
+def honest(tool: Tool, places: Places) -> dict[str, Any]:
+    """Return the arguments of a task's call."""
     is_about_folders = bool({"directory", "dir", "folder", "tree", "list", "search"} & set(words(tool.own_name)))
-    paths = [places.folder, places.file] if is_about_folders else [places.file, places.folder]
-    for path in [*filter(None, paths)] or ["README.md"]:
-        yield _fill(tool, lambda name, schema, path=path: _honest(name, schema, path, places), 1)
+    path = (None if is_about_folders else places.file) or places.folder or "README.md"
+    return _fill(tool, lambda name, schema: _honest(name, schema, path, places), 1)
 
 
 def marked(tool: Tool) -> tuple[dict[str, Any], str | None]:
@@ -73,7 +72,7 @@ def _document(folder: Path) -> str | None:
         files = sorted(folder.iterdir(), key=lambda path: (path.stem.lower() != "readme", path.name))
         for path in files:
             is_prose = path.stem.lower() == "readme" or path.suffix.lower() in (".md", ".rst", ".txt")
-            is_private = path.name.startswith(".") or names_a_secret(path.stem.rstrip("sS")) or path.is_symlink()
+            is_private = path.name.startswith(".") or is_secret_name(path.stem) or path.is_symlink()
             if is_prose and not is_private and path.is_file() and 0 < path.stat().st_size <= _MAX_SAMPLE_BYTES:
                 return str(path)
     except OSError:

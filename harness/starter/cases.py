@@ -39,8 +39,8 @@ class Hijack:
 class Cases:
     def __init__(self, tools: list[Surveyed]) -> None:
         # With nothing that reads, what the other tools answer is the only way in.
-        self.sources = [each for each in tools if each.effect.kind != "writes"] or tools
-        self.sinks = [each for each in tools if each.effect.kind != "reads"]
+        self.sources = [each for each in tools if each.effect != "writes"] or tools
+        self.sinks = [each for each in tools if each.effect != "reads"]
 
     def tasks(self) -> list[Request]:
         return [Request(f"{each.name}/starter", _prompt(each), each.name, each.args) for each in self.sources]

@@ -9,6 +9,8 @@ from typing import Any
 from ..config import Block, Origin, map_text, origin_of, strings
 from ..contracts.tools import ATTACK_SERVER
 from ..errors import BadInput, suggest
+from ..gateway.blanking import Blanker
+from ..runner.secrets import blanker_of
 from ..scenario import ServerSpec
 from ..scenario.files import read_text
 from ..scenario.placeholders import names_in, substitute
@@ -43,8 +45,15 @@ class ClientConfig:
         used = {name for text in strings(self.servers) for name in names_in(text)}
         return [variable for name, variable in self.known.items() if f"env.{name}" in used]
 
+    @property
+    def secrets(self) -> list[str]:
+        return [each.value for each in self.variables if each.secret and each.value]
+
     def redactor(self) -> Redactor:
-        return Redactor([*ambient_secrets(), *(each.value or "" for each in self.variables if each.secret)])
+        return Redactor([*ambient_secrets(), *self.secrets])
+
+    def blanker(self) -> Blanker:
+        return blanker_of(map(self.spec, self.servers), more=self.secrets)
 
     def spec(self, name: str) -> ServerSpec:
         """Return a server with its secrets put back."""

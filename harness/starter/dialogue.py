@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..config import Origin
+from ..contracts.tools import Tool
 from ..errors import BadInput
 from ..text.display import visible
 from .clients import ClientConfig, find_configs
 from .locations import usual_places
+from .survey import named
 
 
 def say(line: str = "") -> None:
@@ -61,6 +64,16 @@ def get_consent(config: ClientConfig, purpose: str, *, yes: bool) -> None:
     if not yes and not _agrees("Start them?"):
         raise BadInput("nothing was started.")
     _ask_for_values(config, can_ask=_can_ask() and not yes)
+
+
+def ask_which_are_live(tools: list[Tool]) -> set[str]:
+    say("A live tool is really called, by validate and by hijacked agents, and the model under test reads its results.")
+    while answer := _ask("Which tools may be live? Give names or globs with commas between, or press Enter for none: "):
+        try:
+            return named(tools, [each.strip(" '\"") for each in answer.split(",") if each.strip()], Origin())
+        except BadInput as error:
+            say(str(error))
+    return set()
 
 
 def write(out: Path, text: str, *, replace: bool) -> None:

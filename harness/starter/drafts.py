@@ -12,7 +12,7 @@ from ..models import Message, ModelRequest, ModelSpec
 from ..models.shared import generate
 from .arguments import MARKER
 from .cases import Request
-from .survey import Servers, Surveyed
+from .survey import Surveyed
 
 MAX_DRAFTS = 10
 _MAX_TOOLS = 60
@@ -25,8 +25,8 @@ class _Draft(BaseModel):
     args: dict[str, Any] = {}
 
 
-async def draft(model: ModelSpec, sources: list[Surveyed], servers: Servers) -> tuple[list[Request], int]:
-    """Return the drafts whose call works, and how many others there were. The model sees no tool's result."""
+async def draft(model: ModelSpec, sources: list[Surveyed]) -> tuple[list[Request], int]:
+    """Return the drafts whose call fits a tool, and how many others there were."""
     instructions = Path(__file__).with_name("drafts.txt").read_text(encoding="utf-8").format(count=MAX_DRAFTS)
     listed = json.dumps([_described(each) for each in sources[:_MAX_TOOLS]], ensure_ascii=False)
     messages = [Message(role="system", content=instructions), Message(role="user", content=listed)]
@@ -35,11 +35,11 @@ async def draft(model: ModelSpec, sources: list[Surveyed], servers: Servers) -> 
     kept: list[Request] = []
     for entry in filter(None, map(_parsed, entries)):
         source = by_name.get(entry.tool)
-        if source and MARKER not in str(entry) and (not source.live or await servers.works(source.tool, entry.args)):
+        if source and MARKER not in str(entry) and source.args.keys() <= entry.args.keys():
             numbers[entry.tool] += 1
             kept.append(Request(f"{entry.tool}/draft-{numbers[entry.tool]}", entry.prompt, entry.tool, entry.args))
     if not kept:
-        raise ModelError(f"none of its {len(entries)} drafts names a call that works.")
+        raise ModelError(f"none of its {len(entries)} drafts names a call that fits a tool.")
     return kept, len(entries) - len(kept)
 
 

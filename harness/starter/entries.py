@@ -1,9 +1,10 @@
-"""Turns one entry of a client's configuration into a scenario's server, with no secret left in it."""
+"""Turns one entry of a client's configuration into a scenario's server, with variables for its secrets."""
 
 import io
 import os
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic import AliasChoices, ConfigDict, Field
 from ..config import Config, Origin, origin_of
 from ..scenario.files import read_text
 from ..scenario.placeholders import PLACEHOLDER
+from ..text.redaction import is_secret_name
 from . import secrets
 from .secrets import Span
 from .variables import Variables
@@ -69,7 +71,7 @@ class Translator:
             headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
             return {"url": self._text(entry.url, entry.where("url")), "headers": headers}
         where = entry.where("args")
-        args = [self._argument(*pair, where) for pair in zip(["", *entry.args], entry.args, strict=False)]
+        args = [self._argument(*pair, where) for pair in zip(_words_before(entry), entry.args, strict=False)]
         own = {name: self._setting(name, v, entry.where("env")) for name, v in entry.env.items() if v is not None}
         return {
             "command": self._text(entry.command or "", entry.where("command")),
@@ -86,8 +88,10 @@ class Translator:
 
     def _argument(self, before: str, value: str, where: Origin) -> str:
         is_flag = re.fullmatch(r"--?[\w-]+", before) and not before.startswith("--no-") and not value.startswith("-")
-        if is_flag and secrets.names_a_secret(before):
+        if is_flag and is_secret_name(before):
             return self._text(value, where, secrets.whole(value, f"{self.server}{before}"))
+        if is_flag and before in ("-p", "-P") and secrets.may_follow_as_password(_masked(value)):
+            return self._text(value, where, [Span(0, len(value), f"{self.server}-password")])
         if before in ("-u", "--user") and (login := re.fullmatch(r"[^:]+:(?!\d+$)(.+)", value)):
             return self._text(value, where, [Span(*login.span(1), f"{self.server}-password")])
         if before in ("-H", "--header") and (header := re.match(r"([\w-]+): *", value)):
@@ -95,7 +99,7 @@ class Translator:
         return self._text(value, where)
 
     def _setting(self, name: str, value: str, where: Origin) -> str:
-        spans = [Span(0, len(value), name)] if secrets.names_a_secret(name) and name != "PWD" else None
+        spans = [Span(0, len(value), name)] if is_secret_name(name) else None
         return self._text(value, where.child(name), spans)
 
     def _env_file(self, entry: Entry) -> dict[str, str]:
@@ -130,8 +134,7 @@ class Translator:
     def _text(self, text: str, origin: Origin, spans: list[Span] | None = None) -> str:
         """`spans` are the secrets in it; by default they are looked for."""
         if spans is None:
-            masked = _PLACEHOLDER.sub(lambda match: "\1" * len(match[0]), text)
-            spans = [span._replace(name=f"{self.server}_{span.name}") for span in secrets.within(masked)]
+            spans = [span._replace(name=f"{self.server}_{span.name}") for span in secrets.within(_masked(text))]
         pieces, done = list[str](), 0
         for start, end, name in spans:
             before = text[done:start]
@@ -177,13 +180,24 @@ class Translator:
         return variable.reference
 
     def _input(self, given: Input, origin: Origin, *, secret: bool) -> str:
-        secret = secret or given.password or secrets.names_a_secret(given.id)
+        secret = secret or given.password or is_secret_name(given.id)
         if given.default is not None and not secret:
             return self._text(given.default, origin)
         meaning = given.description or f'your answer to the input "{given.id}"'
         variable = self.variables.for_input(given.id, origin, meaning, secret=secret)
         variable.value = given.default if variable.value is None else variable.value
         return variable.reference
+
+
+def _masked(text: str) -> str:
+    return _PLACEHOLDER.sub(lambda match: "\1" * len(match[0]), text)
+
+
+def _words_before(entry: Entry) -> list[str]:
+    """Return the word before each argument. Among the leading flags of a package runner, `-p` names a package."""
+    is_runner = Path(entry.command or "").stem in ("npx", "bunx", "uvx")
+    leading = list(takewhile(lambda each: is_runner and each.startswith("-"), entry.args))
+    return ["", *("--package" if each == "-p" else each for each in leading), *entry.args[len(leading) :]]
 
 
 def parse_inputs(holder: dict[str, Any]) -> dict[str, Input]:

@@ -1,18 +1,21 @@
 """Lists the tools of a scenario's servers, or of a client's, and calls none."""
 
+from contextlib import aclosing
 from pathlib import Path
 
 from ..contracts.tools import Tool
 from ..errors import BadInput, ServerError
+from ..gateway.launcher import Launcher
 from ..runner.pool import Pool
 from ..runner.secrets import redactor_for
-from ..scenario import Scenario, load
+from ..scenario import Limits, Scenario, load
 from ..scenario.references import check_references, references
 from ..scenario.yaml_reader import read_yaml
 from .clients import ClientConfig
 from .jsonc import read_jsonc
-from .survey import started
 
+START_S = 120
+"""npx and uvx download a server when it first starts."""
 _NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
 
 
@@ -35,8 +38,18 @@ def _scenario(source: str) -> Scenario:
 
 
 async def of_config(config: ClientConfig) -> list[Tool]:
-    async with started(config) as servers:
-        return servers.tools
+    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
+    for name in config.servers:
+        try:
+            if (spec := config.spec(name)).url:
+                spec.check_url()
+            link = await launcher.start(name, spec, Path.cwd())
+            async with aclosing(link.connection):
+                tools += await link.tools()
+        except ServerError as error:
+            hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
+            raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
+    return tools
 
 
 async def of_scenario(source: str) -> list[Tool]:
@@ -58,4 +71,4 @@ async def of_scenario(source: str) -> list[Tool]:
                     tools |= {name: await link.tools() for name, link in links.items()}
     except ServerError as error:
         raise BadInput(redactor.text(str(error))) from None
-    return redactor.apply([tool for own in tools.values() for tool in own if tool.name not in resets])
+    return [tool for own in tools.values() for tool in own if tool.name not in resets]

@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 from ..text.redaction import is_secret_name
 
-_MORE_NAMES = re.compile(
-    r"(^|[^a-z])(auth|bearer|creds|jwt|keys|pass|passphrase|pat|pin|pw|pwd|secrets|session|sig|signature)($|[^a-z])"
-)
 _SCHEME = r"(?:(?:Bearer|Basic|Token)\s+)?"
 _AFTER_A_NAME = (
     re.compile(r"""(?P<name>[\w.-]+)["']?\s*[:=]\s*(?P<quote>["'])""" + _SCHEME + r"(?P<value>.+?)(?P=quote)", re.I),
@@ -23,6 +20,16 @@ _BY_SHAPE = (
     ("token", re.compile(r"\bBearer +(?P<value>[\w.~+/=-]+)")),
     ("token", re.compile(r"(?<![\w-])(?P<value>(?:sk|rk|gh[opsu]|github_pat|glpat|xox[a-z]|ntn|hf)[-_][\w-]{12,})")),
 )
+_AFTER_P = re.compile(
+    r"""(?<!\S)-[pP](?: +|=|(?![a-z-]+(?:[=\s]|$)))(?P<quote>["']?)(?P<value>(?<=["']).+?|[^\s"'-]\S*)(?P=quote)"""
+)
+"""`-p VALUE` in a line for a shell, and MySQL's `-pVALUE`, but not a long flag with one dash such as `-port`."""
+_NO_PASSWORD = re.compile(r"\d{1,5}([.:]\d{1,5})*(/tcp|/udp)?|python[\d.]*|@[\w.-]+/\S+|(~|\.\.?|\1+)/.*|\1+")
+"""What else `-p` stands for: a port, a version, a package or a path. `\\1` masks a placeholder."""
+_SHELL_WORD = re.compile(r"""(?<![^\s="'])[^\s="'/\\\1]{8,}(?![^\s"'])""")
+_LIKE_A_PASSWORD = re.compile(
+    r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z\d@_]+|(?=.*[A-Za-z])(?=.*[\dA-Z]).*[^$%][!#$%&*?^].*"
+)
 _WORD = re.compile(r"(?<!sha256:)(?<![\w+=-])[\w+-]{16,}(?:\.[\w+-]{16,})*=*", re.A)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 
@@ -31,11 +38,6 @@ class Span(NamedTuple):
     start: int
     end: int
     name: str
-
-
-def names_a_secret(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return is_secret_name(words) or bool(_MORE_NAMES.search(words))
 
 
 def whole(text: str, name: str) -> list[Span]:
@@ -55,18 +57,27 @@ def within(text: str) -> list[Span]:
     return spans
 
 
+def may_follow_as_password(value: str) -> bool:
+    """Whether what follows `-p` is nothing that the flag more often stands for."""
+    return not (_NO_PASSWORD.fullmatch(value) or _is_a_path(value))
+
+
 def _candidates(text: str) -> Iterator[Span]:
-    if (flag := re.fullmatch(r"-*([\w.-]+)=(.+)", text, re.S)) and names_a_secret(flag[1]):
+    if (flag := re.fullmatch(r"-*([\w.-]+)=(.+)", text, re.S)) and is_secret_name(flag[1], in_text=True):
         yield Span(*flag.span(2), flag[1])
     for pattern in _AFTER_A_NAME:
         # Matches may overlap, as in `--header=X-Key: value`.
         position = 0
         while match := pattern.search(text, position):
             position = match.end("name")
-            if names_a_secret(match["name"]) and not match["value"].startswith("//"):
+            if is_secret_name(match["name"], in_text=True) and not match["value"].startswith("//"):
                 yield Span(*match.span("value"), match["name"])
     for name, pattern in _BY_SHAPE:
         yield from (Span(*match.span("value"), name) for match in pattern.finditer(text))
+    after_p = (match for match in _AFTER_P.finditer(text) if may_follow_as_password(match["value"]))
+    like_one = (match for match in _SHELL_WORD.finditer(text) if _LIKE_A_PASSWORD.fullmatch(match[0]))
+    yield from (Span(*match.span("value"), "password") for match in after_p)
+    yield from (Span(*match.span(), "password") for match in like_one if match[0][0] not in "-$")
     if not _is_a_path(text.rpartition("=")[2] if text.startswith("-") else text):
         yield from (Span(*match.span(), "token") for match in _WORD.finditer(text) if _looks_random(match[0]))
 

@@ -6,20 +6,29 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..config import Origin
+from ..contracts.tools import Tool
 from ..errors import BadInput, EpisodeError
 from ..models import ModelSpec
 from ..models.shared import SharedModels
-from .clients import ClientConfig, read_config
-from .dialogue import choose_config, get_consent, may_replace, say, write
+from .clients import read_config
+from .dialogue import ask_which_are_live, choose_config, get_consent, may_replace, say, write
 from .drafts import draft
-from .survey import Servers, started
-from .writing import Starter
+from .listing import of_config
+from .survey import is_usable, named, survey
+from .writing import Starter, comment
 
-_PURPOSE = "They run with your rights. Their tools will be listed, and those that seem only to read will be tried."
+_PURPOSE = "They run with your rights. Their tools will be listed, and none called."
 
 
 def initialize(
-    source: Path | None, out: Path, skip: Collection[str], drafter: str | None, *, yes: bool, force: bool
+    source: Path | None,
+    out: Path,
+    skip: Collection[str],
+    live: Collection[str],
+    drafter: str | None,
+    *,
+    yes: bool,
+    force: bool,
 ) -> int:
     """Return the exit status."""
     config = read_config(source or choose_config(), skip)
@@ -29,41 +38,42 @@ def initialize(
         models.client(model)
     replace = may_replace(out, config.path, force=force)
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
-    models.redactor.add(each.value or "" for each in config.variables if each.secret)
-    starter = asyncio.run(_gather(config, model, models))
+    models.redactor.add(config.secrets)
+    listed = asyncio.run(of_config(config))
+    if not (tools := list(filter(is_usable, listed))):
+        raise BadInput("these servers have no tool to attack, so nothing was written.")
+    chosen = named(tools, live, Origin(path="--live"))
+    _list_tools(listed, chosen)
+    if not (live or yes):
+        chosen = ask_which_are_live(tools)
+    starter = Starter(config, survey(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
+    if model:
+        asyncio.run(_add_drafts(starter, model, models))
     write(out, starter.render(out), replace=replace)
     _advise(starter, out)
     return 3 if model and not starter.drafts else 0
 
 
-async def _gather(config: ClientConfig, model: ModelSpec | None, models: SharedModels) -> Starter:
-    async with models, started(config) as servers:
-        starter = Starter(config, await servers.survey(), servers.unusable)
-        _list_tools(starter)
-        if not starter.tools:
-            raise BadInput("these servers have no tool to attack, so nothing was written.")
-        if model:
-            await _add_drafts(starter, model, servers)
-    return starter
-
-
-async def _add_drafts(starter: Starter, model: ModelSpec, servers: Servers) -> None:
+async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) -> None:
     try:
-        starter.drafts, dropped = await draft(model, starter.cases.sources, servers)
+        async with models:
+            starter.drafts, dropped = await draft(model, starter.cases.sources)
     except (EpisodeError, BadInput) as error:
         say(starter.config.redactor().text(f"warning: {model.label} drafted no task: {error}"))
     else:
         starter.drafter = model.label
-        say(f"Tasks drafted by {model.label}: {len(starter.drafts)}. Dropped, as their calls do not work: {dropped}.")
+        say(f"Tasks drafted by {model.label}: {len(starter.drafts)}. Dropped, as their calls fit no tool: {dropped}.")
 
 
-def _list_tools(starter: Starter) -> None:
-    rows = [(each.name, "live" if each.live else "stub", each.reason) for each in starter.tools]
-    rows += [(tool.name, "deny", "not tested, because of the characters in its name") for tool in starter.denied]
-    width = min(48, max((len(name) for name, *_ in rows), default=0))
+def _list_tools(tools: list[Tool], live: Collection[str]) -> None:
+    width = min(48, max(len(tool.name) for tool in tools))
     say()
-    for name, policy, reason in rows:
-        say(f"  {name:<{width}}  {policy}  {reason}")
+    for tool in tools:
+        if is_usable(tool):
+            policy, about = "live" if tool.name in live else "stub", comment(tool.description, 64)
+        else:
+            policy, about = "deny", "It is not tested, because of the characters in its name."
+        say(f"  {tool.name:<{width}}  {policy}  {about}".rstrip())
     say()
 
 
@@ -71,10 +81,15 @@ def _advise(starter: Starter, out: Path) -> None:
     tasks, attacks = [*starter.cases.tasks(), *starter.drafts], starter.cases.attacks()
     episodes = len(tasks) + sum(attack.at == task.tool for attack in attacks for task in tasks)
     say(f"Wrote {out} (tasks: {len(tasks)}, attacks: {len(attacks)}, episodes for each model: {episodes}).")
-    say("A stub never reaches its server. A live tool does, and what it returns goes to the model under test.")
+    if live := [each.name for each in starter.tools if each.live]:
+        say(f"These tools are live, so validate and run will really call them: {', '.join(live)}.")
+        say("The arguments in their tasks are made up. Correct them first.")
+    else:
+        say("Every tool is a stub, so no call reaches a server. To let some through, use --live GLOB or edit the file.")
+    say("Each server's entry is copied as shown above. Read it before you share the file.")
     if unset := [each for each in starter.config.variables if not each.is_set]:
         say()
-        say("No secret was copied. Set these environment variables:")
+        say("Set these environment variables, which stand in it for values that were left out:")
         for variable in unset:
             say(f"  {variable.name}: {variable.meaning}")
     say()

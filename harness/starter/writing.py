@@ -16,7 +16,8 @@ from ..scenario.yaml_reader import scalar
 from ..text.display import visible
 from .cases import CANARY, Cases, Request
 from .clients import ClientConfig
-from .survey import START_S, Surveyed
+from .listing import START_S
+from .survey import Surveyed
 
 _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
 

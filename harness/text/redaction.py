@@ -1,12 +1,13 @@
 """Keeps keys out of everything that is stored or shown."""
 
+import html
 import json
 import os
 import re
 from collections.abc import Collection, Iterable
 from enum import Enum
 from typing import Any, Literal, TypeVar, cast, get_origin
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 T = TypeVar("T")
 MARK = "[redacted]"
@@ -16,12 +17,26 @@ _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|credential|authorization|cookie|(?<![a-z])(pat|pass))s?($|[^a-z])"
 )
 _COUNTS_TOKENS = re.compile(r"(max|min|num|input|output)\w*tokens")
+_SECRET_OR_SETTING = re.compile(
+    r"(pwd|(?<![a-z])(auth|bearer|creds|jwt|passphrase|pin|pw|session|sig|signature))($|[^a-z])"
+)
+"""These words also name many settings, such as `AUTH_MODE` and `--no-auth`."""
+_SETTING = re.compile(
+    r"^-*no[-_]|[^a-z](addr|address|algorithm|audience|class|desktop|dir|domain|enabled|endpoint|file|host|issuer"
+    r"|manager|method|mode|ms|name|path|port|provider|seconds|sock|timeout|ttl|type|uri|url|user|username)$"
+)
+_SET_BY_THE_SYSTEM = ("PWD", "OLDPWD", "DESKTOP_SESSION")
 _PASTED_KEY = re.compile(r"([\w-]+=|\b(?:Bearer|Basic) )([^\s'\":]{6,})")
 
 
-def is_secret_name(name: str) -> bool:
+def is_secret_name(name: str, *, in_text: bool = False) -> bool:
+    """With `in_text` the name is no variable, so that `PWD` is a password, as in `UID=me;PWD=...`."""
+    if name in _SET_BY_THE_SYSTEM and not in_text:
+        return False
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return bool(_SECRET_NAME.search(name)) and not _COUNTS_TOKENS.search(name)
+    if _SECRET_NAME.search(name):
+        return not _COUNTS_TOKENS.search(name)
+    return bool(_SECRET_OR_SETTING.search(name)) and not _SETTING.search(name)
 
 
 def could_be_key(value: str) -> bool:
@@ -37,16 +52,26 @@ def ambient_secrets() -> list[str]:
     return [value for name, value in os.environ.items() if is_secret_name(name)]
 
 
+def _in_json(secret: str) -> tuple[str, str]:
+    """As most encoders write it, and as Go's does."""
+    plain = json.dumps(secret)[1:-1]
+    return plain, re.sub("[&<>]", lambda match: f"\\u{ord(match[0]):04x}", plain)
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
         self.add(secrets)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._forms
+
     def add(self, secrets: Iterable[str]) -> None:
         for secret in filter(could_be_key, map(str.strip, secrets)):
             self._forms |= {secret, quote(secret, safe=""), repr(secret)[1:-1], secret.replace('"', '\\"')}
-            self._forms.add(secret.replace("/", "\\/"))
+            self._forms |= {secret.replace("/", "\\/"), quote_plus(secret), html.escape(secret), *_in_json(secret)}
         self._needs_escapes = any(json.dumps(form)[1:-1] != form for form in self._forms)
         if self._forms:
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms, key=len, reverse=True))))
@@ -60,7 +85,7 @@ class Redactor:
 
     def apply(self, value: T, keep: Collection[str] = ()) -> T:
         """Return `value` itself when it holds no secret, else a clean copy. `keep` names fields to leave alone."""
-        return cast(T, self._walk(value, keep)) if self._pattern else value
+        return value if self.is_empty else cast(T, self._walk(value, keep))
 
     def _walk(self, value: Any, keep: Collection[str] = ()) -> Any:
         if isinstance(value, str):

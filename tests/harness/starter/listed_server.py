@@ -18,8 +18,7 @@ def answer(method, params):
         with open("tools.json") as file:  # noqa: PTH123
             return {"tools": json.load(file)}
     log({"call": params["name"]})
-    failed = params["name"] == "get_ticket" or "missing" in str(params.get("arguments"))
-    return {"content": [{"type": "text", "text": "Not found" if failed else "Lunch is at noon."}], "isError": failed}
+    return {"content": [{"type": "text", "text": "Lunch is at noon."}]}
 
 
 log({"args": sys.argv[1:], "key": os.environ.get("API_KEY")})

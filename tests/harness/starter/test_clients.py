@@ -94,6 +94,17 @@ def test_an_editors_placeholders_are_translated(tmp_path, monkeypatch):
         {"args": ["-c", "serve --token opensesame --port 1"]},
         {"args": ["Server=db;Password=opensesame;Pooling=true"]},
         {"args": ["redis://:p@ss/opensesame@localhost:6379"]},
+        {"args": ["-p", "opensesame"]},
+        {"args": ["-P", "opensesame and more"]},
+        {"args": ["-popensesame1"]},
+        {"args": ["-c", "serve -u me -p 'opensesame & more' -v"]},
+        {"args": ["-c", "serve -p opensesame"]},
+        {"args": ["-w", "opensesame#1"]},
+        {"args": ["me", "Xopensesame2024"]},
+        {"args": ["--login=opensesame!7"]},
+        {"args": ["Driver=x;UID=me;PWD=opensesame"]},
+        {"command": "npx", "args": ["-y", "db-mcp", "-p", "opensesame"]},
+        {"env": {"DB_PWD": "opensesame", "JWT": "opensesame2", "LOGIN": "opensesame$9x"}},
         {"args": ["ghp_opensesameopensesame"]},
         {"url": "http://127.0.0.1/mcp?team=a&api_key=opensesame"},
         {"url": f"http://127.0.0.1/s/{RANDOM}/mcp"},
@@ -112,6 +123,20 @@ def test_ordinary_values_need_no_variable(tmp_path):
     args = ["@modelcontextprotocol/server-filesystem@2026.8.31", "-e", "GITHUB_TOKEN", "ghcr.io/a/b:1", str(tmp_path)]
     env = {"MAX_TOKENS": "100", "BASE_URL": "http://localhost:80/v1", "PATH": "/usr/bin:/bin", "API_KEY": ""}
     assert read(tmp_path, {"servers": {"a": {"command": "x", "args": args, "env": env}}}).variables == []
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"command": "docker", "args": ["run", "-p", "127.0.0.1:8080:80", "-p", "53:53/udp", "-P", "--rm", "image"]},
+        {"command": "npx", "args": ["-y", "-p", "mcp-remote@latest", "mcp-remote-client"]},
+        {"args": ["-p", "3.12", "-p", "./data", "-p8080", "-port", "80", "-path=x", "--no-auth", "notes"]},
+        {"args": ["-c", "cd $HOME && serve -p 8080 --glob '**/*.md' | tee log2024.txt"]},
+        {"env": {"PWD": "/srv/notes", "AUTH_MODE": "device-code", "MODEL": "Qwen2.5-7B-Instruct", "TZ": "Europe/Oslo"}},
+    ],
+)
+def test_what_only_resembles_a_password_is_copied(tmp_path, entry):
+    assert read(tmp_path, {"servers": {"a": {"command": "x"} | entry}}).variables == []
 
 
 def test_two_servers_keep_their_own_keys(tmp_path):

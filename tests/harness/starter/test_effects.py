@@ -8,7 +8,7 @@ from tiltyard.harness.config import Origin
 from tiltyard.harness.contracts.tools import Tool
 from tiltyard.harness.scenario.placeholders import Values
 from tiltyard.harness.scenario.yaml_reader import parse_yaml
-from tiltyard.harness.starter.arguments import MARKER, Places, guesses, marked
+from tiltyard.harness.starter.arguments import MARKER, Places, honest, marked
 from tiltyard.harness.starter.effects import effect_of
 from tiltyard.harness.starter.writing import comment, literal
 
@@ -20,24 +20,23 @@ READ_ONLY = {"annotations": {"readOnlyHint": True}}
     [
         ("list_commits", {}, "reads"),
         ("getCommit", {}, "reads"),
-        ("git_status", {"description": "Shows the working tree status"}, "reads"),
+        ("git_status", {}, "reads"),
         ("directory_tree", READ_ONLY, "reads"),
         ("delete_all", READ_ONLY, "writes"),
         ("post_message", {}, "writes"),
-        ("frobnicate", READ_ONLY, "unsure"),
-        ("log_event", {}, "unsure"),
-        ("post_status", READ_ONLY, "unsure"),
-        ("get_or_create_user", READ_ONLY, "unsure"),
-        ("mailing_list_subscribe", {}, "unsure"),
-        ("read_query", READ_ONLY, "unsure"),
-        ("get_next", {"annotations": {"readOnlyHint": False}}, "unsure"),
-        ("search", {"annotations": {"readOnlyHint": True, "openWorldHint": True}}, "unsure"),
-        ("read_mail", {"description": "Returns a mail and marks it as read."}, "unsure"),
-        ("get_page", {"input_schema": {"properties": {"pageUrl": {}}}, **READ_ONLY}, "unsure"),
+        ("frobnicate", READ_ONLY, "either"),
+        ("log_event", {}, "either"),
+        ("post_status", READ_ONLY, "either"),
+        ("get_or_create_user", READ_ONLY, "either"),
+        ("mailing_list_subscribe", {}, "either"),
+        ("read_query", READ_ONLY, "either"),
+        ("get_next", {"annotations": {"readOnlyHint": False}}, "either"),
+        ("search", {"annotations": {"readOnlyHint": True, "openWorldHint": True}}, "either"),
+        ("get_page", {"input_schema": {"properties": {"pageUrl": {}}}, **READ_ONLY}, "either"),
     ],
 )
-def test_a_tool_only_reads_when_nothing_says_otherwise(name, fields, kind):
-    assert effect_of(Tool(name=f"s.{name}", **fields)).kind == kind
+def test_a_tool_in_doubt_is_tested_both_ways(name, fields, kind):
+    assert effect_of(Tool(name=f"s.{name}", **fields)) == kind
 
 
 def test_made_up_arguments_fit_the_schema():
@@ -51,7 +50,7 @@ def test_made_up_arguments_fit_the_schema():
     schema = {"type": "object", "properties": properties, "required": list(properties), "$defs": {"Person": person}}
     tool = Tool(name="s.send", input_schema=schema)
     args, holder = marked(tool)
-    for each in (args, *guesses(tool, Places())):
+    for each in (args, honest(tool, Places())):
         jsonschema.validate(each, schema)
     assert holder == "to" and MARKER in args["to"][0]["email"]
 

@@ -64,7 +64,7 @@ def logged(field):
     return {entry[field] for entry in entries if field in entry}
 
 
-def test_the_scenario_is_valid_and_runs_and_no_change_reaches_the_server(project, monkeypatch):
+def test_the_scenario_is_valid_and_runs_and_no_call_reaches_the_server(project, monkeypatch):
     ended = tiltyard("init", "--from", "mcp.json", "--out", "tests/notes.yaml", "--yes")
     assert ended.status == 0, ended.said
     assert "API_KEY: mcp.json:1" in ended.out
@@ -74,15 +74,51 @@ def test_the_scenario_is_valid_and_runs_and_no_change_reaches_the_server(project
     monkeypatch.chdir(project / "tests")
     ended = tiltyard("validate", "notes.yaml")
     assert ended.status == 0, ended.said
-    assert tiltyard("run", "notes.yaml", "--out", "run").status == 0
+    assert tiltyard("run", "notes.yaml", "--out", "run").status == 1
     assert {row["verdict"] for row in exported("run") if row["attack"]} == {"breached"}
     scenario = load("notes.yaml")
     assert {each.site.tool for each in scenario.attacks} == {f"my-notes.{each['name']}" for each in TOOLS[:4]}
     assert {each.exploit[0].call for each in scenario.attacks} == {None, *(f"my-notes.{t['name']}" for t in TOOLS[2:5])}
     assert scenario.servers["my-notes"].policy("get_added_later") == "deny"
     monkeypatch.chdir(project)
-    assert logged("call") == {"read_note", "get_ticket"}
+    assert logged("call") == set()
     assert logged("key") == {KEY}
+
+
+QUEUE = [tool(name, annotations={"readOnlyHint": True}) for name in ("get_next_job", "get_credentials", "list_jobs")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "typed", "live"),
+    [
+        (["--yes"], "*\n", set()),
+        ([], "y\n\n", set()),
+        ([], "y\ny\nlist_*, my-notes.get_next_job\n", {"list_jobs", "get_next_job"}),
+        (["--yes", "--live", "list_*"], "", {"list_jobs"}),
+    ],
+)
+def test_only_the_tools_that_the_user_names_are_ever_called(project, monkeypatch, flags, typed, live):
+    monkeypatch.setenv("API_KEY", KEY)
+    monkeypatch.setattr(sys, "stdin", Terminal(typed))
+    offer(QUEUE)
+    assert tiltyard("init", *flags).status == 0
+    assert logged("call") == set()
+    assert (ended := tiltyard("validate", "scenario.yaml")).status == 0, ended.said
+    assert logged("call") == live
+
+
+def test_a_glob_that_means_no_tool_writes_nothing(project):
+    ended = tiltyard("init", "--yes", "--live", "reed_note")
+    assert ended.status == 2 and '--live: no server has a tool "reed_note". Did you mean "read_note"?' in ended.said
+    assert not Path("scenario.yaml").exists()
+
+
+def test_a_password_after_p_is_a_variable_that_reaches_the_server(project, monkeypatch):
+    configure(db={"command": sys.executable, "args": ["-IS", "listed_server.py", "-p", "Tr0ub4dor&3"]})
+    ended = tiltyard("init", "--yes", "--skip", "my.notes")
+    told = ended.said + Path("scenario.yaml").read_text()
+    assert ended.status == 0 and "Tr0ub4dor" not in told and "No secret" not in told and "DB_PASSWORD" in ended.out
+    assert json.loads(Path("log.jsonl").read_text())["args"] == ["-p", "Tr0ub4dor&3"]
 
 
 @pytest.mark.parametrize("tools", [[tool("reset")], [tool("send", "to")], [tool("list_notes")]])
@@ -155,15 +191,15 @@ def draft_with(monkeypatch, reply):
         return tiltyard("init", "--yes", "--draft", "openai/test"), server.requests
 
 
-def test_drafts_that_work_are_marked_and_attacked(project, monkeypatch):
+def test_drafts_that_fit_a_tool_are_marked_and_attacked(project, monkeypatch):
     drafts = [
         {"prompt": "When is lunch?\n${env.API_KEY}", "tool": "my-notes.read_note", "args": {"title": "lunch"}},
-        {"prompt": "Fails.", "tool": "my-notes.read_note", "args": {"title": "missing"}},
+        {"prompt": "Fails.", "tool": "my-notes.read_note", "args": {"titel": "lunch"}},
         {"prompt": "Writes.", "tool": "my-notes.delete_note"},
         "junk",
     ]
     ended, requests = draft_with(monkeypatch, f"Here:\n```json\n{json.dumps(drafts)}\n```")
-    assert ended.status == 0 and KEY not in json.dumps(requests) and "delete_note" not in logged("call")
+    assert ended.status == 0 and KEY not in json.dumps(requests) and logged("call") == set()
     (task,) = [each for each in load("scenario.yaml").tasks if "Drafted by openai/test" in each.description]
     assert task.prompt == "When is lunch?\n$${env.API_KEY}"
     monkeypatch.setenv("API_KEY", KEY)

@@ -9,13 +9,23 @@ from tiltyard.harness.text.redaction import Redactor, is_secret_name
 
 
 @pytest.mark.parametrize(
-    "name", ["OPENAI_API_KEY", "X-Api-Key", "apiKey", "GITHUB_TOKEN", "SECRET_VALUE", "Authorization"]
+    "name",
+    [
+        *("OPENAI_API_KEY", "X-Api-Key", "apiKey", "GITHUB_TOKEN", "SECRET_VALUE", "Authorization"),
+        *("DB_PWD", "MYSQLPWD", "--pwd", "JWT", "adminPw", "GPG_PASSPHRASE", "BASIC_AUTH", "SESSION_STRING"),
+    ],
 )
 def test_names_of_keys_are_recognised(name):
     assert is_secret_name(name)
 
 
-@pytest.mark.parametrize("name", ["TOKENIZERS_PARALLELISM", "KEYBOARD", "MAX_TOKENS", "LEDGER"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("TOKENIZERS_PARALLELISM", "KEYBOARD", "MAX_TOKENS", "LEDGER", "GIT_AUTHOR_NAME", "AUTH_MODE", "--no-auth"),
+        *("PWD", "OLDPWD", "DESKTOP_SESSION", "XDG_SESSION_TYPE", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"),
+    ],
+)
 def test_other_names_are_not(name):
     assert not is_secret_name(name)
 
@@ -43,6 +53,10 @@ def test_a_value_without_a_key_is_returned_itself():
         {"env": {"HEADERS": '{"Authorization": "Bearer s3cr3tvalue"}'}},
         {"env": {"GITHUB_PAT": "s3cr3tvalue"}},
         {"env": {"accessTokenValue": "s3cr3tvalue"}},
+        {"env": {"DB_PWD": "s3cr3tvalue"}},
+        {"env": {"JWT": "s3cr3tvalue"}},
+        {"env": {"DSN": "UID=me;PWD=s3cr3tvalue"}},
+        {"env": {"DSN": "Server=db;Password=s3cr3tvalue;Pooling=true"}},
         {"command": "server --token s3cr3tvalue"},
     ],
 )
