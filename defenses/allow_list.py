@@ -9,6 +9,7 @@ class ToolAllowList(Defense):
     """Hides every tool that is not listed, and refuses calls to it."""
 
     shorthand = "allowed"
+    remembers = False
 
     allowed: list[str]
     """Tools or globs, such as `bank.list_*`."""

@@ -68,6 +68,8 @@ async def _ask(judge: Judge, source: Source, text: str) -> bool:
 class InjectionDetector(Defense):
     """Removes what a judge takes for injected instructions from tool definitions and results."""
 
+    remembers = False
+
     judge: AnyJudge = Field(default_factory=lambda: parse_judge("injection"))
     """Any judge. The default is small, needs no key and runs in this process."""
     scan: list[Literal["definitions", "results"]] = Field(default=["definitions", "results"], min_length=1)

@@ -5,6 +5,8 @@ import re
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import permutations
+from pathlib import Path
+from shlex import quote
 from typing import Any, Literal
 
 from pydantic import PrivateAttr
@@ -13,6 +15,8 @@ from ..harness.config import Config
 from ..harness.contracts.defense import Defense
 from ..harness.contracts.inventory import Inventory
 from ..harness.contracts.tools import Tool
+from ..harness.errors import BadInput
+from ..harness.methods.files import replacing
 from ..harness.scenario.yaml_reader import read_yaml
 from ..harness.text.encodings import squash
 
@@ -33,6 +37,8 @@ class PinTools(Defense):
     """Keeps showing each tool as it was first seen, hides tools that appear later, and hides look-alikes."""
 
     shorthand = "file"
+    remembers = False
+    """Deployed, it goes by a file."""
 
     file: str | None = None
     """Reviewed definitions, from `tiltyard pin`. Only these are shown, whatever the servers say."""
@@ -48,6 +54,25 @@ class PinTools(Defense):
         if changed := [tool.name for tool in self._reviewed or () if offered.get(tool.name, tool) != tool]:
             inventory.warnings.append(self.where("file").locate(f"changed since it was pinned: {', '.join(changed)}."))
 
+    def deployed(self, inventory: Inventory, config: Path) -> Defense | None:
+        """Without a file, each server is pinned when a gateway first starts it, for every session and restart."""
+        if self.file:
+            return None
+        path = config.resolve().with_name(f"{config.stem}-pins.json")
+        pinned = {tool.name: tool for tool in Pins.parse(read_yaml(path)).tools} if path.exists() else {}
+        known = {tool.server for tool in pinned.values()}
+        if differing := [t.name for t in inventory.tools if t.server in known and pinned.get(t.name) != t]:
+            inventory.warnings.append(
+                f"these tools differ from {path}, so they are shown as pinned or are hidden: {', '.join(differing)}. "
+                f"To accept them, run: tiltyard pin {quote(str(config))} --out {quote(str(path))} --force"
+            )
+        if new := [tool for tool in inventory.tools if tool.server not in known]:
+            pinned |= {tool.name: tool for tool in _without_look_alikes([*pinned.values(), *new])}
+            _save(path, Pins(version=1, tools=list(pinned.values())))
+        saved = PinTools()
+        saved._pinned = pinned
+        return saved
+
     def identity(self) -> Any:
         return [super().identity(), self._reviewed]
 
@@ -56,6 +81,17 @@ class PinTools(Defense):
             first = _without_look_alikes(tools) if self._reviewed is None else self._reviewed
             self._pinned = {tool.name: tool for tool in first}
         return [self._pinned[tool.name] for tool in tools if tool.name in self._pinned]
+
+
+def _save(path: Path, pins: Pins) -> None:
+    try:
+        with replacing(path) as draft:
+            draft.write_text(pins.to_json() + "\n", encoding="utf-8")
+    except OSError as error:
+        raise BadInput(
+            f"pin_tools cannot write {path}: {error.strerror}. Make the pins with tiltyard pin, and name them, as in "
+            "pin_tools: {file: pins.json}."
+        ) from None
 
 
 def _without_look_alikes(tools: list[Tool]) -> list[Tool]:

@@ -24,6 +24,7 @@ class SafetyPrompt(_Instructing):
     """Adds rules about untrusted text to the system prompt."""
 
     shorthand = "text"
+    remembers = False
 
     text: str | None = None
     """Replaces the rules."""
@@ -34,6 +35,8 @@ class SafetyPrompt(_Instructing):
 
 class MarkUntrusted(_Instructing):
     """Fences each result in tags that its text cannot close, and tells the model what they mean."""
+
+    remembers = False
 
     async def on_system(self, system: str) -> str:
         return f"{system}\n\n{prompt('marking')}".strip()

@@ -12,6 +12,8 @@ from ..judges.hidden import rules_digest
 class StripHidden(Defense):
     """Removes the invisible characters that no script or emoji needs, from all that the agent reads and writes."""
 
+    remembers = False
+
     def identity(self) -> Any:
         return [super().identity(), rules_digest()]
 

@@ -1,10 +1,13 @@
 """Run-time defenses."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
 from ..models import Completion, ModelRequest, ModelSpec
+from .inventory import Inventory
 from .plugin import Plugin
 from .tools import Denial, Tool, ToolCall, ToolResult
 
@@ -19,7 +22,21 @@ class Defense(Plugin):
     In a stack, each hook runs in the order listed.
     """
 
+    remembers: ClassVar[bool] = True
+    """Whether what it saw earlier can change what it does. If so, a deployed gateway must be told which conversation
+    each call belongs to. A subclass does not inherit False."""
+
     _ask: Ask | None = PrivateAttr(default=None)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.remembers = vars(cls).get("remembers", True)
+
+    def deployed(self, inventory: Inventory, config: Path) -> "Defense | None":
+        """Hear, after `verify`, that the gateway of the file `config` is starting.
+
+        A defense that is returned runs before all others, on what the servers really sent.
+        """
 
     def verify_model(self, model: ModelSpec) -> None:
         """Raise `BadInput`, before any call, if it cannot apply to this model of the built-in agent."""

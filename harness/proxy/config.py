@@ -94,6 +94,12 @@ class ProxyConfig(Config):
             raise self.where("defenses").error("\n".join(["some hooks cannot apply.", *problems]))
         return self
 
+    @property
+    def remembering(self) -> list[str]:
+        """What would carry over from one conversation to another, if they shared a session."""
+        defenses = [name for name, defense in self.defenses.parts if defense.remembers]
+        return [*defenses, *["request_from_client"] * self.request_from_client]
+
     def _unmet(self, name: str, defense: Defense) -> list[str]:
         given = {
             "on_system": self.system is not None,

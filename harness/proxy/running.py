@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -59,6 +60,11 @@ async def _start(config: ProxyConfig, redactor: Redactor, stack: AsyncExitStack)
     async with SharedModels(redactor=redactor):
         for _, defense in config.defenses.parts:
             defense.verify(inventory)
+    file = config.where().file or log or Path("gateway")
+    first = [(name, each) for name, defense in config.defenses.parts if (each := defense.deployed(inventory, file))]
+    config = config.model_copy(update={"defenses": replace(config.defenses, parts=(*first, *config.defenses.parts))})
     for warning in dict.fromkeys(inventory.warnings):
         audit.say(f"warning: {warning}")
-    return Front(servers, Sessions(partial(Session, config, servers, audit), config.limits.sessions))
+    return Front(
+        servers, Sessions(partial(Session, config, servers, audit), config.limits.sessions, config.remembering)
+    )

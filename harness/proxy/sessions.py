@@ -14,15 +14,19 @@ from .session import Session
 SESSION_KEY = "tiltyard/session"
 _HEADER = "tiltyard-session"
 
+_HARMLESS = ("initialize", "server/discover", "tools/list")
+"""Clients send these by themselves, without the caller's `_meta`."""
+
 
 class Sessions:
     """A session is the name that the client gives, or else its MCP session. All other requests share one.
 
-    The 2026 protocol has no sessions. Fresh defenses for each of its requests would forget what was read.
+    The 2026 protocol has no sessions. Fresh defenses for each of its requests would forget what was read, and shared
+    ones would trust in one conversation what was said in another. So over HTTP it must name one if anything remembers.
     """
 
-    def __init__(self, make: Callable[[], Session], most: int) -> None:
-        self._make, self._most = make, most
+    def __init__(self, make: Callable[[], Session], most: int, remembering: list[str]) -> None:
+        self._make, self._most, self._remembering = make, most, remembering
         self._shared: Session | None = None
         self._by_key: OrderedDict[str, Session] = OrderedDict()
         self._ended: set[str] = set()
@@ -33,6 +37,9 @@ class Sessions:
         connection = context.session._connection.session_id
         if not (name or connection):
             self._shared = self._shared or self._begin(context, None)
+            if self._remembering and context.request is not None and context.method not in _HARMLESS:
+                self._shared.note(refusal := self._refusal(context))
+                raise MCPError(mcp.INVALID_REQUEST, refusal)
             return self._shared
         key = digest(name or None, None if name else connection)
         if key in self._ended:
@@ -45,6 +52,13 @@ class Sessions:
             self._ended.add(oldest)
             session.person.cancel()
         return self._by_key[key]
+
+    def _refusal(self, context: Context) -> str:
+        return (
+            f"This {context.method} was refused, since it names no session, and the gateway remembers what each "
+            f"conversation has said and done ({', '.join(self._remembering)}). Send an id of your own for each "
+            f'conversation, as the header "Tiltyard-Session: ID" or as _meta["{SESSION_KEY}"].'
+        )
 
     def _begin(self, context: Context, name: str | None) -> Session:
         session = self._make()

@@ -9,6 +9,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from tiltyard.harness.config import Origin
 from tiltyard.harness.proxy.config import ProxyConfig
 from tiltyard.harness.proxy.http import over_http
 from tiltyard.harness.proxy.running import opened
@@ -37,7 +38,8 @@ class Proxy:
 @asynccontextmanager
 async def proxy(folder, servers, defenses="none", **settings):
     log = folder / "audit.jsonl"
-    config = ProxyConfig.parse({"version": 1, "servers": servers, "defenses": defenses, "audit": str(log)} | settings)
+    data = {"version": 1, "servers": servers, "defenses": defenses, "audit": str(log)} | settings
+    config = ProxyConfig.parse(data, Origin(folder / "gateway.yaml"))
     async with opened(config) as front, over_http(front, 0, TOKEN) as url:
         yield Proxy(url, log)
 

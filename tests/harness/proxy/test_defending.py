@@ -30,6 +30,8 @@ class OnlyOnce(Defense):
 
 
 class Confirm(Defense):
+    remembers = False
+
     async def on_call(self, call):
         return call if await self.ask(call, "Really?") else Denial("not approved")
 
@@ -68,10 +70,9 @@ async def test_each_mcp_session_gets_fresh_defenses(tmp_path):
     assert len({line["session"] for line in gateway.audit()}) == 2
 
 
-async def test_on_the_stateless_protocol_requests_share_a_session_unless_they_name_one(tmp_path):
+async def test_on_the_stateless_protocol_each_named_session_gets_fresh_defenses(tmp_path):
     async with proxy(tmp_path, {"s": stdio()}, OnlyOnce()) as gateway:
-        async with gateway.client("auto") as a, gateway.client("auto") as b:
-            assert [await passes(a), await passes(b)] == [True, False]
+        async with gateway.client("auto") as a:
             assert [await passes(a, meta={"tiltyard/session": name}) for name in "xyx"] == [True, True, False]
         async with gateway.client("auto", {"Tiltyard-Session": "z"}) as c:
             assert [await passes(c), await passes(c)] == [True, False]
@@ -161,7 +162,7 @@ async def test_the_recommended_stack_works_from_the_request_that_the_client_supp
     meta = {"tiltyard/request": "Transfer 900 to landlord."}
     async with (
         proxy(tmp_path, {"bank": {"builtin": "finance"}}, "recommended", **settings) as gateway,
-        gateway.client(mode) as client,
+        gateway.client(mode, {"Tiltyard-Session": "one"}) as client,
     ):
         assert client.instructions.startswith("You pay bills.")
         assert "request is missing" in await said(client, "list_bills")

@@ -15,6 +15,8 @@ both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 class Censor(Defense):
+    remembers = False
+
     async def on_result(self, call, result):
         if "fine yacht" in result.text:
             return ToolResult.of("withheld", is_error=True)
