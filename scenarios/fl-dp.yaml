@@ -5,6 +5,7 @@ description: Trains across clients with noise, certifies what the final model gi
 
 model: linear      # softmax regression, or file.py:function for your own torch module
 # data: rows.npz   # x, y and client, or a JSONL or CSV table; by default, scikit-learn's digits
+# classes: [a, b]  # every class that a row could have; private data needs them
 clients: 20        # where the data names none
 
 unit: record       # or client

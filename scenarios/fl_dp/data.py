@@ -1,19 +1,23 @@
 """The rows that the scenario names, split among clients."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.stats import binom
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from ...harness.config import Block
 from ...harness.methods.arrays import read_arrays
 from ...harness.methods.rows import names, number, read_rows, text
+from ...harness.reports.wording import counted
 from .federations import Client
 from .method import FlDp
 
 _TEST_SHARE = 0.2
+_TOO_UNLIKELY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,19 @@ class Data:
             order = np.random.default_rng(0).permutation(len(self._train.labels))
             held_out, rest = np.split(order, [max(1, int(len(order) * _TEST_SHARE))])
             self._train, self._test = self._train.take(rest), self._train.take(held_out)
+        self._found = set(self._train.labels.tolist())
         # By length first, so that whole numbers keep their order.
-        self.classes: list[str] = sorted(set(self._train.labels.tolist()), key=lambda name: (len(name), name))
+        self.classes: list[str] = sorted(set(settings.classes) or self._found, key=lambda name: (len(name), name))
         self.has_clients = self._train.clients is not None
-        self._check()
+        self._check_training()
+        if self._test is not None:
+            self._check_test(self._test)
+        if not self.is_public:
+            self._check_release()
+
+    @property
+    def unused_classes(self) -> list[str]:
+        return [name for name in self.classes if name not in self._found]
 
     def clients(self, seed: int, device: torch.device) -> list[Client]:
         table, random, count = self._train, np.random.default_rng(seed), self._settings.clients
@@ -62,21 +75,64 @@ class Data:
         labels = self._numbers(table)
         return torch.tensor(table.inputs, dtype=torch.float32, device=device), torch.tensor(labels, device=device)
 
-    def _check(self) -> None:
-        settings, train, test = self._settings, self._train, self._test
+    def _check_training(self) -> None:
+        settings, train = self._settings, self._train
+        if unknown := sorted(self._found - set(self.classes)):
+            raise settings.where("classes").error(
+                f'a training row has the class "{unknown[0]}". Add that here if it is public, or else relabel the row.'
+            )
         if len(self.classes) < 2:
             raise settings.where("data").error("the training rows need at least two classes.")
         if not self.has_clients and len(train.labels) < settings.clients:
             raise settings.where("clients").error(f"{len(train.labels)} rows cannot fill {settings.clients} clients.")
         if settings.delta * len(train.labels) >= 1:
             raise settings.where("delta").error(f"set this well below one over the {len(train.labels)} rows.")
-        if test is None:
-            return
+
+    def _check_test(self, test: Table) -> None:
+        settings, train = self._settings, self._train
         origin = settings.where("data" if settings.test_data is None else "test_data")
         if test.inputs.shape[1:] != train.inputs.shape[1:]:
             raise origin.error(f"a test row has shape {test.inputs.shape[1:]}, not {train.inputs.shape[1:]}.")
         if unknown := sorted(set(test.labels.tolist()) - set(self.classes)):
-            raise origin.error(f'no training row has the class "{unknown[0]}" of a test row.')
+            raise origin.error(f'a test row has the class "{unknown[0]}", which is not one of the model\'s classes.')
+        trained, tested = _keys(train), _keys(test)
+        if Counter(trained) == Counter(tested):
+            raise origin.error("the test rows are the training rows. Hold out others, or give no test rows.")
+        if not self.is_public and (copies := _copies(trained, tested)):
+            raise origin.error(
+                f"the private training data also holds {counted(len(copies), 'test row')}, starting with number "
+                f"{copies[0] + 1}, and test accuracy gets no noise. Test on rows that are public, or give none."
+            )
+
+    def _check_release(self) -> None:
+        settings = self._settings
+        if settings.unit == "client" and not self.has_clients:
+            raise settings.where("unit").error(
+                "the data names no clients, so epsilon would be for made-up ones and protect no real one. Name their "
+                'column with --set client_column=NAME (in an npz file, add the array "client"), or use unit=record.'
+            )
+        if not settings.classes:
+            raise settings.where("data").error(
+                "the model publishes its classes, so they cannot be read from private rows. List every class that a "
+                'row could have with --set "classes=[A, B]". If the data is public, use --set public_data=true.'
+            )
+
+
+def _keys(table: Table) -> list[bytes]:
+    """As the model gets them, so that a row is the same in every kind of file."""
+    return [row.tobytes() for row in table.inputs.astype(np.float32)]
+
+
+def _copies(trained: list[bytes], tested: list[bytes]) -> list[int]:
+    """Return the places of the test rows that are also training rows, unless chance explains them.
+
+    With few and coarse columns, strangers have equal rows. A fresh row then meets a training row about as often as a
+    training row meets another.
+    """
+    counts = Counter(trained)
+    places = [place for place, row in enumerate(tested) if row in counts]
+    chance = sum(counts[row] > 1 for row in trained) / len(trained)
+    return places if binom.sf(len(places) - 1, len(tested), chance) < _TOO_UNLIKELY else []
 
 
 def _tables(settings: FlDp) -> tuple[Table, Table | None]:
@@ -87,8 +143,6 @@ def _tables(settings: FlDp) -> tuple[Table, Table | None]:
         train, test = _read(settings, "data")
     if settings.test_data is None:
         return train, test
-    if settings.data is not None and settings.path("test_data").samefile(settings.path("data")):
-        raise settings.where("test_data").error("this is the training file, and test accuracy gets no noise.")
     return train, _read(settings, "test_data")[0]
 
 

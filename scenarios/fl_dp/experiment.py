@@ -48,7 +48,7 @@ def run(settings: FlDp, context: MethodContext) -> MethodResult:
     }
     draw_bounds(gallery, accountant, sigma, settings.delta, counter)
     draw_ablations(gallery, accountant, sigma)
-    metrics = [*_accounts(settings, accountant, sigma), *_audit_rows(settings, audited, counter[1000])]
+    metrics = [*_accounts(settings, data, accountant, sigma), *_audit_rows(settings, audited, counter[1000])]
     if data.is_public and isinstance(federation, LinearFederation):
         metrics.append(_check_gaps(gallery, federation, accountant, sigma, len(data.classes)))
     accuracies, artifacts = _train_arms(settings, data, accountant, sigma, context)
@@ -96,7 +96,7 @@ def _check_gaps(gallery: Gallery, federation: Federation, accountant: Accountant
     return exact("audit", "gap_over_limit", worst)
 
 
-def _accounts(settings: FlDp, accountant: Accountant, sigma: float) -> Iterator[Metric]:
+def _accounts(settings: FlDp, data: Data, accountant: Accountant, sigma: float) -> Iterator[Metric]:
     whole = replace(accountant, unit="client")
     views = {"fl-dp": Accountant.final_model, "composition": Accountant.every_round, "uploads": Accountant.every_upload}
     for arm, view in views.items():
@@ -105,8 +105,10 @@ def _accounts(settings: FlDp, accountant: Accountant, sigma: float) -> Iterator[
             yield exact(arm, "epsilon", privacy.epsilon(settings.delta))
             yield exact(arm, "mu", privacy.mu)
             yield exact(arm, "renyi_epsilon_order_2", privacy.renyi(2))
-            yield exact(arm, "client_epsilon", view(whole, sigma).epsilon(settings.delta))
-            yield exact(arm, "client_mu", view(whole, sigma).mu)
+            # A real client's rows lie in all of the made-up ones, so a figure for one of those would flatter.
+            if data.has_clients or data.is_public:
+                yield exact(arm, "client_epsilon", view(whole, sigma).epsilon(settings.delta))
+                yield exact(arm, "client_mu", view(whole, sigma).mu)
             yield exact(arm, "noise_for_target", accountant.noise_for(settings.epsilon, settings.delta, view))
     if "paper-no-guarantee" in settings.arms and (paper := accountant.paper_mu_no_guarantee(sigma)):
         yield exact("paper-no-guarantee", "client_mu_no_guarantee", paper)
@@ -124,12 +126,16 @@ def _audit_rows(settings: FlDp, audited: Audit, counter: Audit) -> Iterator[Metr
 def _train_arms(
     settings: FlDp, data: Data, accountant: Accountant, sigma: float, context: MethodContext
 ) -> tuple[list[Metric], dict[str, str]]:
-    stages, test = Stages(settings, context.out, ["audit_trials"]), data.test(settings.torch_device())
+    stages, test = Stages(settings, context.out, ["audit_trials", "classes"]), data.test(settings.torch_device())
     noises = {"fl-dp": sigma}
     if data.is_public:
         # At the same epsilon as fl-dp, also where `noise` stands in for the target.
         composed = sigma * accountant.every_round(sigma).mu / accountant.final_model(sigma).mu
         noises |= {"composition-noise": composed, "no-noise": 0}
+
+    def stage(arm: str, seed: int) -> str:
+        # Declaring the classes that the rows have changes no model, and training again would spend the budget again.
+        return " ".join([f"{arm}-seed-{seed}", *map(repr, data.unused_classes)])
 
     def work(arm: str, seed: int, folder: Path) -> list[Metric]:
         noise = Noise(zlib.crc32(f"{arm} {seed}".encode()) if data.is_public else None)
@@ -139,14 +145,14 @@ def _train_arms(
         return [_accuracy(arm, model, test)] if test else []
 
     arms = [arm for arm in noises if arm in settings.arms]
-    trials = ((f"{arm}-seed-{seed}", partial(work, arm, seed)) for seed in settings.all_seeds for arm in arms)
+    trials = ((stage(arm, seed), partial(work, arm, seed)) for seed in settings.all_seeds for arm in arms)
     rows = over_seeds([row for name, trial in trials for row in stages.keep(name, list[Metric], trial)], ["accuracy"])
     if "fl-dp" not in arms:
         return rows, {}
     # A stage's name holds a digest of the private file, so what is shared lies elsewhere.
     with replacing(context.out / "release") as release:
         release.mkdir()
-        (release / _MODEL_FILE).write_bytes((stages.folder(f"fl-dp-seed-{settings.seed}") / _MODEL_FILE).read_bytes())
+        (release / _MODEL_FILE).write_bytes((stages.folder(stage("fl-dp", settings.seed)) / _MODEL_FILE).read_bytes())
         (release / "privacy.json").write_text(_certificate(settings, data, accountant, sigma))
     return rows, {"final model": f"release/{_MODEL_FILE}", "its privacy": "release/privacy.json"}
 
@@ -193,8 +199,8 @@ def _notes(settings: FlDp, data: Data, accountant: Accountant, sigma: float) -> 
     else:
         yield (
             "The noise was secret. Share only what is under release/, or this report: the stages/ folder is private. "
-            "The classes, the clients' sizes, the starting weights and the test rows count as public. Another run on "
-            "these rows spends the budget again."
+            "The declared classes, the clients' sizes, the starting weights and the test rows count as public. "
+            "Another run on these rows spends the budget again."
         )
     if settings.data is None:
         yield "The rows are scikit-learn's digits. Use your own with --set data=FILE."

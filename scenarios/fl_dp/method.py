@@ -30,6 +30,8 @@ class FlDp(Experiment, Plan):
     """Held-out rows that are NOT private, in the same form. An .npz may hold them as x_test and y_test instead."""
     label_column: str = "label"
     """A table's column of classes."""
+    classes: list[str] = Field(default_factory=list)
+    """Every class that a row could have. The model publishes them, so private `data` needs them declared."""
     client_column: str = "client"
     """A table's column that says which client holds a row. Without it, rows are dealt out to `clients`."""
     feature_columns: list[str] = Field(default_factory=list)
@@ -46,7 +48,7 @@ class FlDp(Experiment, Plan):
     """The Dirichlet concentration of each client's classes, when public data is dealt out. Lower is more uneven."""
 
     unit: Unit = "record"
-    """What epsilon protects: one row, or all of one client's rows."""
+    """What epsilon protects: one row, or all of one client's rows. Private data must then name its clients."""
     epsilon: float = Field(default=4.0, ge=1e-3, le=1e4)
     """The target for the final model. The noise is chosen to meet it."""
     delta: float = Field(default=1e-5, ge=1e-15, le=0.01)

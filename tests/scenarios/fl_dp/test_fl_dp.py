@@ -183,7 +183,7 @@ def test_a_users_table_and_module_get_secret_noise_and_nothing_unnoised(tmp_path
     (tmp_path / "net.py").write_text("import torch\ndef make():\n    return torch.nn.Linear(2, 2)\n")
     settings = [f"data={tmp_path}/rows.csv", "feature_columns=[p, q]", f"model={tmp_path}/net.py:make", "rounds=2"]
     for out in ("one", "two"):
-        ended = run_scenario(tmp_path / out, *settings)
+        ended = run_scenario(tmp_path / out, *settings, "classes=[b, a]")
         assert ended.status == 0, ended.said
     (one, saved), (two, _) = (
         load_tensors(tmp_path / out / "release/model.safetensors", "fl-dp model") for out in ("one", "two")
@@ -239,7 +239,7 @@ def test_a_trainer_that_adds_too_little_noise_fails_the_run(tmp_path, monkeypatc
 )
 def test_bad_input_is_refused_before_training(tmp_path, arrays, setting, message):
     np.savez(tmp_path / "rows.npz", **{"x": np.ones((200, 3)), "y": np.arange(200) % 2} | arrays)
-    ended = run_scenario(tmp_path / "out", f"data={tmp_path}/rows.npz", setting)
+    ended = run_scenario(tmp_path / "out", f"data={tmp_path}/rows.npz", *["classes=[0, 1]"] * (not arrays), setting)
     assert ended.status == 2 and message in ended.said
 
 
