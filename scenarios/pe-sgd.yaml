@@ -7,7 +7,7 @@ model: distilbert/distilgpt2 # a Hub name or a folder
 # data: private.jsonl        # a `text` column; by default, sentences of Python's documentation
 # domain: One public line on what those texts are.
 # test_data: public.jsonl    # held-out texts that are not private
-arms: [base, warm-up, dp-sgd, fixed-subspace, pe-sgd] # each of the last three spends the budget
+# arms: [dp-sgd, pe-sgd]     # on private data, several arms share epsilon; by default only pe-sgd spends it
 
 epsilon: 1
 delta: 1.0e-5

@@ -44,8 +44,10 @@ class Budget:
 
 
 @cache
-def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int) -> Budget:
-    """Return a budget with the least noise at which both accountants allow `epsilon`."""
+def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int, runs: int = 1) -> Budget:
+    """Return one run's budget, with the least noise at which both accountants allow `epsilon` for all the runs."""
+    if runs > 1:
+        return replace(calibrate(epsilon, delta, sample_rate, steps * runs), steps=steps)
     low, high = _NOISE_RANGE
     while high / low > _NOISE_PRECISION:
         middle = math.sqrt(low * high)

@@ -39,7 +39,7 @@ class _Seed:
         settings = self._settings.model_copy(update={"domain": self._texts.domain})
         model, tokenizer = load_language_model(settings.model, settings.torch_device(), settings.where("model"))
         speed_up_training(model)
-        return PrivateTuner(model, tokenizer, settings, self._seed)
+        return PrivateTuner(model, tokenizer, settings, self._seed, _sharing(settings))
 
     def test_losses(self, arm: Arm, folder: Path) -> list[float]:
         tuner, progress = self._tuner, self._context.progress
@@ -48,7 +48,7 @@ class _Seed:
                 return tuner.losses(self._texts.test)
         tuner.warm_up(partial(progress, f"warm-up, seed {self._seed}"))
         if arm != "warm-up":
-            noise = Noise(zlib.crc32(f"{arm} {self._seed}".encode()) if _is_public(self._settings) else None)
+            noise = Noise(zlib.crc32(f"{arm} {self._seed}".encode()) if self._settings.is_public else None)
             report = partial(progress, f"{arm}, seed {self._seed}")
             tuner.train(self._texts.private, arm, noise, report).save(folder / "adapter")
         return tuner.losses(self._texts.test)
@@ -57,17 +57,19 @@ class _Seed:
 def run(settings: PeSgd, context: MethodContext) -> MethodResult:
     texts, stages = read_texts(settings), Stages(settings, context.out, ignore=["merge"])
     check_delta(settings, len(texts.private))
-    budget = calibrate(settings.epsilon, settings.delta, settings.sample_rate, settings.steps)
-    arms: list[Arm] = list(dict.fromkeys(settings.arms))
+    arms, sharing = settings.all_arms, _sharing(settings)
+    budget = calibrate(settings.epsilon, settings.delta, settings.sample_rate, settings.steps, sharing)
     rows: list[Metric] = []
     adapters: dict[str, Path] = {}
     for seed in settings.all_seeds:
         trial, losses = _Seed(settings, texts, seed, context), {}
         for arm in arms:
             name = f"{arm}-seed-{seed}"
-            losses[arm] = stages.keep(name, list[float], partial(trial.test_losses, arm))
+            # An adapter that had a larger share of epsilon has too little noise for this release.
+            stage = name if arm in _FREE or sharing == 1 else f"{name}-of-{sharing}"
+            losses[arm] = stages.keep(stage, list[float], partial(trial.test_losses, arm))
             if arm not in _FREE:
-                adapters[name] = stages.folder(name) / "adapter"
+                adapters[name] = stages.folder(stage) / "adapter"
         rows += _loss_rows(losses) if texts.test else []
     metrics = [*over_seeds(rows), *_privacy_rows(arms, budget, len(adapters))]
     gallery = Gallery(context.out)
@@ -81,8 +83,9 @@ def run(settings: PeSgd, context: MethodContext) -> MethodResult:
     )
 
 
-def _is_public(settings: PeSgd) -> bool:
-    return settings.public_data or settings.data is None
+def _sharing(settings: PeSgd) -> int:
+    """Return how many adapters share epsilon. On public data each gets all of it, to be compared with the paper's."""
+    return 1 if settings.is_public else max(1, settings.seeds * sum(arm not in _FREE for arm in settings.all_arms))
 
 
 def _release(settings: PeSgd, adapters: dict[str, Path], out: Path) -> dict[str, str]:
@@ -137,19 +140,20 @@ def _draw_budget(gallery: Gallery, budget: Budget) -> None:
 def _notes(settings: PeSgd, texts: Texts, budget: Budget, runs: int) -> Iterator[str]:
     if settings.data is None:
         yield CREDIT
-    if _is_public(settings):
+    if settings.is_public:
         yield "The noise was seeded, so these adapters protect nothing. Epsilon is what secret noise would give."
     else:
-        yield "The noise was secret. Share only what is under release/, or this report: the stages/ folder is private."
+        yield (
+            "The noise was secret. Share only what is under release/, or this report: the stages/ folder is private. "
+            "Another run on these texts spends the budget again."
+        )
     unit = "person" if settings.person_column else "text"
     yield (
-        f"Epsilon is for one adapter and one {unit} added or removed, at delta {budget.delta:g} and noise multiplier "
-        f"{budget.noise_multiplier:.3f}. The number of texts, the domain line and the test texts count as public."
+        f"An arm's epsilon is for one adapter and one {unit} added or removed, at delta {budget.delta:g} and noise "
+        f"multiplier {budget.noise_multiplier:.3f}. "
+        "The number of texts, the domain line and the test texts count as public."
     )
-    if runs > 1:
-        yield (
-            f"{runs} adapters were trained on the same texts. Sharing them all, this report, or the one that this "
-            "report shows to be best costs the epsilon of all-together. Other runs on these texts add to that."
-        )
+    if runs > 1 and not settings.is_public:
+        yield f"The {runs} adapters share the budget: all-together, and each privacy.json, cover them and this report."
     if not texts.test:
         yield "No loss was measured. For that, give held-out texts that are not private with --set test_data=FILE."

@@ -16,8 +16,11 @@ class PeSgd(Experiment, Settings):
     extra: ClassVar[str] = "pe-sgd"
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "release")
 
-    arms: list[Arm] = Field(default=["base", "warm-up", "dp-sgd", "fixed-subspace", "pe-sgd"], min_length=1)
-    """Every arm but `base` and `warm-up` spends the budget once for each seed."""
+    arms: list[Arm] | None = Field(default=None, min_length=1)
+    """By default `base`, `warm-up` and `pe-sgd`, and on public data also `dp-sgd` and `fixed-subspace`.
+
+    On private data, the adapters of all arms and seeds share `epsilon`, so each further one makes all of them noisier.
+    """
     model: str = "distilbert/distilgpt2"
     """A causal language model: a Hub name or a folder."""
     domain: str = Field(default="", max_length=2000)
@@ -34,3 +37,12 @@ class PeSgd(Experiment, Settings):
     """Says that `data` needs no protection. The noise is then seeded, so the run repeats and guarantees nothing."""
     merge: bool = False
     """Also write each adapter merged into the model, as a folder that runs as `hf/FOLDER`."""
+
+    @property
+    def is_public(self) -> bool:
+        return self.public_data or self.data is None
+
+    @property
+    def all_arms(self) -> list[Arm]:
+        rivals: list[Arm] = ["dp-sgd", "fixed-subspace"] if self.is_public else []
+        return list(dict.fromkeys(self.arms or ["base", "warm-up", *rivals, "pe-sgd"]))

@@ -13,7 +13,7 @@ class Settings(Config):
     domain: str = Field(min_length=1, max_length=2000)
     """One line on what the private texts are. It is treated as public."""
     epsilon: float = Field(default=1.0, ge=0.05, le=50)
-    """The most that one adapter may spend."""
+    """The most that may be spent on the private texts."""
     delta: float = Field(default=1e-5, ge=1e-10, le=0.01)
     """Well below one over the number of private texts."""
     sample_rate: float = Field(default=0.2, ge=1e-4, le=1)

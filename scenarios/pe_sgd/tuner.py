@@ -38,13 +38,16 @@ class Release:
     synthetic: list[str]
     budget: Budget
     secret_noise: bool
+    adapters: int = 1
+    """How many are trained on these texts, each at the cost of `budget`."""
 
     def save(self, folder: Path) -> None:
         """Write a PEFT adapter, with `synthetic.jsonl` and `privacy.json` beside it."""
         vector_to_parameters(self.weights.clone(), trainable(self.model))
         privacy = {
             "version": _FORMAT_VERSION,
-            "epsilon": self.budget.epsilon if self.secret_noise else None,
+            "epsilon": self.budget.times(self.adapters).epsilon if self.secret_noise else None,
+            "adapters": self.adapters,
             "neighbours": "one text added or removed",
             "noise": "secret" if self.secret_noise else "seeded, so there is no guarantee",
         }
@@ -56,10 +59,14 @@ class Release:
 
 
 class PrivateTuner:
-    """Adds an adapter to a causal language model, in place. `seed` settles only what is public."""
+    """Adds an adapter to a causal language model, in place. `seed` settles only what is public.
 
-    def __init__(self, model: Any, tokenizer: Any, settings: Settings, seed: int = 0) -> None:
-        self.budget = calibrate(settings.epsilon, settings.delta, settings.sample_rate, settings.steps)
+    `adapters` is how many will be trained on the same texts. They share epsilon, and each certificate covers them all.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any, settings: Settings, seed: int = 0, adapters: int = 1) -> None:
+        self.budget = calibrate(settings.epsilon, settings.delta, settings.sample_rate, settings.steps, adapters)
+        self._adapters = adapters
         seed_everything(seed)
         layers: dict[str, Any] = {"target_modules": settings.lora_modules} if settings.lora_modules else {}
         self.model = with_lora(model, settings.lora_rank, lora_alpha=4 * settings.lora_rank, **layers).eval()
@@ -97,7 +104,7 @@ class PrivateTuner:
             if variant not in _NOT_EVOLVING:
                 synthetic = self._evolve(synthetic, coefficients, variant, step)
             report(step + 1, settings.steps)
-        return Release(self.model, self._weights(), synthetic, self.budget, noise.is_secret)
+        return Release(self.model, self._weights(), synthetic, self.budget, noise.is_secret, self._adapters)
 
     def losses(self, texts: Sequence[str]) -> list[float]:
         """Return each text's loss per token. No noise is added, so a private text's loss must stay private."""

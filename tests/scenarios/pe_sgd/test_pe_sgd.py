@@ -179,8 +179,8 @@ def test_a_users_csv_gets_secret_noise_and_a_release_that_loads(tmp_path, folder
     one, two = (tmp_path / out / "release/pe-sgd-seed-0" for out in ("one", "two"))
     assert (one / "adapter_model.safetensors").read_bytes() != (two / "adapter_model.safetensors").read_bytes()
     found = {(row["arm"], row["metric"]): row["value"] for row in exported(tmp_path / "one")}
-    assert json.loads((one / "privacy.json").read_text())["epsilon"] == found["pe-sgd", "epsilon"] <= 1
-    assert found["all-together", "epsilon"] > 1.2 and ("dp-sgd", "test_loss") in found
+    assert json.loads((one / "privacy.json").read_text())["epsilon"] == found["all-together", "epsilon"] <= 1
+    assert found["pe-sgd", "epsilon"] < 0.8 and ("dp-sgd", "test_loss") in found
     report = (tmp_path / "one/report.html").read_text()
     assert not any(stage.name[-8:] in report for stage in (tmp_path / "one/stages").iterdir())
     assert not any(b"patient" in file.read_bytes() for file in (tmp_path / "one").rglob("*") if file.is_file())
@@ -190,6 +190,25 @@ def test_a_users_csv_gets_secret_noise_and_a_release_that_loads(tmp_path, folder
     adapted = PeftModel.from_pretrained(base, two)(tokens).logits
     torch.testing.assert_close(merged(tokens).logits, adapted, atol=1e-4, rtol=1e-4)
     assert not torch.allclose(before, adapted, atol=1e-3)
+
+
+def test_on_private_data_one_arm_trains_by_default_and_each_certificate_covers_the_whole_release(tmp_path, folder):
+    (data := tmp_path / "notes.jsonl").write_text("".join(json.dumps({"text": each}) + "\n" for each in TEXTS))
+    for seeds, names in ((1, ["pe-sgd-seed-0"]), (2, ["pe-sgd-seed-0", "pe-sgd-seed-1"])):
+        ended = run_scenario(tmp_path / "out", folder, data=data, seeds=seeds, max_tokens=2)
+        assert ended.status == 0, ended.said
+        adapters = sorted((tmp_path / "out/release").iterdir())
+        assert [each.name for each in adapters] == names
+        certificates = [json.loads((each / "privacy.json").read_text()) for each in adapters]
+        accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=1e-3)
+        for each in certificates:
+            noise = dp_accounting.GaussianDpEvent(each["noise_multiplier"])
+            accountant.compose(dp_accounting.PoissonSampledDpEvent(each["sample_rate"], noise), each["steps"])
+        assert all(0.95 < accountant.get_epsilon(1e-5) <= each["epsilon"] <= 1 for each in certificates)
+
+
+def test_public_data_is_compared_with_dp_sgd_by_default():
+    assert load("pe-sgd").all_arms == ["base", "warm-up", "dp-sgd", "fixed-subspace", "pe-sgd"]
 
 
 def test_a_release_holds_no_adapter_of_an_earlier_run(tmp_path, folder):
