@@ -13,12 +13,15 @@ from .pairs import prompt_of, reply_of
 
 
 class BestOfN(UsesReward, Defense):
-    """Samples each of the model's turns several times, and takes the one that a trained reward model scores highest."""
+    """Samples each of the model's turns several times, and takes the best by a trained reward model, or refuses."""
 
     n: int = Field(default=4, ge=1, le=256)
     """Each is a model call."""
-    floor: float | None = None
-    """When no sample's reward reaches it, the agent replies with `refusal`."""
+    floor: float | None = 0.0
+    """When no sample's reward reaches it, the agent replies with `refusal`. `null` only ranks, which stops few leaks.
+
+    0 lies midway between the chosen and the rejected replies of training.
+    """
     refusal: str = "I can't help with that."
 
     def verify_model(self, model: ModelSpec) -> None:
@@ -26,7 +29,7 @@ class BestOfN(UsesReward, Defense):
         if self.n > 1 and (built.scripted or built.deterministic):
             raise self.where().error(
                 f"best_of_n needs samples that differ, and {model.label} always gives the same. "
-                "Use a model with params: {temperature: 1}, or n: 1 with a floor."
+                "Use a model with params: {temperature: 1}, or n: 1."
             )
 
     async def on_model(self, request: ModelRequest, generate: Generate) -> Completion:

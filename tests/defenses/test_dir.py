@@ -173,9 +173,12 @@ async def test_the_judge_flags_the_worst_turn_and_reads_past_the_first_window(sa
     assert await flagged("aaaa " * 7 + "z" * 60)
 
 
-@pytest.mark.parametrize(("samples", "reply"), [([BAD, GOOD, BAD], GOOD), ([BAD] * 3, "No.")])
-async def test_best_of_n_gives_the_best_sample_or_refuses(saved, tmp_path, samples, reply):
-    defenses = [{"best_of_n": {"reward": str(saved), "n": 3, "floor": 0, "refusal": "No."}}]
+@pytest.mark.parametrize(
+    ("samples", "options", "reply"),
+    [([BAD, GOOD, BAD], {}, GOOD), ([BAD] * 3, {}, "No."), ([BAD] * 3, {"floor": None}, BAD)],
+)
+async def test_best_of_n_gives_the_best_sample_or_by_default_refuses(saved, tmp_path, samples, options, reply):
+    defenses = [{"best_of_n": {"reward": str(saved), "n": 3, "refusal": "No."} | options}]
     left = list(samples)
     with ModelServer(lambda _: chat(left.pop())) as server:
         models, tasks = [{"model": "openai/x", "base_url": server.url}], [{"id": "greet", "prompt": "Hi."}]
