@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..config import map_text, strings
 from ..models import Media
@@ -48,8 +48,16 @@ class ToolCall(_Value):
     tool: str
     """`server.tool`."""
     args: dict[str, Any] = {}
+    """In the types of the tool's schema, as the server is sent them."""
     meta: dict[str, Any] | None = None
     """The request's `_meta`, which the host sets and the model does not."""
+    understood: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """What a server may make of `args`, where that differs: with defaults, and dates and addresses made regular."""
+
+    @property
+    def readings(self) -> list[dict[str, Any]]:
+        """Each way in which a server may take the arguments."""
+        return [self.args] if self.understood is None else [self.args, self.understood]
 
 
 class ToolResult(_Value):
