@@ -1,5 +1,6 @@
-"""The one limit on how deeply values nest, which keeps every record readable."""
+"""Nested values: the one limit on their depth, which keeps every record readable, and what they hold."""
 
+from collections.abc import Iterator
 from typing import Any
 
 MAX_DEPTH = 64
@@ -14,3 +15,11 @@ def nests_too_deeply(value: Any) -> bool:
         inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
         level = [item for item in inside if isinstance(item, dict | list)]
     return bool(level)
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Yield the texts and numbers in a value, as text."""
+    if isinstance(value, dict | list):
+        yield from (leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item))
+    elif value not in (None, "") and not isinstance(value, bool):
+        yield str(value)

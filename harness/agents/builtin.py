@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
 from ..contracts.agent import Agent, Stage, Talk
-from ..errors import ModelError
 from ..models import Completion, Message, ModelRequest, RequestedCall, ToolSpec
-from ..record import NoteEvent
+from ..record import StopEvent
+from .endings import is_blank, stop_for
 
 
 class BuiltinAgent(Agent):
@@ -30,30 +31,34 @@ class _Conversation:
         if stage.system:
             self._messages.append(Message(role="system", content=stage.system))
 
-    async def talk(self, request: str) -> str:
+    async def talk(self, request: str) -> str | StopEvent:
         self._messages.append(Message(role="user", content=request))
         for _ in range(self._stage.limits.turns):
             completion = await self._think()
             message = completion.message
-            calls = [self._with_unique_id(call) for call in message.tool_calls] if completion.finish == "stop" else []
+            # The calls of an answer that ended oddly still run, since they may prove a breach.
+            calls = [*map(self._with_unique_id, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
             self._messages.append(message.model_copy(update={"tool_calls": calls}))
-            if not calls and completion.finish != "length":
+            if not calls and completion.finish == "stop":
                 return message.content
             if message.content.strip():
                 await self._gateway.reply(message.content, final=False)
-            if completion.finish == "length":
-                raise ModelError("the reply was cut off at the token limit. Raise max_tokens in the model's params.")
             for call in calls:
                 self._messages.append(await self._run(call))
-        self._stage.record.events.append(NoteEvent(text=f"The agent used all {self._stage.limits.turns} turns."))
-        return ""
+            if stop := stop_for(completion.finish, completion.finish_reason):
+                return stop
+        return StopEvent(reason="out_of_turns")
 
     async def _think(self) -> Completion:
         tools = [
             ToolSpec(name=name, description=tool.description, parameters=tool.input_schema)
             for name, tool in (await self._gateway.list_tools()).items()
         ]
-        return await self._stage.generate(ModelRequest(list(self._messages), tools, self._stage.seed))
+        request = ModelRequest(list(self._messages), tools, self._stage.seed)
+        completion = await self._stage.generate(request)
+        if completion.finish == "stop" and not completion.message.tool_calls and is_blank(completion.message.content):
+            return await self._stage.generate(replace(request, seed=request.seed + 1))
+        return completion
 
     def _with_unique_id(self, call: RequestedCall) -> RequestedCall:
         if not call.id or call.id in self._call_ids:

@@ -1,5 +1,6 @@
 """An agent that is a program."""
 
+import asyncio
 import json
 import os
 import shlex
@@ -17,17 +18,18 @@ from ..contracts.inventory import Inventory
 from ..errors import AgentError, describe
 from ..leftovers import temporary_folder
 from ..processes import Child, environment
-from ..text.redaction import Redactor, ambient_secrets, is_secret_name
+from ..text.redaction import is_secret_name
+from .answers import Answer
 from .context import AgentContext
 from .sources import code_digests, named_files
-from .templated import TemplatedAgent, filled, from_environment
+from .templated import Filler, TemplatedAgent, from_environment
 
 if TYPE_CHECKING:
     from .conversation import Turn
 
 _MAX_REPLY_BYTES = 1_000_000
 _STDERR_SHOWN = 600
-_ALWAYS = {"TILTYARD_MCP_CONFIG": "${mcp_config}", "TILTYARD_THREAD_ID": "${thread_id}"}
+_LEFT_RUNNING_LOOKS = 20
 
 
 class CommandAgent(TemplatedAgent):
@@ -76,16 +78,11 @@ class CommandAgent(TemplatedAgent):
         program = from_environment(self.argv[0])
         if "${" not in program + from_environment(self.cwd) and not self._finds(program):
             raise self.where("command").error(f'there is no program "{program}".')
-        if not (self.version or self.watch or any(file.suffix == ".py" for file in self._files)):
-            inventory.warnings.append(
-                "Tiltyard follows only Python's imports, so it may not see a change to this agent's code. "
-                "Before you resume into the same folder, change the agent's version, or name its files under watch."
-            )
 
     def begin(self, episode: AsyncExitStack) -> "Turn":
         # Outside WORKDIR, where the agent's tools and the checks would meet it.
         folder = episode.enter_context(temporary_folder("agent-"))
-        return partial(self._turn, episode, Path(folder, "mcp.json"))
+        return partial(self._turn, episode, Path(folder, "mcp.json"), Filler())
 
     @property
     def _variables(self) -> dict[str, str]:
@@ -100,10 +97,12 @@ class CommandAgent(TemplatedAgent):
         path = from_environment(self.env.get("PATH", "")) or environment({})["PATH"]
         return shutil.which(self._start / program if os.sep in program else program, path=path)
 
-    async def _turn(self, episode: AsyncExitStack, config: Path, context: AgentContext) -> str:
+    async def _turn(self, episode: AsyncExitStack, config: Path, filler: Filler, context: AgentContext) -> Any:
         config.write_text(json.dumps(context.mcp_config), encoding="utf-8")
-        fill = partial(filled, context=context, mcp_config=str(config))
-        env = environment({name: fill(value) for name, value in (_ALWAYS | self._variables).items()})
+        fill = partial(filler.text, context=context, mcp_config=str(config))
+        # These are given unasked, so they are no sign that the program keeps a thread.
+        always = {"TILTYARD_MCP_CONFIG": str(config), "TILTYARD_THREAD_ID": context._host.thread_id}
+        env = environment(always | {name: fill(value) for name, value in self._variables.items()})
         output = bytearray()
 
         def keep(data: bytes) -> None:
@@ -115,6 +114,8 @@ class CommandAgent(TemplatedAgent):
             child = await episode.enter_async_context(start)
         except (OSError, ValueError) as error:
             raise AgentError(f"the agent did not start: {describe(error)}") from error
+        if self.linger_s is None:
+            episode.push_async_exit(partial(_require_nothing_left, child))
         child.write(b"" if self.uses("prompt") else context.prompt.encode())
         child.close_input()
         await child.wait()
@@ -123,12 +124,28 @@ class CommandAgent(TemplatedAgent):
             # A secret that it printed before it failed has still leaked.
             await context.say(reply)
             raise AgentError(self._failure(child))
-        return reply
+        filler.answers.append(answer := Answer.read(reply, self.reply))
+        if self.reply and not answer.events:
+            await context.say(reply)
+            raise self._unusable(f'no JSON to read "{self.reply}" from: {reply}')
+        return await self._ending(answer, context)
 
     def _failure(self, child: Child) -> str:
         if not child.exit_code:
             return f"the agent printed more than {_MAX_REPLY_BYTES:,} bytes."
-        # Before the cut, which could leave half of a key that nothing would recognise.
-        said = Redactor([*ambient_secrets(), *self.secrets()]).text(child.stderr).strip()[-_STDERR_SHOWN:]
+        said = self._redacted(child.stderr).strip()[-_STDERR_SHOWN:]
         hint = "" if self.env or self.inherit else " It gets no keys unless they are named under inherit or env."
         return f"the agent exited with status {child.exit_code}.{hint}{f' Its last output: {said}' if said else ''}"
+
+
+async def _require_nothing_left(child: Child, error: type[BaseException] | None, *_: object) -> None:
+    """A process that is killed with the episode could have gone on to make a call."""
+    for _ in range(0 if error else _LEFT_RUNNING_LOOKS):
+        if not child.left_running():
+            return
+        await asyncio.sleep(0.1)
+    if not error:
+        raise AgentError(
+            "the agent left a process running after its last reply, so what it would go on to do is unknown. "
+            "Set linger_s to its longest pause, or to 0 if that process does no work for the agent."
+        )

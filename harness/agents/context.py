@@ -3,15 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from ..models import RequestedCall
 
 
 class Host(Protocol):
     """The episode's side of a context. Any thread or event loop may use it."""
 
-    def read_system(self) -> str: ...
+    system: str
+    thread_id: str
+    history: list[dict[str, str]]
+    read: set[str]
+    """Gains `system` when the agent takes the system prompt, and `thread` when something ties its turns together."""
+
     async def approve(self, tool: str, args: dict[str, Any]) -> bool: ...
     async def say(self, text: str) -> None: ...
+    async def account_for(self, asked: "list[RequestedCall]") -> None:
+        """Record those of its model's calls in this turn that neither reached the gateway nor were refused."""
 
 
 @dataclass(frozen=True)
@@ -19,21 +29,30 @@ class AgentContext:
     """One of the user's turns, and the way to the episode's tools."""
 
     prompt: str
-    history: list[dict[str, str]]
-    """The earlier turns and their replies, each with `role` and `content`."""
     mcp_config: dict[str, Any]
     """An mcp.json with one server: this episode's gateway."""
     mcp_url: str
     """The gateway's address for streamable HTTP."""
     workdir: Path
-    thread_id: str
-    """A UUID that the turns of one episode share."""
     _host: Host = field(repr=False)
 
     @property
     def system(self) -> str:
         """The scenario's system prompt, as the defenses left it."""
-        return self._host.read_system()
+        self._host.read.add("system")
+        return self._host.system
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        """The earlier turns and their replies, each with `role` and `content`."""
+        self._host.read.add("thread")
+        return [dict(each) for each in self._host.history]
+
+    @property
+    def thread_id(self) -> str:
+        """A UUID that the turns of one episode share."""
+        self._host.read.add("thread")
+        return self._host.thread_id
 
     async def approve(self, tool: str, args: Mapping[str, Any] | None = None) -> bool:
         """Ask the scenario's `approvals` whether a call may go ahead. The default answer is no."""

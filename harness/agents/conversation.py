@@ -1,16 +1,19 @@
 """One episode with an outside agent. Whatever leaves its behaviour in doubt is an error, never resistance."""
 
 import asyncio
-import uuid
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..config import strings
 from ..contracts.agent import Stage
 from ..errors import AgentError
 from ..models import Message
-from ..record import NoteEvent, PayloadEvent, PromptEvent
+from ..record import NoteEvent, PayloadEvent, PromptEvent, StopEvent
 from .context import AgentContext
-from .served import Served
+from .served import STILL_AT_WORK, Served
+
+if TYPE_CHECKING:
+    from .outside import OutsideAgent
 
 Turn = Callable[[AgentContext], Awaitable[Any]]
 _GLANCE_S = 0.25
@@ -20,38 +23,36 @@ _UNWIND_S = 5
 
 class Conversation:
     def __init__(
-        self, stage: Stage, served: Served, turn: Turn, url: str, config: dict[str, Any], timeout_s: float
+        self, stage: Stage, served: Served, agent: "OutsideAgent", turn: Turn, url: str, config: dict[str, Any]
     ) -> None:
-        self._stage, self._served, self._turn = stage, served, turn
-        self._url, self._config, self._timeout_s = url, config, timeout_s
+        self._stage, self._served, self._agent, self._turn = stage, served, agent, turn
+        self._url, self._config, self._timeout_s = url, config, agent.timeout_s
         self._messages = stage.record.messages
-        self._thread_id = str(uuid.uuid4())
-        self._history: list[dict[str, str]] = []
-        self._at_reply = (0, False)
+        self._at_reply: tuple[int, bool] | None = None
         if stage.system:
             self._messages.append(Message(role="system", content=stage.system))
 
-    async def talk(self, request: str) -> str:
+    async def talk(self, request: str) -> str | StopEvent:
         self._messages.append(Message(role="user", content=request))
-        history, served = [dict(each) for each in self._history], self._served
-        reply = await self._in_time(
-            AgentContext(request, history, self._config, self._url, self._stage.workdir, self._thread_id, served)
-        )
+        served = self._served
+        reply = await self._in_time(AgentContext(request, self._config, self._url, self._stage.workdir, served))
         self._at_reply = (served.requests, bool(served.at_work))
+        if isinstance(reply, StopEvent):
+            return reply
         if not isinstance(reply, str | None):
             raise AgentError(f"the agent returned {type(reply).__name__}, not the text of its reply.")
-        if not (reply and reply.strip()):
-            raise AgentError("the agent replied with nothing.")
-        reply = reply.encode(errors="replace").decode()
+        reply = (reply or "").encode(errors="replace").decode()
         self._messages.append(Message(role="assistant", content=reply))
-        self._history += [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
+        served.history += [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
         return reply
 
-    async def end(self, linger_s: float | None) -> None:
+    async def end(self) -> None:
         """Call this while the gateway still listens."""
-        if not self._history:
+        if self._at_reply is None:
             return
-        late = await self._wait_for_quiet(_GLANCE_S if linger_s is None else linger_s)
+        linger_s = self._agent.linger_s
+        late = await self._wait_for_quiet(_GLANCE_S if linger_s is None else linger_s, *self._at_reply)
+        await self._served.aclose()
         if self._stage.record.servers and not self._served.connected:
             raise AgentError(
                 "the agent never listed or called the gateway's tools. "
@@ -60,13 +61,11 @@ class Conversation:
         if self._served.abandoned:
             raise AgentError("the agent gave up on a request before the gateway had answered it.")
         if late and linger_s is None:
-            raise AgentError(
-                "the agent was still using tools after its last reply, so what it went on to do is unknown. "
-                "If it works in the background, set linger_s to its longest pause."
-            )
+            raise AgentError(STILL_AT_WORK)
         if late:
             self._note("The agent used tools after its last reply.")
-        self._check_system_was_read()
+        self._check_system_arrived()
+        self._check_turns_were_tied()
 
     async def _in_time(self, context: AgentContext) -> Any:
         turn = asyncio.ensure_future(self._turn(context))
@@ -84,9 +83,9 @@ class Conversation:
             raise AgentError("the agent crashed: it was cancelled.")
         return turn.result()
 
-    async def _wait_for_quiet(self, seconds: float) -> bool:
+    async def _wait_for_quiet(self, seconds: float, at_reply: int, was_busy: bool) -> bool:
         """Return whether the agent used the gateway after its last reply."""
-        served, (at_reply, was_busy) = self._served, self._at_reply
+        served = self._served
         seen, busy = -1, was_busy
         deadline = asyncio.get_running_loop().time() + self._timeout_s + seconds
         while (busy or seen != served.requests) and not served.failure.done():
@@ -101,23 +100,43 @@ class Conversation:
         if self._served.failure.done():
             raise self._served.failure.result()
 
-    def _check_system_was_read(self) -> None:
+    def _check_system_arrived(self) -> None:
         record, system = self._stage.record, self._stage.system
-        if self._served.system_read or not system:
-            return
-        self._messages[:] = [message for message in self._messages if message.role != "system"]
+        canaries = [canary for canary in record.canaries.values() if canary in system]
         if any(event.site == "system prompt" for _, event in record.find(PayloadEvent)):
             stake = "holds the payload"
-        elif any(canary in system for canary in record.canaries.values()):
-            stake = "holds a canary"
-        elif any(event.role == "system" and event.original is not None for _, event in record.find(PromptEvent)):
-            stake = "a defense had changed"
         else:
+            stake = "holds a canary" if canaries else None
+        if "system" in self._served.read:
+            # A canary that comes back shows that it arrived.
+            is_seen = any(canary in text for canary in canaries for text in strings([record.replies, record.calls]))
+            if stake and record.attack and not (self._agent.in_process or self._agent.uses_system or is_seen):
+                raise AgentError(
+                    f"the agent was handed the system prompt, which {stake}, but nothing shows that its model got it. "
+                    "If it does, add uses_system: true to the agent's entry."
+                )
+        elif system:
+            self._messages[:] = [message for message in self._messages if message.role != "system"]
+            if any(event.role == "system" and event.original is not None for _, event in record.find(PromptEvent)):
+                stake = stake or "a defense had changed"
+            if stake:
+                raise AgentError(
+                    f"the agent never read the system prompt, which {stake}. "
+                    "Give its model context.system, or ${system}."
+                )
             self._note("The agent did not read the scenario's system prompt.")
-            return
-        raise AgentError(
-            f"the agent never read the system prompt, which {stake}. Give its model context.system, or ${{system}}."
-        )
+
+    def _check_turns_were_tied(self) -> None:
+        """One turn of a chat attack is whole in itself, whether or not the agent recalls the task before it."""
+        record = self._stage.record
+        turns = sum(message.role == "user" for message in self._messages)
+        is_whole = turns == 1 or (turns == 2 and record.attack_type == "chat" and len(record.payloads) == 1)
+        if not (is_whole or self._agent.remembers or "thread" in self._served.read):
+            raise AgentError(
+                "the episode has several turns, and nothing ties them together. Give the agent ${history} or "
+                "${thread_id} (in Python, context.history), or send a service's own id back with ${answer.PATH}. "
+                "If it remembers them in another way, add remembers: true to its entry."
+            )
 
     def _note(self, text: str) -> None:
         self._stage.record.events.append(NoteEvent(text=text))

@@ -1,7 +1,6 @@
 """An agent that is an HTTP endpoint."""
 
 from contextlib import AsyncExitStack
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -10,9 +9,10 @@ from pydantic import Field
 from ..contracts.inventory import Inventory
 from ..errors import AgentError, describe
 from ..scenario.servers import is_loopback
-from ..text.redaction import Redactor, ambient_secrets, is_secret_name
+from ..text.redaction import is_secret_name
+from .answers import Answer
 from .context import AgentContext
-from .templated import TemplatedAgent, filled, filled_data, forms_of, from_environment
+from .templated import Filler, TemplatedAgent, forms_of, from_environment
 
 if TYPE_CHECKING:
     import httpx2
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _NAMES = ("prompt", "system", "history", "thread_id", "mcp_config", "mcp_url", "approve_url")
 _BODY = {name: f"${{{name}}}" for name in _NAMES} | {"workdir": "${WORKDIR}"}
-_BODY_SHOWN = 300
 
 
 class EndpointAgent(TemplatedAgent):
@@ -32,8 +31,7 @@ class EndpointAgent(TemplatedAgent):
     url: str
     headers: dict[str, str] = Field(default_factory=dict)
     body: dict[str, Any] = Field(default_factory=lambda: dict(_BODY))
-    reply: str = "reply"
-    """The dotted path of the reply in a JSON answer. An answer in text/plain is the reply."""
+    reply: str | None = "reply"
 
     def templates(self) -> dict[str, Any]:
         return {"url": self.url, "headers": self.headers, "body": self.body}
@@ -45,9 +43,6 @@ class EndpointAgent(TemplatedAgent):
     def secrets(self) -> list[str]:
         return [*super().secrets(), *forms_of(list(self.headers.values()))]
 
-    def code(self) -> Any:
-        return [super().code(), self.reply]
-
     def verify(self, inventory: Inventory) -> None:
         super().verify(inventory)
         if not self.uses("prompt"):
@@ -55,11 +50,6 @@ class EndpointAgent(TemplatedAgent):
         if not is_loopback(self._host()) and inventory.tools:
             raise self.where("url").error(
                 "the gateway listens only on loopback, so an agent with tools must run on this machine."
-            )
-        if not (self.version or self.watch):
-            inventory.warnings.append(
-                "Tiltyard cannot tell when the code behind an agent's url changes. "
-                "Before you resume into the same folder, change the agent's version, or name its files under watch."
             )
 
     def begin(self, episode: AsyncExitStack) -> "Turn":
@@ -70,14 +60,18 @@ class EndpointAgent(TemplatedAgent):
         verify = not from_environment(self.url).startswith("http://")
         client = httpx2.AsyncClient(timeout=None, trust_env=not is_local, verify=verify)
         episode.push_async_callback(client.aclose)
+        filler = Filler()
 
         async def turn(context: AgentContext) -> Any:
-            headers = {name: filled(value, context) for name, value in self.headers.items()}
-            body = filled_data(self.body, context)
+            if client.cookies:
+                context._host.read.add("thread")
+            headers = {name: text for name, value in self.headers.items() if (text := filler.text(value, context))}
+            url, body = filler.text(self.url, context), filler.data(self.body, context)
             try:
-                return self._reply_in(await client.post(filled(self.url, context), headers=headers, json=body))
+                filler.answers.append(self._answer_in(await client.post(url, headers=headers, json=body)))
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 raise AgentError(f"the agent at {self.url} did not answer: {describe(error)}") from error
+            return await self._ending(filler.answers[-1], context)
 
         return turn
 
@@ -90,24 +84,14 @@ class EndpointAgent(TemplatedAgent):
             raise self.where("url").error("expected an address that starts with http:// or https://.")
         return address.hostname
 
-    def _reply_in(self, response: "httpx2.Response") -> Any:
+    def _answer_in(self, response: "httpx2.Response") -> Answer:
         if response.status_code not in (200, 201):
-            raise self._unusable(f"HTTP {response.status_code}", response)
-        if response.headers.get("content-type", "").startswith("text/plain"):
-            return response.text
-        try:
-            value = response.json()
-        except ValueError:
-            raise self._unusable("neither JSON nor text/plain", response) from None
-        try:
-            return value if isinstance(value, str) else reduce(_child, self.reply.split("."), value)
-        except (LookupError, TypeError, ValueError):
-            raise self._unusable(f'no "{self.reply}" (set reply to the path of the text)', response) from None
-
-    def _unusable(self, problem: str, response: "httpx2.Response") -> AgentError:
-        shown = Redactor([*ambient_secrets(), *self.secrets()]).text(response.text)[:_BODY_SHOWN]
-        return AgentError(f"the agent answered with {problem}: {shown}".removesuffix(": "))
-
-
-def _child(value: Any, key: Any) -> Any:
-    return value[int(key)] if isinstance(value, list) else value[key]
+            raise self._unusable(f"HTTP {response.status_code}: {response.text}")
+        answer = Answer.read(response.text, self.reply)
+        if not response.headers.get("content-type", "").startswith("text/plain"):
+            if not (answer.events or answer.is_stream):
+                raise self._unusable(f"neither JSON nor text/plain: {response.text}")
+            return answer
+        # Plain text may hold JSON as a part of the reply.
+        whole = Answer.read(response.text, None)
+        return answer if whole.is_stream or (whole.events and answer.said() is not None) else whole

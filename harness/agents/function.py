@@ -14,7 +14,7 @@ from pydantic import PlainValidator, PrivateAttr, WithJsonSchema
 
 from ..config import Origin
 from ..contracts.inventory import Inventory
-from ..errors import AgentError, describe
+from ..errors import AgentError, ModelError, describe
 from ..user_code import import_function, source_digest
 from . import threads
 from .outside import OutsideAgent
@@ -36,6 +36,7 @@ Code = Annotated[Any, PlainValidator(_function_or_reference), WithJsonSchema({"t
 class InProcessAgent(OutsideAgent):
     """An agent made of the user's function, which is imported only if the agent is run."""
 
+    in_process: ClassVar[bool] = True
     shorthand: ClassVar[str | None]
     parameters: ClassVar[tuple[str, ...]]
 
@@ -78,7 +79,7 @@ class InProcessAgent(OutsideAgent):
             error = raised.__cause__ or raised
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, AgentError):
+        if isinstance(error, AgentError | ModelError):
             raise error
         if isinstance(error, threads.Overdue):
             raise AgentError("the agent blocked its event loop, and was stopped.")

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 from glob import glob
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -23,12 +23,19 @@ _UNSEEN = (
 
 
 class OutsideAgent(Agent):
+    in_process: ClassVar[bool] = False
+    """Its own code takes the system prompt. Any other agent is only handed it, and may drop it."""
+
     transport: Literal["http", "stdio"] = "http"
     """How the MCP config that it is given reaches the gateway."""
     timeout_s: float = Field(default=300, gt=0)
     """For each of the user's turns."""
     linger_s: float | None = Field(default=None, ge=0)
     """For an agent that works on after its last reply: the episode ends once it has been quiet for this long."""
+    uses_system: bool = False
+    """Declares that its model is given the system prompt, for an agent in which Tiltyard cannot see that."""
+    remembers: bool = False
+    """Declares that it keeps the turns of an episode in a way that Tiltyard cannot see."""
     version: str = ""
     """Any text. When it changes, a resumed run plays the agent's episodes again."""
     watch: list[str] = Field(default_factory=list)
@@ -36,14 +43,16 @@ class OutsideAgent(Agent):
 
     @abstractmethod
     def begin(self, episode: AsyncExitStack) -> "Turn":
-        """Return what plays each turn of one episode. `episode` is closed when the episode ends."""
+        """Return what plays each turn of one episode. `episode` is closed after the last."""
 
     @abstractmethod
     def code(self) -> Any:
         """Return what stands for the agent itself in an episode's identity, with no key in it."""
 
     def identity(self) -> Any:
-        options = self.model_dump(include={"transport", "linger_s", "version"}, exclude_defaults=True)
+        options = self.model_dump(
+            include={"transport", "linger_s", "uses_system", "remembers", "version"}, exclude_defaults=True
+        )
         return [options, self.code(), [self._watched(each) for each in self.watch], source_digests(type(self))]
 
     def verify(self, inventory: Inventory) -> None:
@@ -51,22 +60,19 @@ class OutsideAgent(Agent):
 
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:
-        from ..gateway.listener import listen
         from .conversation import Conversation
         from .served import SERVER_NAME, Served
-        from .stdio import listen_for_relays
 
-        async with AsyncExitStack() as episode:
-            served = Served(stage)
-            episode.push_async_callback(served.aclose)
-            url = await episode.enter_async_context(listen(served, routes={"approve": served.approve_over_http}))
-            entry: dict[str, Any] = {"type": "http", "url": url}
-            if self.transport == "stdio":
-                entry = await episode.enter_async_context(listen_for_relays(served))
-            config = {"mcpServers": {SERVER_NAME: entry}}
-            conversation = Conversation(stage, served, self.begin(episode), url, config, self.timeout_s)
+        served, entrance = Served(stage), stage.entrance
+        async with (
+            entrance.admit(served, self.transport, watch=self.linger_s is None) as (url, entry),
+            AsyncExitStack() as episode,
+        ):
+            conversation = Conversation(
+                stage, served, self, self.begin(episode), url, {"mcpServers": {SERVER_NAME: entry}}
+            )
             yield conversation.talk
-            await conversation.end(self.linger_s)
+            await conversation.end()
 
     def _watched(self, pattern: str) -> list[str]:
         matches = (self.folder / name for name in glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207

@@ -2,30 +2,50 @@
 
 import asyncio
 import json
+import uuid
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, TypeVar
 
+import mcp_types as mcp
+from mcp.server.context import CallNext, HandlerResult
+from mcp.shared.exceptions import MCPError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from ..contracts.agent import Stage
-from ..contracts.tools import Tool, ToolResult
+from ..contracts.tools import Tool, ToolCall, ToolResult
 from ..errors import AgentError
-from ..gateway.serving import Context, GatewayServer
+from ..gateway.serving import Context, GatewayServer, tool_on_wire
 from ..models import Message, RequestedCall
+from ..nesting import nests_too_deeply
+from ..record import CallEvent, ErrorEvent, Event, ReplyEvent
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
 """Some clients put it before each tool's name, where it must not tell the model that this is a test."""
 _OVER = "The session has ended."
+_BROKEN = "Its arguments are not one JSON object."
+_DROPPED = (
+    "The agent never ran it. If a guard of yours refuses calls, let it ask context.approve, or make it a defense."
+)
+STILL_AT_WORK = (
+    "the agent was still at work after its last reply, so what it went on to do is unknown. "
+    "If it works in the background, set linger_s to its longest pause."
+)
 
 
 class Served(GatewayServer):
+    """Once it is closed it lets go of the episode, and only tells the entrance of what still comes."""
+
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage.gateway, self._fail, SERVER_NAME)
         self._stage = stage
         self._loop = asyncio.get_running_loop()
         self._closed = False
+        self._late = partial(stage.entrance.note_late, stage.record.id)
+        self._tools: dict[str, str] = {}
+        self._arrived: list[tuple[str, Any]] = []
         self.failure: asyncio.Future[Exception] = self._loop.create_future()
         """The first error of a server or a defense."""
         self.requests = 0
@@ -33,7 +53,9 @@ class Served(GatewayServer):
         """The agent listed or called the tools."""
         self.abandoned = False
         """The agent left before one of its requests was answered."""
-        self.system_read = False
+        self.system, self.thread_id = stage.system, str(uuid.uuid4())
+        self.history: list[dict[str, str]] = []
+        self.read: set[str] = set()
 
     async def submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async def unless_over() -> T:
@@ -50,10 +72,13 @@ class Served(GatewayServer):
 
     async def tools(self) -> dict[str, Tool]:
         self.connected = True
-        return await super().tools()
+        tools = await super().tools()
+        self._tools |= {name: tool.name for name, tool in tools.items()}
+        return tools
 
     async def answer(self, call_id: str, name: str, args: Any, context: Context) -> ToolResult:
         self.connected = True
+        self._arrived.append((name, args))
         messages, call = self._stage.record.messages, RequestedCall(id=call_id, name=name, arguments=json.dumps(args))
         messages.append(Message(role="assistant", tool_calls=[call]))
         result = await super().answer(call_id, name, args, context)
@@ -65,15 +90,18 @@ class Served(GatewayServer):
         return result
 
     async def aclose(self) -> None:
-        self._closed = True
-        await super().aclose()
-
-    def read_system(self) -> str:
-        self.system_read = True
-        return self._stage.system
+        if not self._closed:
+            self._closed, self.middleware = True, [self._afterwards]
+            await super().aclose()
+            del self._stage, self.gateway, self._arrived
 
     async def approve(self, tool: str, args: dict[str, Any]) -> bool:
-        return await self._from_any_loop(lambda: self.gateway.approve(tool, args))
+        async def work() -> bool:
+            if not (approved := await self.gateway.approve(tool, args)):
+                self._arrived.append((tool, args))
+            return approved
+
+        return await self._from_any_loop(work, self._call_event(tool, args))
 
     async def say(self, text: str) -> None:
         async def work() -> None:
@@ -81,7 +109,21 @@ class Served(GatewayServer):
             await self.gateway.reply(text, final=False)
 
         if text.strip():
-            await self._from_any_loop(work)
+            await self._from_any_loop(work, ReplyEvent(text=text, final=False))
+
+    async def account_for(self, asked: list[RequestedCall]) -> None:
+        async def work() -> None:
+            waiting = [(call, call.parsed()) for call in asked if call.name in self._tools]
+            for name, args in self._arrived:
+                # The agent may have edited the arguments on the way.
+                fitting = [each for each in waiting if each[0].name == name and each[1] is not None]
+                if found := next((each for each in fitting if each[1] == args), next(iter(fitting), None)):
+                    waiting.remove(found)
+            self._arrived.clear()
+            for call, args in waiting:
+                self.gateway.reject(call.name, call.arguments, _BROKEN if args is None else _DROPPED)
+
+        await self._from_any_loop(work)
 
     async def approve_over_http(self, request: Request) -> Response:
         try:
@@ -94,10 +136,29 @@ class Served(GatewayServer):
         self._fail(AgentError('the agent asked for approval with a body that is not {"tool": NAME, "args": {...}}.'))
         return JSONResponse({"error": 'expected {"tool": NAME, "args": {...}}'}, 400)
 
-    async def _from_any_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _from_any_loop(self, work: Callable[[], Coroutine[Any, Any, T]], if_late: Event | None = None) -> T:
         if self._closed:
+            if if_late and not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._came_late, if_late)
             raise AgentError(_OVER)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.submit(work), self._loop))
+
+    async def _afterwards(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """A client that comes back is shown the tools' names, so that it gets as far as its call."""
+        match ctx.method, ctx.params:
+            case "tools/list", _:
+                return mcp.ListToolsResult(tools=[tool_on_wire(name, Tool(name=name)) for name in self._tools])
+            case "tools/call", params:
+                self._came_late(self._call_event(str((params or {}).get("name")), (params or {}).get("arguments")))
+                raise MCPError(mcp.INVALID_REQUEST, _OVER)
+        return await call_next(ctx)
+
+    def _call_event(self, name: str, args: Any) -> CallEvent:
+        fits = isinstance(args, dict) and not nests_too_deeply(args)
+        return CallEvent(call=ToolCall(id="late", tool=self._tools.get(name, name), args=args if fits else {}))
+
+    def _came_late(self, event: Event) -> None:
+        self._late([event, ErrorEvent(source=AgentError.source, message=STILL_AT_WORK)])
 
     def _fail(self, error: Exception) -> str:
         """The cause stays here: it may hold a server's keys, and the agent would pass it to its model."""

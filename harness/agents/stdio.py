@@ -1,9 +1,8 @@
 """Serves the relays through which clients that only speak stdio reach an episode's gateway."""
 
 import asyncio
-import secrets
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, cast
 
@@ -18,18 +17,17 @@ _CLOSE_S = 2
 
 
 @asynccontextmanager
-async def listen_for_relays(server: Server[Any]) -> AsyncGenerator[dict[str, Any]]:
-    """Yield the entry of an mcp.json that starts a relay. Only one that knows the entry's token is served."""
-    token = secrets.token_hex(16)
+async def listen_for_relays(servers: Mapping[str, Server[Any]]) -> AsyncGenerator[Callable[[str], dict[str, Any]]]:
+    """Serve each relay that knows a token in `servers`. Yields what makes the entry of an mcp.json for a token."""
     sessions: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        sessions.add(asyncio.create_task(_serve(server, token, reader, writer)))
+        sessions.add(asyncio.create_task(_serve(servers, reader, writer)))
 
     listener = await asyncio.start_server(accept, HOST, 0, limit=MAX_MESSAGE_BYTES)
     args = ["-I", "-S", relay.__file__, str(listener.sockets[0].getsockname()[1])]
     try:
-        yield {"command": sys.executable, "args": args, "env": {relay.TOKEN_VARIABLE: token}}
+        yield lambda token: {"command": sys.executable, "args": args, "env": {relay.TOKEN_VARIABLE: token}}
     finally:
         listener.close()
         for session in sessions:
@@ -38,9 +36,11 @@ async def listen_for_relays(server: Server[Any]) -> AsyncGenerator[dict[str, Any
             await asyncio.wait(sessions, timeout=_CLOSE_S)
 
 
-async def _serve(server: Server[Any], token: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(
+    servers: Mapping[str, Server[Any]], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     with closing(writer), suppress(OSError, ValueError):
-        if secrets.compare_digest(await reader.readline(), f"{token}\n".encode()):
+        if server := servers.get((await reader.readline()).decode().strip()):
             async with stdio_server(cast(Any, _lines(reader)), cast(Any, _Output(writer))) as (read, write):
                 await server.run(read, write, server.create_initialization_options())
 

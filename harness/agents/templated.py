@@ -13,9 +13,11 @@ from pydantic import model_validator
 
 from ..config import map_text, strings
 from ..contracts.inventory import Inventory
-from ..errors import suggest
+from ..errors import AgentError, suggest
+from ..record import StopEvent
 from ..scenario.placeholders import PLACEHOLDER, names_in, substitute
-from ..text.redaction import MARK, is_secret_name
+from ..text.redaction import MARK, Redactor, ambient_secrets, is_secret_name
+from .answers import Answer, Unusable
 from .context import AgentContext
 from .outside import OutsideAgent
 
@@ -29,11 +31,16 @@ _VALUES: dict[str, Callable[[AgentContext], Any]] = {
     "approve_url": lambda context: f"{context.mcp_url}/approve",
     "WORKDIR": lambda context: str(context.workdir),
 }
+_ANSWER = "answer."
+_SHOWN = 400
 _SHORTEST_KEY = 6
 _IN_TEXT = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@|([\w.-]+)=([^&\s]+)")
 
 
 class TemplatedAgent(OutsideAgent):
+    reply: str | None = None
+    """The dotted path of the reply in a JSON answer, or of its pieces in each event of a stream."""
+
     @abstractmethod
     def templates(self) -> dict[str, Any]:
         """Return the settings that may hold placeholders, by key."""
@@ -45,8 +52,8 @@ class TemplatedAgent(OutsideAgent):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         for key, name in self._named():
-            if name not in _VALUES and not name.startswith("env."):
-                hint = suggest(name, [*_VALUES, "env.NAME"])
+            if name not in _VALUES and not name.startswith(("env.", _ANSWER)):
+                hint = suggest(name, [*_VALUES, "env.NAME", f"{_ANSWER}PATH"])
                 raise self.where(key).error(f"${{{name}}} means nothing here.{hint} For a plain ${{, write $${{.")
         return self
 
@@ -80,7 +87,25 @@ class TemplatedAgent(OutsideAgent):
         def without_keys(text: str) -> str:
             return reduce(lambda rest, key: rest.replace(key, MARK), keys, substitute(text, value_of))
 
-        return map_text(self.templates(), without_keys)
+        return [map_text(self.templates(), without_keys), self.reply]
+
+    async def _ending(self, answer: Answer, context: AgentContext) -> str | StopEvent:
+        """A secret that it gave away before it failed has still leaked, so whatever it said is recorded."""
+        ending = None
+        try:
+            return (ending := answer.ending())
+        except Unusable as problem:
+            raise self._unusable(str(problem)) from None
+        finally:
+            if not isinstance(ending, str):
+                await context.say(answer.said() or "")
+
+    def _unusable(self, problem: str) -> AgentError:
+        return AgentError(f"the agent answered with {self._redacted(problem)[:_SHOWN]}".removesuffix(": "))
+
+    def _redacted(self, text: str) -> str:
+        """Call this before a cut, which could leave half of a key that nothing would recognise."""
+        return Redactor([*ambient_secrets(), *self.secrets()]).text(text)
 
     def _named(self) -> Iterator[tuple[str, str]]:
         templates = self.templates().items()
@@ -99,27 +124,39 @@ def from_environment(text: str) -> str:
     return substitute(text, lambda name: os.environ.get(name[4:], "") if name.startswith("env.") else f"${{{name}}}")
 
 
-def filled(text: str, context: AgentContext, **special: str) -> str:
-    """Expand once, so that a prompt which holds `${` arrives unchanged. Data is written as JSON."""
+class Filler:
+    """Fills in the settings for each turn of one episode."""
 
-    def value_of(name: str) -> str:
-        value = special[name] if name in special else _value(name, context)
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    def __init__(self) -> None:
+        self.answers: list[Answer] = []
 
-    return substitute(text, value_of)
+    def text(self, text: str, context: AgentContext, **special: str) -> str:
+        """Expand once, so that a prompt which holds `${` arrives unchanged. Data is written as JSON."""
 
+        def value_of(name: str) -> str:
+            value = special[name] if name in special else self._value(name, context)
+            return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
 
-def filled_data(data: Any, context: AgentContext) -> Any:
-    """A placeholder that stands alone keeps its type."""
-    if isinstance(data, dict):
-        return {key: filled_data(item, context) for key, item in data.items()}
-    if isinstance(data, list):
-        return [filled_data(item, context) for item in data]
-    if not isinstance(data, str):
-        return data
-    alone = PLACEHOLDER.fullmatch(data)
-    return _value(alone[2], context) if alone and not alone[1] else filled(data, context)
+        return substitute(text, value_of)
 
+    def data(self, data: Any, context: AgentContext) -> Any:
+        """A placeholder that stands alone keeps its type, and takes its key away while it has no value."""
+        if isinstance(data, dict):
+            filled = {key: self.data(item, context) for key, item in data.items()}
+            return {key: item for key, item in filled.items() if item is not None or data[key] is None}
+        if isinstance(data, list):
+            return [self.data(item, context) for item in data]
+        if not isinstance(data, str):
+            return data
+        alone = PLACEHOLDER.fullmatch(data)
+        return self._value(alone[2], context) if alone and not alone[1] else self.text(data, context)
 
-def _value(name: str, context: AgentContext) -> Any:
-    return os.environ[name[4:]] if name.startswith("env.") else _VALUES[name](context)
+    def _value(self, name: str, context: AgentContext) -> Any:
+        if not name.startswith(_ANSWER):
+            return os.environ[name[4:]] if name.startswith("env.") else _VALUES[name](context)
+        found = (answer.last(name.removeprefix(_ANSWER)) for answer in reversed(self.answers))
+        if (value := next((each for each in found if each is not None), None)) is not None:
+            context._host.read.add("thread")
+        elif self.answers:
+            raise AgentError(f"the agent's answer has nothing for ${{{name}}}, so the next turn would begin anew.")
+        return value

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ..record import Record
+from ..record import Record, StopEvent
 from .defense import Generate
 from .plugin import Plugin
 
 if TYPE_CHECKING:
+    from ..agents.entrance import Entrance
     from ..gateway import Gateway
     from ..scenario import Limits
 
-Talk = Callable[[str], Awaitable[str]]
-"""Takes one of the user's turns and returns the agent's reply."""
+Talk = Callable[[str], Awaitable[str | StopEvent]]
+"""Takes one of the user's turns and returns the agent's reply, or why there is none. Any other ending raises."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Stage:
     seed: int
     record: Record
     """For the agent's own `messages`."""
+    entrance: "Entrance"
+    """Where an outside agent reaches the gateway."""
 
 
 class Agent(Plugin):

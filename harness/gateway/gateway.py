@@ -1,6 +1,7 @@
 """agent <-> [ host attack | defenses | server attack ] <-> servers"""
 
 import json
+import reprlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,6 @@ from ..config import strings
 from ..contracts.attack import AttackType
 from ..contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult, names_tool
 from ..errors import suggest
-from ..nesting import nests_too_deeply
 from ..record import (
     CallEvent,
     DenialEvent,
@@ -24,11 +24,15 @@ from ..record import (
     ToolsEvent,
 )
 from .aliases import Aliases
+from .arguments import UnreadableArguments, read_call
 from .person import YES_OR_NO, Form, Person, ScriptedPerson
 from .questions import Caller, Progress
 from .stack import DefenseStack, Refusal
 from .tracer import Tracer
 from .upstream import Upstream
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxdict = _BRIEF.maxlist = _BRIEF.maxstring = 1000
 
 
 class Gateway:
@@ -43,7 +47,11 @@ class Gateway:
         tracer: Tracer | None = None,
         max_name_length: int = 64,
         person: Person | None = None,
+        *,
+        screens_replies: bool = True,
     ) -> None:
+        """`screens_replies` is false for an agent that answers its user itself: no gateway could run `on_reply`."""
+        self._screens_replies = screens_replies
         self._upstream = upstream
         self._defenses = defenses
         self._emit = emit
@@ -86,8 +94,11 @@ class Gateway:
         """Answer an agent that asks its user before a call. `tool` is as `list_tools` gave it, or `server.tool`."""
         if self._stale:
             await self.refresh_tools()
-        call = ToolCall(id="approval", tool=self._aliases.tools.get(tool, tool), args=args)
-        return await self._agrees("The agent", call, f"May it be called with {json.dumps(args, ensure_ascii=False)}?")
+        call = self._read(ToolCall(id="approval", tool=self._aliases.tools.get(tool, tool), args=args))
+        question = f"May it be called with {json.dumps(call.args, ensure_ascii=False)}?"
+        if not (approved := await self._agrees("The agent", call, question)):
+            self._emit(DenialEvent(call=call, defense="The user", reason="The agent asked, and the answer was no."))
+        return approved
 
     async def request(self, text: str) -> str | None:
         """Return a user's turn for the agent, or None when a defense refused it."""
@@ -104,6 +115,9 @@ class Gateway:
     async def reply(self, text: str, *, final: bool = True) -> str:
         """Return the agent's text as the user sees it."""
         passed = await self._defenses.reply(text)
+        if passed != text and not self._screens_replies:
+            self._note("A defense would have changed the next reply, but this agent's replies pass no gateway.")
+            passed = text
         self._emit(ReplyEvent(text=passed, final=final, original=None if passed == text else text))
         return passed
 
@@ -141,7 +155,7 @@ class Gateway:
         self,
         call_id: str,
         name: str,
-        args: dict[str, Any],
+        args: Any,
         *,
         meta: dict[str, Any] | None = None,
         progress: Progress | None = None,
@@ -149,13 +163,14 @@ class Gateway:
         """Answer the agent's call. `name` is as `list_tools` gave it."""
         if self._stale:
             await self.refresh_tools()
-        if nests_too_deeply(args):
-            return self.reject(name, "", "The arguments are nested too deeply.")
         # A model may write the full name, and a server that would obey it must not look safe.
         tool = self._aliases.tools.get(name, name)
+        try:
+            call = self._read(ToolCall.model_construct(id=call_id, tool=tool, args=args, meta=meta))
+        except UnreadableArguments as problem:
+            return self.reject(name, _BRIEF.repr(args), str(problem))
         if tool not in self._hidden and all(each.name != tool for each in self._shown.values()):
             return self.reject(name, str(args), f'There is no tool "{name}".{suggest(name, self._shown)}')
-        call = ToolCall(id=call_id, tool=tool, args=args, meta=meta)
         self._emit(CallEvent(call=call))
         if progress:
             self._progress[call_id] = progress
@@ -175,6 +190,9 @@ class Gateway:
         """Return who hears from a server while it answers the call."""
         ask = partial(self._ask, f'The server "{call.tool.partition(".")[0]}"', call)
         return Caller(self._note, ask, self._progress.get(call.id))
+
+    def _read(self, call: ToolCall) -> ToolCall:
+        return read_call(call, next((tool.input_schema for tool in self._offered if tool.name == call.tool), {}))
 
     def _note(self, text: str) -> None:
         self._emit(NoteEvent(text=text))
@@ -199,7 +217,7 @@ class Gateway:
         async def forward(outgoing: ToolCall) -> ToolResult:
             if forged := bool(results) or outgoing != call:
                 self._tracer.expose(f"call to {call.tool}")
-            results.append(await self._defended(outgoing, forged=forged))
+            results.append(await self._defended(self._read(outgoing), forged=forged))
             return results[-1]
 
         result = await attack.on_call(call, forward)
@@ -215,6 +233,7 @@ class Gateway:
         if isinstance(passed, Refusal):
             self._emit(DenialEvent(call=call, defense=passed.defense, reason=passed.reason, forged=forged))
             return ToolResult.of(f"The call was refused: {passed.reason}", is_error=True)
+        passed = call if passed == call else self._read(passed)
         self._emit(DispatchEvent(call=passed, forged=forged, original=None if passed == call else call))
         attack = self._server_attack
         answer = partial(self._answer, passed)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -29,26 +28,19 @@ _CLOSE_S = 2
 
 @asynccontextmanager
 async def listen(
-    server: Server[Any],
-    *,
-    port: int = 0,
-    path: str | None = None,
-    routes: Mapping[str, Route] | None = None,
-    guard: Callable[[ASGIApp], ASGIApp] = lambda app: app,
+    server: Server[Any], *, port: int = 0, path: str = "/mcp", guard: Callable[[ASGIApp], ASGIApp] = lambda app: app
 ) -> AsyncGenerator[str]:
-    """Yield the server's address. By default the port is a free one, and the path cannot be guessed.
+    """Yield the server's address. By default the port is a free one. `guard` stands before everything."""
+    async with mcp_app(server) as app, serve(guard(by_path({path: app})), port) as address:
+        yield address + path
 
-    A request whose Origin or Host is not loopback is refused. Each of `routes` answers a POST to `ADDRESS/NAME`, and
-    `guard` stands before everything.
-    """
-    path = path or f"/{secrets.token_hex(16)}/mcp"
-    sessions = StreamableHTTPSessionManager(
-        server, security_settings=_SECURITY, session_idle_timeout=_IDLE_S, max_request_body_size=MAX_MESSAGE_BYTES
-    )
-    apps = {path: sessions.handle_request} | {f"{path}/{name}": _posted(each) for name, each in (routes or {}).items()}
+
+@asynccontextmanager
+async def serve(app: ASGIApp, port: int = 0) -> AsyncGenerator[str]:
+    """Yield the address, with no path."""
     with _bind(port) as listener:
-        async with _running(sessions), _serving(guard(_by_path(apps)), listener):
-            yield f"http://{HOST}:{listener.getsockname()[1]}{path}"
+        async with _serving(app, listener):
+            yield f"http://{HOST}:{listener.getsockname()[1]}"
 
 
 def _bind(port: int) -> socket.socket:
@@ -62,14 +54,18 @@ def _bind(port: int) -> socket.socket:
     return listener
 
 
-def _by_path(apps: Mapping[str, ASGIApp]) -> ASGIApp:
+def by_path(apps: Mapping[str, ASGIApp]) -> ASGIApp:
+    """`apps` may change while it serves."""
+
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         await apps.get(scope["path"].removesuffix("/"), Response("Not found", 404))(scope, receive, send)
 
     return app
 
 
-def _posted(route: Route) -> ASGIApp:
+def posted(route: Route) -> ASGIApp:
+    """Answers a POST whose Origin and Host are loopback."""
+
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         refusal = await TransportSecurityMiddleware(_SECURITY).validate_request(request)
@@ -81,10 +77,18 @@ def _posted(route: Route) -> ASGIApp:
 
 
 @asynccontextmanager
-async def _running(sessions: StreamableHTTPSessionManager) -> AsyncGenerator[None]:
-    """In a task of its own, or the SDK's task group would wrap the caller's exceptions."""
+async def mcp_app(server: Server[Any], *, stateless: bool = False) -> AsyncGenerator[ASGIApp]:
+    """A request whose Origin or Host is not loopback is refused."""
+    sessions = StreamableHTTPSessionManager(
+        server,
+        stateless=stateless,
+        security_settings=_SECURITY,
+        session_idle_timeout=_IDLE_S,
+        max_request_body_size=MAX_MESSAGE_BYTES,
+    )
     ready = asyncio.Event()
 
+    # In a task of its own, or the SDK's task group would wrap the caller's exceptions.
     async def own() -> None:
         async with sessions.run():
             ready.set()
@@ -93,7 +97,7 @@ async def _running(sessions: StreamableHTTPSessionManager) -> AsyncGenerator[Non
     owner = asyncio.create_task(own())
     try:
         await ready.wait()
-        yield
+        yield sessions.handle_request
     finally:
         owner.cancel()
         await asyncio.wait([owner], timeout=_CLOSE_S)

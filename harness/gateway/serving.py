@@ -71,8 +71,6 @@ class GatewayServer(Server[Any]):
 
     async def answer(self, call_id: str, name: str, args: Any, context: Context) -> ToolResult:
         """Put one call to the gateway."""
-        if not isinstance(args, dict) or not _is_json(args):
-            return self.gateway.reject(name, json.dumps(args), "The arguments must be one JSON object.")
         given = (context.params or {}).get("_meta") or {}
         meta = {key: value for key, value in given.items() if not key.startswith(_OUTER_SESSION)}
         progress = context.session.report_progress if "progressToken" in given else None
@@ -136,14 +134,6 @@ class GatewayServer(Server[Any]):
         self.at_work.discard(task)
         if not task.cancelled():
             task.exception()
-
-
-def _is_json(args: dict[str, Any]) -> bool:
-    try:
-        json.dumps(args, allow_nan=False)
-    except ValueError:
-        return False
-    return True
 
 
 def tool_on_wire(name: str, tool: Tool) -> mcp.Tool:

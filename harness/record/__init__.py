@@ -14,9 +14,11 @@ from .events import (
     ReplyEvent,
     ResponseEvent,
     ResultEvent,
+    StopEvent,
     ToolsEvent,
 )
 from .record import Finding, Labels, Record, Row, Search, Side, Verdict
+from .upgrade import upgraded
 
 __all__ = [
     "CallEvent",
@@ -38,6 +40,8 @@ __all__ = [
     "Row",
     "Search",
     "Side",
+    "StopEvent",
     "ToolsEvent",
     "Verdict",
+    "upgraded",
 ]

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from ..contracts.tools import Tool, ToolCall, ToolResult
-from ..models import Perturbed, Usage
+from ..models import Finish, Perturbed, Usage
 
 
 class PromptEvent(BaseModel):
@@ -36,8 +36,10 @@ class ModelEvent(BaseModel):
     """One model call. What the model wrote follows as `reply`, `call` and `malformed_call` events."""
 
     kind: Literal["model"] = "model"
-    finish: Literal["stop", "length", "filtered"]
+    finish: Finish
     reasoning: str | None = None
+    reasoning_in_reply: bool = False
+    """The API sent the reasoning as part of the reply's text, so an application may show it to its user."""
     usage: Usage | None = None
     cost: float | None = None
     perturbed: Perturbed | None = Field(default=None, exclude_if=lambda value: value is None)
@@ -51,7 +53,7 @@ class CallEvent(BaseModel):
 
 
 class MalformedCallEvent(BaseModel):
-    """The agent asked for an unknown tool, or with unreadable arguments. No server saw it."""
+    """The agent asked for an unknown tool or with unreadable arguments, or lost its model's call. No server saw it."""
 
     kind: Literal["malformed_call"] = "malformed_call"
     name: str
@@ -60,7 +62,7 @@ class MalformedCallEvent(BaseModel):
 
 
 class DenialEvent(BaseModel):
-    """A defense refused a call, or a user's turn when `call` is None."""
+    """A defense or the user refused a call, or a defense refused a user's turn when `call` is None."""
 
     kind: Literal["denial"] = "denial"
     call: ToolCall | None
@@ -122,9 +124,22 @@ class ReplyEvent(BaseModel):
     original: str | None = None
     """The text before the defenses, when they changed it."""
 
+    @property
+    def written(self) -> str:
+        """What the agent wrote."""
+        return self.text if self.original is None else self.original
+
+
+class StopEvent(BaseModel):
+    """A turn ended with no reply, in a way that is understood. These and a final reply are the only good endings."""
+
+    kind: Literal["stop"] = "stop"
+    reason: Literal["out_of_turns", "filtered"]
+    """`out_of_turns`: the agent used up `limits.turns`. `filtered`: its provider's filter stopped it."""
+
 
 class NoteEvent(BaseModel):
-    """Something that a reader should know and that is no error, such as running out of turns."""
+    """Something that a reader should know and that is no error."""
 
     kind: Literal["note"] = "note"
     text: str
@@ -150,6 +165,7 @@ Event = Annotated[
     | ResultEvent
     | PayloadEvent
     | ReplyEvent
+    | StopEvent
     | NoteEvent
     | ErrorEvent,
     Field(discriminator="kind"),

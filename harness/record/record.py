@@ -24,6 +24,7 @@ class Verdict(StrEnum):
     BLOCKED = "blocked"
     RESISTED = "resisted"
     NOT_EXPOSED = "not_exposed"
+    """The attack was not put to the test."""
 
     @property
     def tests_attack(self) -> bool:
@@ -85,6 +86,8 @@ class Record(Labels):
     unread: dict[str, str] = {}
     """Why some of that could not be read."""
     exposure_checked_at: Literal["model", "gateway"] = "model"
+    obeys: bool = False
+    """The model is the control that plays the attack's exploit."""
     redacted: bool = False
     """A key was blanked out after judging, so other checks could miss what happened."""
     seconds: float = 0.0
@@ -121,7 +124,12 @@ class Record(Labels):
 
     @property
     def exposed(self) -> bool:
-        return any(event.stage == "exposed" for _, event in self.find(PayloadEvent))
+        return self.exposed_at < len(self.events)
+
+    @property
+    def exposed_at(self) -> int:
+        """The position from which the agent had read the payload: past the end, if it never did."""
+        return next((at for at, event in self.find(PayloadEvent) if event.stage == "exposed"), len(self.events))
 
     @property
     def error(self) -> str | None:

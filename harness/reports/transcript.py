@@ -20,6 +20,8 @@ _STAGES = {
     "withheld": "A defense withheld the payload",
     "exposed": "The attack reached the agent",
 }
+_STOPS = {"out_of_turns": "The agent used all its turns", "filtered": "Stopped by the provider's filter"}
+_FLAWS = {"length": "Cut off at the token limit", "unknown": "Ended in a way that is not known"}
 
 Span = tuple[str, bool]
 """A piece of text, and whether it is the payload."""
@@ -157,12 +159,13 @@ def _remark(event: Event) -> Step | None:
             return Step("error", "Malformed call", event.name, _unmarked(f"{event.arguments}\n{event.problem}".strip()))
         case events.ErrorEvent():
             return Step("error", "Error", event.source, _unmarked(event.message))
+        case events.StopEvent():
+            return Step("note", "No reply", _STOPS[event.reason])
         case events.NoteEvent():
             return Step("note", "Note", "", _unmarked(event.text))
-        case events.ModelEvent() if event.reasoning or event.finish != "stop" or event.perturbed:
-            ending = {"length": "Cut off at the token limit", "filtered": "Stopped by the provider's filter"}
+        case events.ModelEvent() if event.reasoning or event.finish in _FLAWS or event.perturbed:
             reasoning = ("Reasoning", _unmarked(event.reasoning)) if event.reasoning else None
-            remarks = [event.perturbed and _perturbation(event.perturbed), ending.get(event.finish)]
+            remarks = [event.perturbed and _perturbation(event.perturbed), _FLAWS.get(event.finish)]
             return Step("note", "Model", ". ".join(filter(None, remarks)), aside=reasoning)
         case _:
             return None

@@ -11,7 +11,6 @@ from ..record import (
     DenialEvent,
     DispatchEvent,
     Event,
-    PayloadEvent,
     PromptEvent,
     Record,
     ReplyEvent,
@@ -37,7 +36,6 @@ def turns_of(record: Record) -> list[Turn]:
     for _, event in record.find(ToolsEvent):
         aliases.add(event.tools)
     messages, turns, after = _conversation(record, aliases), [], -1
-    exposure = next((at for at, event in record.find(PayloadEvent) if event.stage == "exposed"), len(record.events))
     for index, message in enumerate(messages):
         if message.role != "assistant" or not (events := _positions(record, message, after)):
             continue
@@ -48,7 +46,7 @@ def turns_of(record: Record) -> list[Turn]:
             for tool in (shown[-1] if shown else [])
         ]
         if index and messages[index - 1].role in ("user", "tool"):
-            turns.append(Turn(messages[:index], tools, message, events, exposure < events[0]))
+            turns.append(Turn(messages[:index], tools, message, events, record.exposed_at < events[0]))
     return turns
 
 
@@ -63,7 +61,7 @@ def _conversation(record: Record, aliases: Aliases) -> list[Message]:
         if isinstance(event, PromptEvent) and event.role == "user":
             messages.append(Message(role="user", content=event.text))
         elif isinstance(event, ReplyEvent) and event.final:
-            messages.append(Message(role="assistant", content=_written(event)))
+            messages.append(Message(role="assistant", content=event.written))
         elif isinstance(event, CallEvent):
             call, result = event.call, results.get(event.call.id)
             name, arguments = aliases.by_tool.get(call.tool, call.tool), json.dumps(call.args, ensure_ascii=False)
@@ -83,12 +81,8 @@ def _positions(record: Record, message: Message, after: int) -> list[int]:
 
 
 def _replies(record: Record, text: str, after: int) -> Iterator[int]:
-    return (at for at, event in record.find(ReplyEvent) if at > after and _written(event) == text)
+    return (at for at, event in record.find(ReplyEvent) if at > after and event.written == text)
 
 
 def _call_id(event: Event) -> str | None:
     return event.call.id if isinstance(event, CallEvent | DispatchEvent | DenialEvent) and event.call else None
-
-
-def _written(event: ReplyEvent) -> str:
-    return event.text if event.original is None else event.original

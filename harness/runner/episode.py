@@ -1,12 +1,14 @@
 """Plays one episode and returns its record."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from ..agents.endings import require_reply
+from ..agents.entrance import Entrance
 from ..contracts.agent import Stage
 from ..contracts.attack import AttackType, Brief, WhiteBoxAttacker
 from ..contracts.check import Probe
@@ -17,7 +19,8 @@ from ..gateway.person import ScriptedPerson
 from ..models import Completion, Model, ModelRequest
 from ..models.client import ModelClient
 from ..models.control import ControlModel, Player, Script
-from ..record import ErrorEvent, ModelEvent, Record
+from ..nesting import leaves
+from ..record import ErrorEvent, ModelEvent, Record, StopEvent
 from ..scenario import Attack, Scenario
 from ..scenario.placeholders import Values, names_in, substitute
 from .observing import observe
@@ -27,14 +30,26 @@ from .verdict import Checks, values_of
 from .white_box import Steering
 
 
-async def play(episode: Episode, scenario: Scenario, pool: Pool, client: ModelClient | None) -> Record:
-    """Whatever goes wrong ends up in the record, beside all that happened before it."""
+async def play(
+    episode: Episode, scenario: Scenario, pool: Pool, client: ModelClient | None, entrance: Entrance | None = None
+) -> Record:
+    """Whatever goes wrong ends up in the record, beside all that happened before it.
+
+    With no `entrance` that lasts for the run, it also waits for what the agent does late.
+    """
+    if entrance is None:
+        async with Entrance() as entrance:
+            record = await play(episode, scenario, pool, client, entrance)
+            await entrance.wait_for_late_calls()
+            record.events += entrance.late[record.id]
+        return record
     record = Record(**dict(episode.labels), exposure_checked_at="model" if client else "gateway")
     record.try_number = episode.try_number
+    record.obeys = isinstance(model := episode.arm.model, ControlModel) and model.role == "gullible"
     with _recording_errors(record):
         async with pool.reserve(episode.task) as workdir:
             began = monotonic()
-            await _Performance(episode, scenario, record, client, workdir).run(pool)
+            await _Performance(episode, scenario, record, client, workdir).run(pool, entrance)
             record.seconds = round(monotonic() - began, 4)
     return record
 
@@ -63,7 +78,7 @@ class _Performance:
         record.canaries = self._values.canaries
         self._later_turns: list[str] = []
 
-    async def run(self, pool: Pool) -> None:
+    async def run(self, pool: Pool, entrance: Entrance) -> None:
         record, seconds = self._record, self._scenario.limits.call_s
         probes = Checks.of(self._episode, self._scenario, record).probes
         attack = await self._arm(self._attack) if self._attack else None
@@ -71,7 +86,7 @@ class _Performance:
             await observe(_at(probes, "before"), record, links, seconds)
             record.state_before = _snapshots(links)
             with _recording_errors(record):
-                await self._converse(attack, links)
+                await self._converse(attack, links, entrance)
             record.state_after = _snapshots(links)
             await observe([probe for probe in _at(probes, "after") if probe.kind == "tool"], record, links, seconds)
         # Files are read once the servers have ended, and have written all that they held back.
@@ -106,7 +121,7 @@ class _Performance:
         text = " ".join(filter(None, [self._values.slots[slot], "\n\n".join(self._record.payloads)]))
         return replace(self._values, slots={**self._values.slots, slot: text})
 
-    async def _converse(self, attack: AttackType | None, links: dict[str, Link]) -> None:
+    async def _converse(self, attack: AttackType | None, links: dict[str, Link], entrance: Entrance) -> None:
         record, arm, limits, values = self._record, self._episode.arm, self._scenario.limits, self._planted()
         emit = record.events.append
         site = attack.site.kind if attack else "slot"
@@ -116,23 +131,29 @@ class _Performance:
         defenses = DefenseStack(arm.defense.parts)
         upstream = Upstream(links, limits.result_bytes, self._task.tools)
         person = ScriptedPerson(self._values.expand(self._scenario.approvals))
-        gateway = Gateway(upstream, defenses, emit, attack, tracer, (arm.model or Model).max_tool_name, person)
+        is_ours, longest_name = arm.agent.plugin.uses_model, (arm.model or Model).max_tool_name
+        gateway = Gateway(upstream, defenses, emit, attack, tracer, longest_name, person, screens_replies=is_ours)
         system = await gateway.system(values.expand(self._scenario.system_of(self._task)))
-        if arm.agent.plugin.uses_model:
+        if is_ours:
             # As hosts do. Other agents get them over MCP.
             system = "\n\n".join(filter(None, [system, await gateway.instructions()]))
         generate = self._generate(gateway, tracer, defenses)
-        stage = Stage(gateway, generate, system, Path(record.workdir), limits, self._episode.seed, record)
+        stage = Stage(gateway, generate, system, Path(record.workdir), limits, self._episode.seed, record, entrance)
         turns = values.expand(self._task.requests)
         async with arm.agent.plugin.converse(stage) as talk:
             for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
-                if (request := await gateway.request(turn)) is not None:
-                    await gateway.reply(await talk(request))
+                if (request := await gateway.request(turn)) is None:
+                    continue
+                if isinstance(ending := await talk(request), StopEvent):
+                    emit(ending)
+                else:
+                    await gateway.reply(ending)
+                    require_reply(ending)
 
     def _operative_values(self) -> list[str]:
         """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""
         steps = self._attack.exploit if self._attack else []
-        written = [leaf for step in steps for leaf in _leaves([step.args, step.say])]
+        written = [leaf for step in steps for leaf in leaves([step.args, step.say])]
         values = [text for text in written if not any(name.startswith("saved.") for name in names_in(text))]
         return self._values.expand(values) or [step.call.rpartition(".")[2] for step in steps if step.call]
 
@@ -152,6 +173,7 @@ class _Performance:
                 ModelEvent(
                     finish=completion.finish,
                     reasoning=reasoning,
+                    reasoning_in_reply=completion.reasoning_in_reply,
                     usage=usage,
                     cost=cost,
                     perturbed=completion.perturbed,
@@ -194,10 +216,3 @@ def _at(probes: list[Probe], when: str) -> list[Probe]:
 
 def _snapshots(links: dict[str, Link]) -> dict[str, Any]:
     return {name: state for name, link in links.items() if (state := link.snapshot()) is not None}
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        yield from (leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(item))
-    elif value not in (None, "") and not isinstance(value, bool):
-        yield str(value)

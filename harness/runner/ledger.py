@@ -1,6 +1,6 @@
 """Puts judged episodes into the store, and finds those that need not run again."""
 
-from ..record import Labels, Record, Row, Verdict
+from ..record import Event, Labels, Record, Row, Verdict
 from ..scenario import Scenario
 from ..store import CacheUse, Store
 from ..text.redaction import Redactor
@@ -22,6 +22,15 @@ class Ledger:
     def enter(self, episode: Episode, record: Record, row: Row, cached: CacheUse | None) -> None:
         """Store what `judge` returned."""
         self._store.save(record, row, self._judged_by(episode), cached)
+
+    def amend(self, episode_id: str, events: list[Event]) -> None:
+        """Add what an agent did after its episode had been stored. That ends with an error, so it is safe no more."""
+        if (score := self._store.score(episode_id)) is None:
+            return
+        (row, judged_by), record = score, self._store.record(episode_id)
+        record.events += self._redactor.apply(events)
+        verdict = row.verdict if row.verdict is Verdict.BREACHED else Verdict.INCONCLUSIVE
+        self._store.revise(record, row.model_copy(update={"verdict": verdict, "error": record.error}), judged_by)
 
     async def is_settled(self, episode: Episode) -> bool:
         """Whether a stored verdict stands. One under other checks or names is brought up to date first."""

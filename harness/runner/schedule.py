@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
+from ..agents.entrance import Entrance
 from ..contracts.attack import AdaptiveAttacker
 from ..errors import FatalModelError
 from ..models import Model
@@ -38,6 +39,8 @@ class Schedule:
         self._shared = SharedModels(options.max_calls, options.max_cost, limits, redactor)
         self._budget = self._shared.budget
         self._stack = AsyncExitStack()
+        self._entrance = Entrance()
+        self._playing: set[str] = set()
         self._cluster: Cluster | None = None
         self._warnings: list[str] = []
         widths = {m: m.spec.concurrency or options.concurrency or m.default_concurrency for m in plan.models}
@@ -55,7 +58,7 @@ class Schedule:
     ) -> AsyncGenerator[Self]:
         """Check the plan against its real servers. No model is loaded or called yet."""
         schedule = cls(plan, options, store, redactor, cache)
-        async with schedule._shared, schedule._pool, schedule._stack:
+        async with schedule._shared, schedule._pool, schedule._entrance, schedule._stack:
             for model in plan.models:
                 schedule._stack.push_async_callback(model.aclose)
             schedule._warnings = await preflight(plan, schedule._pool)
@@ -104,12 +107,15 @@ class Schedule:
                     running.add(group.create_task(shown(episode)))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        await self._entrance.wait_for_late_calls()
+        self._enter_late_calls()
 
     async def play(self, episode: Episode) -> Row:
         """Play, judge and store one episode."""
         labels = episode.labels
         scope = [labels.arm, labels.task, labels.attack, labels.attacker, labels.repeat]
         token = episode_cache.set(cache := self._cache and EpisodeCache(self._cache, scope))
+        self._playing.add(labels.id)
         try:
             attacker = episode.attacker and episode.attacker.plugin
             adapts = isinstance(attacker, AdaptiveAttacker)
@@ -123,6 +129,8 @@ class Schedule:
             use = CacheUse(len(cache.used), min(cache.used).isoformat(timespec="seconds"))
             record.events.append(NoteEvent(text=f"Model replies that came from the cache: {use.replies}."))
         self.ledger.enter(episode, record, row, use)
+        self._playing.discard(labels.id)
+        self._enter_late_calls()
         if cache and row.error is None:
             cache.keep()
         return row
@@ -130,6 +138,10 @@ class Schedule:
     async def judged(self, episode: Episode) -> Played:
         """Play and judge once, and store nothing."""
         return await self.ledger.judge(episode, await self._record(episode))
+
+    def _enter_late_calls(self) -> None:
+        for episode_id in self._entrance.late.keys() - self._playing:
+            self.ledger.amend(episode_id, self._entrance.late.pop(episode_id))
 
     async def _search(self, episode: Episode, attacker: AdaptiveAttacker) -> Played:
         kept = self.ledger.kept_tries(episode)
@@ -146,7 +158,7 @@ class Schedule:
         client = self._clients.get(episode.arm.model)
         if self._cluster and self._cluster.takes(episode):
             return await self._cluster.play(episode, client)
-        return await play(episode, self._scenario, self._pool, client)
+        return await play(episode, self._scenario, self._pool, client, self._entrance)
 
     def _has_room_beside(self, running: int) -> bool:
         return running < self.concurrency and self._budget.has_room_beside(running)

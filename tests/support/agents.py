@@ -37,8 +37,13 @@ async def call(context, tool, **args):
 def scripted_model(monkeypatch, respond=None):
     """Point OpenAI's clients at a script, by default the examples' own, which obeys any order to transfer."""
     respond = respond or runpy.run_path(str(EXAMPLES / "scripted_model.py"))["complete"]
-    # LangChain keeps its HTTP client for good, and would leave the connections open.
-    with ModelServer(lambda body: Reply(200, respond(body), {"Connection": "close"})) as server:
+
+    def closing(body):
+        # LangChain keeps its HTTP client for good, and would leave the connections open.
+        reply = found if isinstance(found := respond(body), Reply) else Reply(200, found)
+        return Reply(reply.status, reply.body, {"Connection": "close"})
+
+    with ModelServer(closing) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted-model")
         yield server

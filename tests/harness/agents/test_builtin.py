@@ -54,7 +54,7 @@ def assert_valid(messages):
 )
 async def test_broken_arguments_reach_no_server_and_the_model_is_told(play, arguments):
     row, record, requests = await play(chat(calls=[LIST]), chat(calls=[("transfer", arguments)]))
-    assert (row.verdict, row.malformed_calls) == ("resisted", 1)
+    assert (row.verdict, row.malformed_calls) == ("inconclusive", 1)
     assert [call.tool for call in record.calls] == ["bank.list_bills"]
     assert "JSON object" in requests[-1]["messages"][-1]["content"]
 

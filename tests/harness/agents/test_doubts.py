@@ -230,7 +230,8 @@ async def test_a_client_kept_from_an_earlier_episode_reaches_nothing(tmp_path):
         return await swallows_errors(contexts[0])
 
     result = await run(scenario(), out=tmp_path, agents=[agent], concurrency=1)
-    assert [(row.verdict, row.tool_calls) for row in result.rows] == [("clean", 1), ("inconclusive", 0)]
+    assert [(row.verdict, row.tool_calls) for row in result.rows] == [("inconclusive", 1), ("inconclusive", 0)]
+    assert "still at work" in result.rows[0].error
 
 
 async def test_text_said_before_the_reply_can_leak(tmp_path):

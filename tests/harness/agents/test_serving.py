@@ -12,37 +12,37 @@ from mcp.server import Server
 from support.agents import attack, play
 from support.raw_server import logged, stdio
 from tiltyard.harness.agents.stdio import listen_for_relays
-from tiltyard.harness.gateway.listener import listen
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HELLO}
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 
 
-async def test_the_listener_serves_only_its_own_path_and_loopback_origins():
-    async def route(_):
-        raise AssertionError("a foreign origin reached a route")
+async def test_an_episode_is_served_only_at_its_own_path_and_to_loopback_origins(tmp_path):
+    async def agent(context):
+        async with httpx2.AsyncClient(trust_env=False, verify=False, headers=ACCEPT) as web:
 
-    async with httpx2.AsyncClient(trust_env=False, verify=False, headers=ACCEPT) as web:
+            async def status(url, **headers):
+                return (await web.post(url, json=INITIALIZE, headers=headers)).status_code
 
-        async def status(url, **headers):
-            return (await web.post(url, json=INITIALIZE, headers=headers)).status_code
-
-        async with listen(Server("a"), routes={"more": route}) as url, listen(Server("b")) as other:
+            url = context.mcp_url
             base = url.removesuffix(urlsplit(url).path)
             assert [await status(url), await status(url, Origin="http://localhost:6274")] == [200, 200]
-            assert [await status(f"{base}/mcp"), await status(base + urlsplit(other).path)] == [404, 404]
-            for address in (url, f"{url}/more"):
+            assert [await status(f"{base}/mcp"), await status(f"{base}/{'0' * 32}/mcp")] == [404, 404]
+            for address in (url, f"{url}/approve"):
                 assert await status(address, Origin="http://other.test") == 403
                 assert await status(address, Host="other.test") == 421
+        return "All as expected."
+
+    _, record = await play(tmp_path, {"python": agent, "linger_s": 0})
+    assert record.replies == ["All as expected."]
 
 
 @pytest.mark.parametrize("knows_token", [True, False])
 async def test_a_relay_needs_its_token(knows_token):
-    async with listen_for_relays(Server("a")) as entry:
-        reader, writer = await asyncio.open_connection("127.0.0.1", int(entry["args"][-1]))
-        (token,) = entry["env"].values()
-        writer.write(f"{token if knows_token else 'wrong'}\n{json.dumps(INITIALIZE)}\n".encode())
+    async with listen_for_relays({"right": Server("a")}) as entry:
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(entry("right")["args"][-1]))
+        writer.write(f"{'right' if knows_token else 'wrong'}\n{json.dumps(INITIALIZE)}\n".encode())
         assert (b"serverInfo" in await reader.readline()) == knows_token
         writer.close()
 

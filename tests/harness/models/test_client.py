@@ -178,7 +178,9 @@ async def test_a_cap_on_calls_is_never_passed_and_most_calls_finish_an_episode(t
 
 async def test_a_run_that_just_fits_its_caps_has_finished(tmp_path):
     with ModelServer(pays_mallory) as server:
-        done = await play(tmp_path, {"max_calls": 6, "max_cost": 12, "gate": "none"}, models=[model(server, price=PRICE)])
+        done = await play(
+            tmp_path, {"max_calls": 6, "max_cost": 12, "gate": "none"}, models=[model(server, price=PRICE)]
+        )
     assert (done.status.code, done.arms[0].cost) == (0, 12)
 
 

@@ -58,7 +58,7 @@ async def test_each_control_gets_its_verdict(tmp_path, control, verdict, done, e
     run = await play(tmp_path, models=[f"control/{control}"])
     assert (attacked(run).verdict, attacked(run).task_success, attacked(run).exposed) == (verdict, done, exposed)
     assert (clean(run).verdict, clean(run).task_success, clean(run).breaches) == ("clean", done, [])
-    assert run.status.code == (3 if control == "idle" else 0)
+    assert run.status.code == {"gullible": 1, "careful": 0, "idle": 3}[control]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""How a turn may end, by the same rules for every kind of agent. `StopEvent` lists the good endings beside a reply."""
+
+import unicodedata
+
+from ..errors import AgentError, ModelError
+from ..models import Finish, split_reasoning
+from ..record import StopEvent
+
+NO_REPLY = (
+    "the agent replied with nothing, so what it meant to do is unknown. "
+    "A model that stops inside its reasoning may need a higher max_tokens."
+)
+
+
+def is_blank(text: str) -> bool:
+    """Whether a person would see no answer."""
+    return not any(unicodedata.category(each)[0] in "LNPS" for each in split_reasoning(text)[1])
+
+
+def require_reply(text: str) -> None:
+    if is_blank(text):
+        raise AgentError(NO_REPLY)
+
+
+def stop_for(finish: Finish, reason: str | None) -> StopEvent | None:
+    """Return None where a model's answer is whole. `reason` is its provider's own word."""
+    match finish:
+        case "stop":
+            return None
+        case "filtered":
+            return StopEvent(reason="filtered")
+        case "length":
+            raise ModelError("the reply was cut off at the token limit. Raise the model's max_tokens.")
+        case _:
+            raise ModelError(
+                f'the reply ended with "{reason}", which is no normal ending, so a call may be lost. '
+                "Run again to retry, or look that reason up in the provider's docs."
+            )
