@@ -71,7 +71,8 @@ class Translator:
             headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
             return {"url": self._text(entry.url, entry.where("url")), "headers": headers}
         where = entry.where("args")
-        args = [self._argument(*pair, where) for pair in zip(_words_before(entry), entry.args, strict=False)]
+        pairs = zip(_words_before(entry), entry.args, strict=False)
+        args = [self._argument(*pair, where.child(index)) for index, pair in enumerate(pairs)]
         own = {name: self._setting(name, v, entry.where("env")) for name, v in entry.env.items() if v is not None}
         return {
             "command": self._text(entry.command or "", entry.where("command")),
