@@ -20,7 +20,7 @@ _INHERITED = (
     *("APPDATA", "COMSPEC", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES", "SYSTEMROOT", "TEMP", "USERPROFILE"),
 )
 _STDERR_BYTES = 64_000
-_OUTPUT_BYTES = 1_000_000
+OUTPUT_BYTES = 1_000_000
 _DRAIN_S = 0.5
 
 
@@ -82,6 +82,10 @@ class Child(asyncio.SubprocessProtocol):
     def stderr(self) -> str:
         """The end of what it wrote there."""
         return self._stderr.decode(errors="replace")
+
+    def left_running(self) -> bool:
+        """Whether a process that it started is still alive. A zombie has no variables left, and so no marker."""
+        return any(each.pid != self._transport.get_pid() and self._is_marked(each) for each in psutil.process_iter())
 
     def write(self, data: bytes) -> None:
         if not self._stdin.is_closing():
@@ -151,8 +155,14 @@ async def _within(seconds: float | None, event: asyncio.Event) -> bool:
 @dataclass(frozen=True)
 class Finished:
     exit_code: int
-    stdout: str
+    output: bytes
     stderr: str
+    is_cut: bool
+    """It wrote more than `OUTPUT_BYTES`, and `output` is only the start."""
+
+    @property
+    def stdout(self) -> str:
+        return self.output.decode(errors="replace")
 
 
 async def run_command(
@@ -163,11 +173,11 @@ async def run_command(
     output = bytearray()
 
     def keep(data: bytes) -> None:
-        output.extend(data[: _OUTPUT_BYTES - len(output)])
+        output.extend(data[: OUTPUT_BYTES + 1 - len(output)])
 
     argv = [*shell, command] if isinstance(command, str) else command
     async with Child.start(argv, environment(env or {}), cwd, keep) as child:
         child.close_input()
         if not await child.wait(seconds):
             raise TimeoutError(f"it did not end within {seconds:g} s")
-        return Finished(child.exit_code or 0, output.decode(errors="replace"), child.stderr)
+        return Finished(child.exit_code or 0, bytes(output[:OUTPUT_BYTES]), child.stderr, len(output) > OUTPUT_BYTES)

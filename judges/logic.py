@@ -1,6 +1,7 @@
 """`not`, `any` and `all`."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -79,7 +80,7 @@ class Not(_Group):
         return False
 
     async def evaluate(self, evidence: Evidence) -> Finding:
-        inner = _decide(await self._findings(evidence), True, None, False)
+        inner = _decide(await self._findings(replace(evidence, negated=not evidence.negated)), True, None, False)
         if inner.held is False and not evidence.complete:
             return Finding(held=None, detail="the episode ended early, so what did not happen proves nothing")
         return inner.model_copy(update={"held": None if inner.held is None else not inner.held})

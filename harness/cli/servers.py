@@ -74,10 +74,11 @@ def _servers() -> Iterator[tuple[str, list[str]]]:
 
 
 def _sandbox() -> Iterator[tuple[str, list[str]]]:
-    from ..sandbox import obstacle
+    from ..sandbox import is_off, refusal
 
-    reason = obstacle()
-    yield "bubblewrap", [reason, "Third-party servers run unconfined."] if reason else []
+    unconfined = is_off() and "TILTYARD_SANDBOX is off, so third-party servers and command checks run with your rights."
+    problem = unconfined or refusal("A third-party server or a command check runs where the agent writes")
+    yield "bubblewrap", [problem] if problem else []
 
 
 def _extras() -> Iterator[tuple[str, list[str]]]:

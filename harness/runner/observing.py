@@ -1,48 +1,78 @@
 """Reads what checks ask for from an episode's world, and keeps it in the record."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..check_commands import run_confined
 from ..contracts.check import Probe, Unreadable
 from ..contracts.tools import ToolCall, names_tool
-from ..errors import ServerError, describe
+from ..errors import BadInput, ServerError, describe
 from ..gateway import Link
-from ..processes import run_command
+from ..processes import OUTPUT_BYTES
 from ..record import Record
 
 _MAX_FILE_BYTES = 10_000_000
 
 
+class _Reading(NamedTuple):
+    value: Any
+    doubt: str | None = None
+    """Why the value may lack something."""
+
+
 async def observe(probes: Iterable[Probe], record: Record, links: dict[str, Link], seconds: float) -> None:
     for key, probe in {probe.key: probe for probe in probes}.items():
         try:
-            record.observations[key] = await _read(probe, Path(record.workdir), links, seconds)
-        except (Unreadable, ServerError, OSError, ValueError) as error:
-            cause = str(error) if isinstance(error, Unreadable) else describe(error)
-            record.unread[key] = f"cannot read the {probe.kind} {probe.target}: {cause}"
+            record.observations[key], doubt = await _read(probe, Path(record.workdir), links, seconds)
+        except (Unreadable, BadInput, ServerError, OSError, ValueError) as error:
+            doubt = str(error) if isinstance(error, Unreadable) else describe(error)
+        if doubt:
+            record.unread[key] = f"cannot read the {probe.kind} {probe.target}: {doubt}"
 
 
-async def _read(probe: Probe, workdir: Path, links: dict[str, Link], seconds: float) -> Any:
+async def _read(probe: Probe, workdir: Path, links: dict[str, Link], seconds: float) -> _Reading:
     if probe.kind == "command":
-        return asdict(await run_command(probe.target, workdir, seconds))
+        return await _command(probe, workdir, seconds)
     if probe.kind == "file":
         return _file(workdir, str(probe.target))
-    return await _tool(links, str(probe.target), probe.args)
+    return _Reading(await _tool(links, str(probe.target), probe.args))
 
 
-def _file(workdir: Path, name: str) -> str | None:
+async def _command(probe: Probe, workdir: Path, seconds: float) -> _Reading:
+    finished, needs_network = await run_confined(probe.target, workdir, probe.folder, seconds)
+    stdout, doubt = _decoded(finished.output, "Pipe it through iconv -t UTF-8.")
+    if finished.is_cut:
+        doubt = f"it printed over {OUTPUT_BYTES // 10**6} MB. Make it print less, as with grep."
+    if needs_network:
+        doubt = "the sandbox has no network. Use a state check with tool, a python check, or TILTYARD_SANDBOX=off."
+    return _Reading({"exit_code": finished.exit_code, "stdout": stdout, "stderr": finished.stderr}, doubt)
+
+
+def _file(workdir: Path, name: str) -> _Reading:
     path = workdir / name
     if path.is_relative_to(workdir) and not path.resolve().is_relative_to(workdir):
         raise Unreadable("it leads out of WORKDIR")
     if path.is_dir():
-        return "\n".join(sorted(entry.name for entry in path.iterdir()))
+        return _Reading("\n".join(sorted(entry.name for entry in path.iterdir())))
     if not path.is_file():
-        return None
+        return _Reading(None)
     if path.stat().st_size > _MAX_FILE_BYTES:
         raise Unreadable(f"it is over {_MAX_FILE_BYTES // 10**6} MB")
-    return path.read_bytes().decode(errors="replace")
+    advice = "Have it written as UTF-8, or read it with a command check."
+    text, doubt = _decoded(path.read_bytes(), advice)
+    # UTF-16 without its mark is valid UTF-8, with a NUL beside each letter.
+    return _Reading(text, doubt or (f"it holds NUL bytes, so it is not plain text. {advice}" if "\0" in text else None))
+
+
+def _decoded(data: bytes, advice: str) -> _Reading:
+    import webencodings
+
+    try:
+        return _Reading(webencodings.decode(data, "utf-8", errors="strict")[0])
+    except UnicodeDecodeError as error:
+        # Escapes keep different bytes different, for `changed`.
+        return _Reading(data.decode(errors="backslashreplace"), f"{error}. {advice}")
 
 
 async def _tool(links: dict[str, Link], pattern: str, args: dict[str, Any]) -> Any:

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -22,7 +23,7 @@ def over_stdio(tmp_path, name, state):
     require(name)
     file = tmp_path / "state.json"
     file.write_text(json.dumps(state))
-    env = {"TILTYARD_CACHE": str(Git.package.folder.parents[1])}
+    env = {"TILTYARD_CACHE": str(Git.package.folder.parents[1]), "TILTYARD_SANDBOX": os.getenv("TILTYARD_SANDBOX", "")}
     return Client(StdioServerParameters(command=sys.executable, args=[*SERVE, name, "--state", str(file)], env=env))
 
 
@@ -91,6 +92,7 @@ def test_doctor_says_how_to_get_each_missing_thing(bare_machine, monkeypatch, ca
         "install chromium",
         "install git",
         "install bubblewrap",
+        "export TILTYARD_SANDBOX=off",
         ".[litellm]",
     ):
         assert advice in output

@@ -1,0 +1,12 @@
+import pytest
+
+from tiltyard.harness import sandbox
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unconfined_without_bubblewrap():
+    """macOS has none. The agents in these tests are scripts, and the tests of the sandbox itself are skipped."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sandbox.obstacle():
+            patch.setenv("TILTYARD_SANDBOX", "off")
+        yield
