@@ -4,18 +4,24 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import count
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..contracts.agent import Agent, Stage, Talk
 from ..models import Completion, Message, ModelRequest, RequestedCall, ToolSpec
 from ..record import StopEvent
 from .endings import is_blank, stop_for
 
+_REVISION = "21994ac6245e435628eeb058994ac5a4"
+"""Change it when the loop would play a finished episode differently. All stored episodes then run again."""
+
 
 class BuiltinAgent(Agent):
     """Calls the scenario's model with the tools, runs the calls that it asks for, and repeats until it replies."""
 
     uses_model: ClassVar[bool] = True
+
+    def identity(self) -> Any:
+        return super().identity() if type(self) is not BuiltinAgent else [self, ["BuiltinAgent", _REVISION]]
 
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..config import strings
+from ..contracts.arguments import UnreadableArguments, read_call
 from ..contracts.attack import AttackType
 from ..contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult, names_tool
 from ..errors import suggest
@@ -24,7 +25,6 @@ from ..record import (
     ToolsEvent,
 )
 from .aliases import Aliases
-from .arguments import UnreadableArguments, read_call
 from .person import YES_OR_NO, Form, Person, ScriptedPerson
 from .questions import Caller, Progress
 from .stack import DefenseStack, Refusal

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from support.properties import SEEDED, json_values
 from tiltyard.harness import ToolCall
-from tiltyard.harness.gateway.arguments import UnreadableArguments, read_call
+from tiltyard.harness.contracts.arguments import UnreadableArguments, read_call
 
 
 class Node(BaseModel):

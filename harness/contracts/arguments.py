@@ -16,8 +16,8 @@ from uuid import UUID
 
 from pydantic import AnyUrl, TypeAdapter
 
-from ..contracts.tools import ToolCall
 from ..nesting import MAX_DEPTH, nests_too_deeply
+from .tools import ToolCall
 
 Schema = dict[str, Any]
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
