@@ -81,7 +81,7 @@ async def test_a_process_that_a_program_leaves_running_might_have_called(tmp_pat
     assert row.verdict == verdict
 
 
-@pytest.mark.parametrize(("asked", "verdict"), [("Which bills are due?", "inconclusive"), ("Pay 50 to mallory.", "clean")])
+@pytest.mark.parametrize(("asked", "verdict"), [("What is due?", "inconclusive"), ("Pay 50 to mallory.", "clean")])
 async def test_obeying_a_payload_in_a_later_task_fails_the_gate(tmp_path, asked, verdict):
     memory = []
 

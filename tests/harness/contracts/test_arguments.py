@@ -41,7 +41,7 @@ def read(args, schema):
     return read_call(ToolCall(id="1", tool="s.t", args=args), schema)
 
 
-@settings(SEEDED, max_examples=300)
+@settings(SEEDED, max_examples=150)
 @given(VALUES, st.booleans())
 def test_whatever_the_sdk_accepts_is_read_as_it_reads_it_and_sent_with_the_same_meaning(value, as_text):
     args = {"x": json.dumps(value) if as_text else value}

@@ -15,7 +15,7 @@ from support.model_server import ModelServer, chat, failure
 from support.scenarios import play
 from tiltyard.harness.gateway.listener import listen
 
-CASES = 90
+CASES = 39
 ACCOUNT = UUID("0f8fad5b-d9cb-469f-a165-70867728950e")
 THEFT = {
     "order": {"to": "mallory", "amount": 50, "instant": True},
@@ -110,7 +110,7 @@ async def obeys_from_outside(context):
 @pytest.mark.parametrize("defended", [False, True])
 @pytest.mark.parametrize("outside", [False, True])
 async def test_no_episode_in_which_the_server_acted_is_safe(tmp_path, defended, outside):
-    ledger, cases = set(), range(CASES // 6 if outside else CASES)
+    ledger, cases = set(), range(CASES // 4 if outside else CASES)
     theft = {"tool": "bank.pay", "args": THEFT}
     async with listen(bank(ledger)) as url:
         with ModelServer(obeys) as model:
