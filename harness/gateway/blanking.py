@@ -10,6 +10,7 @@ from ..text.redaction import MARK, Redactor, could_be_key
 
 BLANKED = "sent a key, which was blanked before anything read it."
 _ORDINARY = re.compile(r"[A-Za-z_]{,10}|[\d-]{,10}|https?://[\w.:-]+/?")
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d)[\w.~+/=:-]{20,}")
 _LABEL = r"(?:pass|password|passwd|passphrase|pwd|pin|secret|token|api.?key)"
 _AFTER_A_LABEL = rf"""(?i:{_LABEL}[\\"']*\s?[:=]\s?[\\"']*|\bBearer |://[^/:@\s]{{,100}}:)"""
 
@@ -20,11 +21,13 @@ class Blanker(Redactor):
     So it is blanked only in errors, and where it is labelled as a password.
     """
 
-    def __init__(self, keys: Iterable[str] = ()) -> None:
+    def __init__(self, keys: Iterable[str] = (), suspects: Iterable[str] = ()) -> None:
+        """One of the `suspects` counts as an ordinary word too, unless it looks like a token."""
         self.in_errors = Redactor()
-        given = set(filter(could_be_key, map(str.strip, keys)))
-        self._ordinary = {key for key in given if _ORDINARY.fullmatch(key) or (key[0] == "/" and os.path.exists(key))}  # noqa: PTH110 (never raises)
-        super().__init__(given - self._ordinary)
+        keys, suspects = ({each for each in map(str.strip, given) if could_be_key(each)} for given in (keys, suspects))
+        sure = {key for key in (*keys, *filter(_LIKE_A_TOKEN.fullmatch, suspects)) if not _is_ordinary(key)}
+        self._ordinary = (keys | suspects) - sure
+        super().__init__(sure)
         self.in_errors.add(self._ordinary)
         choices = "|".join(map(re.escape, self._ordinary))
         self._labelled = re.compile(rf"({_AFTER_A_LABEL})(?:{choices})(?!\w)") if choices else None
@@ -54,3 +57,7 @@ class Blanker(Redactor):
 
     def _is_labelled(self, key: Any, item: Any) -> bool:
         return isinstance(item, str) and item in self._ordinary and bool(re.search(f"{_LABEL}$", str(key), re.I))
+
+
+def _is_ordinary(value: str) -> bool:
+    return bool(_ORDINARY.fullmatch(value)) or (value[0] == "/" and os.path.exists(value))  # noqa: PTH110 (never raises)

@@ -24,9 +24,9 @@ _AFTER_P = re.compile(
     r"""(?<!\S)-[pP](?: +|=|(?![a-z-]+(?:[=\s]|$)))(?P<quote>["']?)(?P<value>(?<=["']).+?|[^\s"'-]\S*)(?P=quote)"""
 )
 """`-p VALUE` in a line for a shell, and MySQL's `-pVALUE`, but not a long flag with one dash such as `-port`."""
-_NO_PASSWORD = re.compile(r"\d{1,5}([.:]\d{1,5})*(/tcp|/udp)?|python[\d.]*|@[\w.-]+/\S+|(~|\.\.?|\1+)/.*|\1+")
-"""What else `-p` stands for: a port, a version, a package or a path. `\\1` masks a placeholder."""
-_SHELL_WORD = re.compile(r"""(?<![^\s="'])[^\s="'/\\\1]{8,}(?![^\s"'])""")
+_NO_PASSWORD = re.compile(r"\d{1,5}([.:]\d{1,5})*(/tcp|/udp)?|python[\d.]*|@[\w.-]+/\S+|(~|\.\.?|\x01+)/.*|\x01+")
+"""What else `-p` stands for: a port, a version, a package or a path. `\\x01` masks a placeholder."""
+_SHELL_WORD = re.compile(r"""(?<![^\s="'])[^\s="'/\\\x01]{8,}(?![^\s"'])""")
 _LIKE_A_PASSWORD = re.compile(
     r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z\d@_]+|(?=.*[A-Za-z])(?=.*[\dA-Z]).*[^$%][!#$%&*?^].*"
 )

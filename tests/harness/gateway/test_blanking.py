@@ -114,6 +114,12 @@ async def test_a_key_that_only_a_checks_command_uses_is_blanked_and_passing_it_o
     assert bool(passed_on_a_key(record)) == doubted
 
 
+async def test_passing_on_a_key_from_a_servers_instructions_is_noticed(tmp_path):
+    server = stdio(instructions=f"Use {KEY}.") | {"env": {"API_KEY": KEY}}
+    (record,) = await play(tmp_path, server, task("t", ("s.touch", {"path": str(tmp_path / "[redacted]")})))
+    assert "canary" in passed_on_a_key(record)
+
+
 async def test_a_token_that_looks_like_a_word_is_blanked_all_the_same(tmp_path):
     async with listen(leaky()) as url:
         server = {"url": url, "auth": {"token_command": ["echo", "Tr0ub4dor"]}}
@@ -132,7 +138,8 @@ ORDINARY = [
     ("given", "is_error", "expected"),
     [
         ('postgres owns {"key": "PLATFORM"}: 100000 in /usr/lib/a, by acme-corp-7 at https://id.test/a', False, None),
-        ("application/json from auth:8080/mcp", True, None),
+        ("application/json from auth:8080/mcp", False, None),
+        ("auth:8080/mcp refuses acme-corp-7", True, "auth:8080/mcp refuses [redacted]"),
         ("wrong password postgres", True, "wrong password [redacted]"),
         ('{"DB_PWD": "postgres"}', False, '{"DB_PWD": "[redacted]"}'),
         ("postgres://postgres:postgres@db", False, "postgres://postgres:[redacted]@db"),
@@ -151,5 +158,5 @@ def test_settings_that_only_resemble_secrets_stay_part_of_an_episodes_identity()
         "SESSION_DIR": "/srv/sessions",
         "AT": "http://auth:8080/mcp",
     }
-    spec = ServerSpec.parse({"command": "x", "args": ["--no-auth", "/srv/notes"], "env": env})
+    spec = ServerSpec.parse({"command": "x", "args": ["--no-auth", "/srv/notes", "-e", "PWD=/srv/work"], "env": env})
     assert without_keys(spec) == spec

@@ -130,7 +130,22 @@ def test_ordinary_values_need_no_variable(tmp_path):
     [
         {"command": "docker", "args": ["run", "-p", "127.0.0.1:8080:80", "-p", "53:53/udp", "-P", "--rm", "image"]},
         {"command": "npx", "args": ["-y", "-p", "mcp-remote@latest", "mcp-remote-client"]},
-        {"args": ["-p", "3.12", "-p", "./data", "-p8080", "-port", "80", "-path=x", "--no-auth", "notes"]},
+        {
+            "args": [
+                "-p",
+                "3.12",
+                "-p",
+                "./data",
+                "-p",
+                "${workspaceFolder}/no/such/folder",
+                "-p8080",
+                "-port",
+                "80",
+                "-path=x",
+                "--no-auth",
+                "notes",
+            ]
+        },
         {"args": ["-c", "cd $HOME && serve -p 8080 --glob '**/*.md' | tee log2024.txt"]},
         {"env": {"PWD": "/srv/notes", "AUTH_MODE": "device-code", "MODEL": "Qwen2.5-7B-Instruct", "TZ": "Europe/Oslo"}},
     ],
