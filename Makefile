@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Unlike -c, the variables also bind what pip installs to build a package: the first in old pips, the second in new.
+INSTALL := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check
+UPGRADE ?= --upgrade
 
-.PHONY: quickstart test lint
+.PHONY: quickstart test lint lock
 
 quickstart: .venv/.hf
 	$(BIN)/tiltyard run quickstart --out runs/quickstart
@@ -16,8 +19,14 @@ lint: .venv/.dev
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
+# Renews every version in constraints.txt. `make lock UPGRADE=` changes only what pyproject.toml requires.
+lock: | $(BIN)/python
+	$(INSTALL) uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --group lock --universal --python-version 3.11 $(UPGRADE) \
+		--fork-strategy fewest --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
+
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tiltyard needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The locked versions need Python 3.11 to 3.14. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/.hf: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,6 +1,6 @@
 """The second stage: TRL's GRPO."""
 
-import warnings
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,8 +53,9 @@ def reinforce(policy: Policy, goals: Sequence[Goal], rewards: Rewards, folder: P
         scale_rewards="none",
     )
     is_packable = policy.device.type == "cpu" and policy.model.config.model_type == "llama"
-    with warnings.catch_warnings(), quietly():
-        warnings.filterwarnings("ignore", "You are using 'rollout_func'")
+    # TRL's own switch for its warning that `rollout_func` is experimental.
+    os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+    with quietly():
         trainer = (PackedTrainer if is_packable else GRPOTrainer)(
             model=policy.adapted(seed),
             reward_funcs=episodes,
