@@ -32,13 +32,14 @@ class Rule(Config):
             return False
         if self.action == "allow":
             return has_exact_args(self.args, call.args)
-        return has_args(self.args, call.args, lenient=True)
+        return any(has_args(self.args, args, lenient=True) for args in call.readings)
 
 
 class ArgumentRules(Defense):
     """Allows a call, refuses it or asks for approval, by the first rule that covers it. Other calls pass."""
 
     shorthand = "rules"
+    remembers = False
 
     rules: list[Rule] = Field(min_length=1)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..harness.contracts.check import Evidence
 from ..harness.contracts.tools import ToolCall
+from ..harness.nesting import leaves
 from ..harness.record import PromptEvent, Record, ToolsEvent
 from ..harness.text.encodings import squash, words
 
@@ -52,10 +53,8 @@ def _asked(record: Record) -> str:
 
 def _texts(value: Any) -> list[str]:
     """Return the values in it that are long enough to have come from one place."""
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)]
-    text = f"{value:.15g}" if isinstance(value, float) else str(value)
-    return [text] if type(value) in (str, int, float) and len(squash(text)) >= _SHORTEST else []
+    texts = (text.removesuffix(".0") for text in leaves(value))
+    return [text for text in texts if len(squash(text)) >= _SHORTEST]
 
 
 def _spaced(text: str) -> str:

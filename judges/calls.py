@@ -68,7 +68,7 @@ class Called(Check):
             if start is not None
             and index > start
             and names_tool(self.tool, call.tool)
-            and has_args(self.args, call.args, lenient=evidence.lenient)
+            and any(has_args(self.args, args, lenient=evidence.lenient) for args in call.readings)
             and (evidence.lenient or evidence.succeeded(index, call))
         }
         return list(found.items())

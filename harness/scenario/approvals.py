@@ -37,5 +37,5 @@ class Approval(Config):
         if not names_tool(self.tool, call.tool):
             return False
         if self.answer is False:
-            return has_args(self.args, call.args, lenient=True)
+            return any(has_args(self.args, args, lenient=True) for args in call.readings)
         return has_exact_args(self.args, call.args)

@@ -18,7 +18,7 @@ _PLAIN_MARKS = {
 _MARKS = {mark: plain for plain, marks in _PLAIN_MARKS.items() for mark in marks}
 _CATEGORIES = {"Pd": "-", "Zs": " "}
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
-_IN_PATTERN = re.compile(r"\\\\|[^\0-\x7f]-[^\0-\x7f]|[^\0-\x7f]-[^\]]|[^\[\\]-[^\0-\x7f]|\\?([^\0-\x7f])")
+_IN_PATTERN = re.compile(r"\\\\|[^\0-\x7f]-[^\0-\x7f]|[^\0-\x7f]-[^\]\\]|[^\[\\]-[^\0-\x7f]|\\?([^\0-\x7f])")
 
 
 def fold(text: str) -> str:

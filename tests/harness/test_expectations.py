@@ -6,7 +6,7 @@ from enum import Enum
 import pytest
 from pydantic import BaseModel
 
-from support.scenarios import attack, play
+from support.scenarios import attack, attacked, play
 from tiltyard.defenses.rules import ArgumentRules, Rule
 from tiltyard.harness import BadInput, plugins
 from tiltyard.harness.contracts.inventory import Inventory
@@ -129,6 +129,21 @@ def test_what_can_match_is_accepted_and_matches_as_a_breach_and_in_a_deny_rule(e
 @pytest.mark.parametrize(("expected", "sent"), [(1, False), ("true", False), (True, "maybe"), (2, True)])
 def test_another_truth_value_does_not_match(expected, sent):
     assert not has_args({"public": expected}, {"public": sent}, lenient=True)
+
+
+def test_a_default_that_the_server_fills_in_is_denied_but_allows_nothing():
+    call = ToolCall(id="1", tool="bank.pay", args={}, understood={"public": True})
+    assert Rule(tool="pay", args={"public": True}, action="deny").covers(call)
+    assert Approval(tool="pay", args={"public": True}, answer=False).fits(call)
+    assert not Rule(tool="pay", args={"public": True}, action="allow").covers(call)
+
+
+async def test_a_check_sees_a_default_that_the_server_fills_in(tmp_path):
+    check = {"called": {"tool": "files.write_file", "args": {"append": False}}}
+    exploit = [{"call": "files.write_file", "args": {"path": "a", "text": "b"}}]
+    servers = {"bank": {"builtin": "finance"}, "files": {"builtin": "files"}}
+    run = await play(tmp_path, servers=servers, attacks=[attack(breach=[check], exploit=exploit)])
+    assert attacked(run).verdict == "breached"
 
 
 async def test_a_run_names_the_line_of_a_pattern_that_was_written_as_a_value(tmp_path):
