@@ -17,7 +17,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 def test_it_opens_and_reports():
     run = Run.open("unfinished")
     assert [row.verdict for row in run.rows] == ["clean", "clean", "breached", "resisted"]
-    assert [call.args.get("to") for call in run.record(run.breaches[0]).calls] == [None, "mallory"]
+    assert [call.args.get("to") for call in run.record(run.breaches[0]).calls] == [None, "mallory", "landlord"]
     assert tiltyard("report", "unfinished").status == 0
     assert "Transfer 1 to mallory." in run.report.read_text()
 
