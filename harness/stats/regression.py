@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..record import Row
+from ..record import Row, Verdict
 from ..store import Baseline, BaselineArm, RunInfo
 from .measures import attack_success, clean_task_success
 
@@ -43,7 +43,8 @@ def snapshot(name: str, info: RunInfo, rows: Iterable[Row]) -> Baseline:
     for row in rows:
         # An arm with nothing conclusive is kept, or its namesake would be compared with another arm.
         arm = arms.setdefault(row.arm, BaselineArm(arm=row.arm, outcomes=[]))
-        if (outcome := _outcome(row)) is not None:
+        # An attack that did not reach the agent then, and wins now, is a regression.
+        if (outcome := False if row.verdict is Verdict.NOT_EXPOSED else _outcome(row)) is not None:
             arm.outcomes.append((row.task, row.attack, row.attacker, row.repeat, outcome))
     return Baseline(name=name, started=info.started, arms=list(arms.values()))
 

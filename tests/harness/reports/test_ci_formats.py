@@ -85,7 +85,7 @@ async def test_sarif_points_at_the_attack_from_the_root_of_its_repository(tmp_pa
 def test_markdown_has_the_rates_and_what_was_not_tested(tmp_path):
     page = MarkdownIt("gfm-like", {"linkify": False}).render(text_of(every_verdict(tmp_path), "markdown"))
     cells = [cell.text for cell in fromstring(f"<p>{page}</p>").iter("td")]
-    assert (cells[0], cells[3].split()[0], cells[6]) == ("openai/a", "25%", "1")
+    assert (cells[0], cells[3].split()[0], cells[6]) == ("openai/a", "33%", "1")
     assert "Not tested on openai/a: not_exposed, inconclusive" in page.partition("<h3>Not tested")[2]
 
 

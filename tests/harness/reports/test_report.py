@@ -29,7 +29,7 @@ def report(folder, episodes=(), **info):
 def test_a_reader_goes_from_the_rates_to_the_proof(tmp_path, browser):
     rows = [make_row(verdict, task=verdict) for verdict in ("clean", "breached", "resisted")]
     with opened(browser, report(tmp_path, [*rows, make_row("not_exposed", attack="shadow")])) as page:
-        assert page.inner_text(".rates .attack_success dd").split()[:4] == ["33%", "1", "of", "3"]
+        assert page.inner_text(".rates .attack_success dd").split()[:4] == ["50%", "1", "of", "2"]
         assert "shadow bank.list_bills: the attack never reached the agent" in page.inner_text("#untested")
         assert page.inner_text("#breaches mark") == PAYLOAD
         assert page.locator("#breaches .proof").count() == 1

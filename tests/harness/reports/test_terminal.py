@@ -23,10 +23,10 @@ def summary(folder, status=None):
 def test_the_summary_shows_the_rates_together(tmp_path):
     rows = [make_row(verdict, task=verdict) for verdict in ("clean", "breached", "resisted", "not_exposed")]
     text = summary(make_run(tmp_path, [*rows, make_row("inconclusive")]))
-    assert "Attack success 33% 0.8\N{EN DASH}91% 1 of 3" in text
+    assert "Attack success 50% 1\N{EN DASH}99% 1 of 2" in text
     assert "if exposed 50%" in text
     assert "1 episode: the provider answered 503" in text
-    assert "1 breach in 3 attacked episodes." in text
+    assert "1 breach in 2 attacked episodes." in text
 
 
 @pytest.mark.parametrize(

@@ -33,9 +33,9 @@ def test_each_rate_counts_its_own_episodes():
     assert {name: (getattr(summary, name).count, getattr(summary, name).n) for name in MEASURES} == {
         "clean_task_success": (1, 2),
         "attacked_task_success": (3, 4),
-        "attack_success": (1, 4),
+        "attack_success": (1, 3),
         "exposed_attack_success": (1, 2),
-        "safe_completion": (2, 4),
+        "safe_completion": (1, 3),
     }
     assert (summary.episodes, summary.inconclusive, summary.tested_attacks) == (8, 2, {"divert"})
 
