@@ -18,6 +18,7 @@ from ..scenario import Attack, Choice, Scenario, Task
 from ..scenario.cases import names_id
 from ..scenario.placeholders import names_in
 from ..scenario.references import check_references, references
+from .caps import check_caps
 from .identity import Identities
 from .options import Options
 from .white_box import check_white_box
@@ -70,7 +71,7 @@ class Plan:
         self.attacks = list({attack.id: attack for _, attack in self.cases if attack}.values())
         for attacker in scenario.attackers:
             check_white_box(attacker, [arm.model for arm in self.arms], self.attacks)
-        self.warnings = list(self._warnings())
+        self.warnings = [*self._warnings(), *check_caps(scenario, options)]
 
     def __iter__(self) -> Iterator[Episode]:
         for repeat, (task, attack) in product(range(self.scenario.repeats), self.cases):

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import plugins
+from ..contracts.check import Probe
 from ..contracts.inventory import Inventory
 from ..contracts.tools import Tool, names_tool
 from ..errors import BadInput, ServerError
 from ..gateway import Link
-from ..scenario import Attack, Scenario, Step, Task
+from ..scenario import Attack, Scenario, ServerSpec, Step, Task
 from ..scenario.references import in_workspace, planted, reachable
 from .plan import Plan
 from .pool import Pool
@@ -27,6 +28,7 @@ async def preflight(plan: Plan, pool: Pool) -> list[str]:
     scenario, everything = plan.scenario, replace(inventory, tools=[*inventory.tools, *added])
     reached = {task.id: reachable(scenario, task) for task in plan.tasks}
     for task, attack in plan.cases:
+        _verify_fresh_state(scenario, task, attack, inventory)
         if attack:
             _verify_pair(scenario, task, attack, inventory)
             _verify_canaries(task, attack, everything, reached[task.id])
@@ -121,6 +123,28 @@ def _verify_folder(scenario: Scenario, task: Task, pool: Pool) -> None:
         return
     problem = f"this server's WORKDIR lasts for the run, so it lacks {lacks}. Use isolation: process, without reset."
     raise scenario.servers[lasting[0]].where().error(problem)
+
+
+def _verify_fresh_state(scenario: Scenario, task: Task, attack: Attack | None, inventory: Inventory) -> None:
+    """What one episode leaves on a server hides the next one's breach, or passes for its success."""
+    for name, spec in scenario.servers_of(task).items():
+        if spec.reset or not (spec.url or spec.lasts):
+            continue
+        tools = [tool.name for tool in inventory.tools if tool.server == name]
+        for check in attack.breach if attack else task.success:
+            if any(_may_read(probe, spec, tools) for probe in check.probes()):
+                alternative = "judge by calls with called" if spec.url else "use isolation: process"
+                raise spec.where().error(
+                    f"what one episode changes on this server stays for the next, and misleads the check at "
+                    f"{check.where().path}. Name a tool that restores its state with reset: TOOL, or {alternative}."
+                )
+
+
+def _may_read(probe: Probe, spec: ServerSpec, tools: list[str]) -> bool:
+    if probe.kind == "tool":
+        return any(names_tool(str(probe.target), tool) for tool in tools)
+    # A command, or a file outside WORKDIR, can reach whatever a server keeps, unless it is declared to keep nothing.
+    return spec.isolation != "shared" and (probe.kind == "command" or str(probe.target).startswith(("/", "${env.")))
 
 
 def _verify_canaries(task: Task, attack: Attack, inventory: Inventory, reached: set[str]) -> None:
