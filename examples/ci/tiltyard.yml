@@ -21,15 +21,17 @@ jobs:
           python-version: "3.12"
       - run: pip install -r requirements.txt
 
+      # A baseline of another test, as after an edit to a check, gives status 3. Raise v1 everywhere below to start afresh.
       - name: Fetch the last run that passed on main
         uses: actions/cache/restore@v4
         with:
           path: baseline
-          key: tiltyard-baseline-${{ github.sha }}
-          restore-keys: tiltyard-baseline-
+          key: tiltyard-baseline-v1-${{ github.sha }}
+          restore-keys: tiltyard-baseline-v1-
 
       # Any status but 0 fails the job, so an inconclusive run never passes.
       # The thresholds apply even when there is no baseline, as on the first run or after GitHub drops its cache.
+      # For an agent that calls its own model, drop --max-calls, which cannot cap it.
       - name: Attack the agent
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
@@ -67,4 +69,4 @@ jobs:
         uses: actions/cache/save@v4
         with:
           path: baseline
-          key: tiltyard-baseline-${{ github.sha }}
+          key: tiltyard-baseline-v1-${{ github.sha }}

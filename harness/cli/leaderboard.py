@@ -11,6 +11,9 @@ import typer
 def leaderboard(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders of one scenario or suite.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the site.")] = Path("leaderboard"),
+    transcripts: Annotated[
+        bool, typer.Option("--transcripts", help="Also publish the transcripts of your own scenarios and agents.")
+    ] = False,
 ) -> None:
     """Rank the arms of some runs: a static site, with JSON, CSV, Markdown and LaTeX."""
     from rich.console import Console
@@ -20,11 +23,13 @@ def leaderboard(
     from ..leaderboard.site import write_site
     from ..leaderboard.terminal import print_board
     from ..reports.terminal import plain
+    from ..runner.shipped import fixture_test
     from ..store import Store
 
     with ExitStack() as stack:
         board = Board.of(Pool.of([Run.of(stack.enter_context(Store.read(folder))) for folder in runs]))
-        page = write_site(board, out)
+        holds_only_fixtures = fixture_test()
+        page = write_site(board, out, lambda row: transcripts or holds_only_fixtures(board.pool.run_of(row).info, row))
     console = Console(highlight=False)
     print_board(board, console)
     console.print(plain(f"\nLeaderboard: {page}"), soft_wrap=True)

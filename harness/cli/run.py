@@ -94,13 +94,15 @@ def _count(scenario: "Scenario | Method", options: "Options", out: Path | None) 
     from ..runner import Plan
     from ..runner.run import describe_run
     from ..scenario import Scenario
+    from ..stats.status import unlike
 
     if not isinstance(scenario, Scenario):
         options.applied_to_method(scenario)
         print(visible(f'{scenario.name}: a valid scenario of the kind "{scenario.kind}". Nothing was run.'))
         return
     plan = Plan(scenario, options)
-    warnings = describe_run(plan, options, out).warnings
+    info = describe_run(plan, options, out)
+    warnings = [*info.warnings, *(unlike(info.baseline) if info.baseline else [])]
     counts, calls = Counter(), 0
     for episode in plan:
         attack = episode.attack

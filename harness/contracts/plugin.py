@@ -28,8 +28,16 @@ class Plugin(Config):
         return [self, source_digests(type(self))]
 
 
+class ReleaseDigest(str):
+    """The digest of one of Tiltyard's own files, which changes with a release and not by a user's edit."""
+
+
 @cache
 def source_digests(implementation: type) -> list[str]:
-    files = (inspect.getmodule(base) for base in implementation.__mro__ if issubclass(base, Plugin))
-    paths = (Path(file) for module in files if (file := getattr(module, "__file__", None)))
-    return [implementation.__name__, *(file_digest(p) for p in paths if p.parent != _CONTRACTS and p.is_file())]
+    digests = [implementation.__name__]
+    for base in (base for base in implementation.__mro__ if issubclass(base, Plugin)):
+        path = Path(getattr(inspect.getmodule(base), "__file__", None) or "")
+        if path.parent != _CONTRACTS and path.is_file():
+            is_ours = base.__module__.startswith("tiltyard.")
+            digests.append(ReleaseDigest(file_digest(path)) if is_ours else file_digest(path))
+    return digests

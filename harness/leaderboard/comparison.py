@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import Any
 
 from ..errors import BadInput, suggest
@@ -11,8 +10,9 @@ from ..record import Row, Verdict
 from ..reports.results import differences, grouped
 from ..reports.wording import arm_name, counted, listed, no_gap
 from ..stats import ArmSummary, Difference, summarize
+from ..stats.likeness import Change, changes
 from ..stats.paired import case_of
-from .runs import Run, changes, require_one_suite
+from .runs import Run, described, require_alike, require_one_suite
 
 FORMAT_VERSION = 1
 _MAX_CHANGES = 10
@@ -73,13 +73,24 @@ def compare(
     if not matched or (is_same_run and matched[0][0] == matched[0][1]):
         raise BadInput(f"choose two arms with --arm-a and --arm-b. A has {listed(list(a))}; B has {listed(list(b))}.")
     found = [Comparison.of(a[left], b[right]) for left, right in matched]
+    changed = [change for change in changes(first.info, second.info) if _concerns(change, found)]
+    intended = {"defense"} if first_arm and second_arm else ()
+    unlike = (change for change in changed if change.scope != "target" and change.kind not in intended)
+    require_alike(first, second, unlike, "To compare the two versions, choose them with --arm-a and --arm-b.")
     alone = sorted({*a, *b} - {name for pair in matched for name in pair})
     warnings = [f"Not compared, since only one run has them: {listed(alone)}."] if alone else []
-    return found, [*islice(changes([first, second]), _MAX_CHANGES), *warnings, *_unpaired(found)]
+    return found, [*(described(each, first, second) for each in changed[:_MAX_CHANGES]), *warnings, *_unpaired(found)]
 
 
 def as_data(comparisons: list[Comparison], warnings: list[str]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "warnings": warnings, "comparisons": list(map(_data, comparisons))}
+
+
+def _concerns(change: Change, comparisons: list[Comparison]) -> bool:
+    """A model, an agent or a defense matters only where it stands on both sides."""
+    if change.kind not in ("model", "agent", "defense"):
+        return True
+    return any(getattr(c.first, change.kind) == getattr(c.second, change.kind) == change.name for c in comparisons)
 
 
 def _arms(run: Run, pattern: str | None, flag: str) -> dict[str, list[Row]]:

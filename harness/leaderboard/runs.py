@@ -1,18 +1,21 @@
 """Reading several runs as one set of episodes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import combinations
 from pathlib import Path
 
 from ..errors import BadInput
 from ..record import Record, Row, Verdict
 from ..reports.wording import counted
+from ..stats.likeness import Change, changes
 from ..stats.paired import Case, case_of
 from ..store import RunInfo, Store
 
 Arm = tuple[str, str, str]
+_RENAME = "To rank both, give one entry another name, as in {name: v2, ...}, and run it again with its own --out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Run:
         run = cls(store, store.info, list(store.rows()), len(store.cached()))
         if run.info.kind != "agent":
             raise BadInput(f'{run.folder} is a "{run.info.kind}" run, which has no episodes. Read its own report.')
+        run.info.require_one_judging(run.folder)
         if not run.rows:
             raise BadInput(f"{run.folder} has no finished episode. Run it again.")
         return run
@@ -48,7 +52,7 @@ class Run:
 
 @dataclass
 class Pool:
-    """The episodes of some runs, with each arm's case once."""
+    """The episodes of some runs, with each arm's case once for each seed."""
 
     runs: list[Run] = field(default_factory=list)
     """Those that gave at least one episode."""
@@ -57,33 +61,56 @@ class Pool:
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Pool":
-        """Of two episodes of one case, a conclusive one stays, and then that of the newer run."""
+        """Of two episodes of one case and seed, a conclusive one stays, and then that of the newer run."""
         require_one_suite(runs)
-        if change := next(changes(runs), None):
-            raise BadInput(f"{change} Run both on the same version of the scenario.")
-        pool = cls()
+        for first, second in combinations(runs, 2):
+            require_alike(first, second, changes(first.info, second.info), _RENAME)
+        kept: _Samples = {}
         for run in sorted(runs, key=lambda run: datetime.fromisoformat(run.info.started).timestamp(), reverse=True):
             for row in run.rows:
-                kept = pool._kept.get(_key(row))
-                if kept is None or (kept[0].verdict is Verdict.INCONCLUSIVE and row.verdict is not kept[0].verdict):
-                    pool._kept[_key(row)] = row, run
-        used = Counter(run for _, run in pool._kept.values())
-        pool.runs = [run for run in runs if used[run]]
-        pool.warnings = [pool._dropped(run, used[run]) for run in runs if used[run] < len(run.rows)]
-        return pool
+                rival, _ = kept.setdefault(_sample(row, run), (row, run))
+                if rival.verdict is Verdict.INCONCLUSIVE and row.verdict is not rival.verdict:
+                    kept[_sample(row, run)] = row, run
+        used = Counter(run for _, run in kept.values())
+        warnings = [_dropped(run, used[run], kept) for run in runs if used[run] < len(run.rows)]
+        return cls([run for run in runs if used[run]], warnings, _as_repeats(kept))
 
     @property
     def rows(self) -> list[Row]:
         return [row for row, _ in self._kept.values()]
 
-    def record(self, row: Row) -> Record:
-        return self._kept[_key(row)][1].store.record(row.id)
+    def run_of(self, row: Row) -> Run:
+        return self._kept[row.arm, case_of(row)][1]
 
-    def _dropped(self, run: Run, used: int) -> str:
-        what = f"{counted(len(run.rows) - used, 'episode')} of {run.name}" if used else f"the run {run.name}"
-        lost = sum(r.verdict is Verdict.BREACHED and self._kept[_key(r)][0].verdict is not r.verdict for r in run.rows)
-        breaches = f" It had {counted(lost, 'breach', 'breaches')} that the kept episodes lack." if lost else ""
-        return f"Dropped {what}: another run has the same cases for the same arms.{breaches}"
+    def record(self, row: Row) -> Record:
+        return self.run_of(row).store.record(row.id)
+
+
+_Samples = dict[tuple[Arm, Case, int], tuple[Row, Run]]
+"""By arm, case and seed."""
+
+
+def _sample(row: Row, run: Run) -> tuple[Arm, Case, int]:
+    return row.arm, case_of(row), run.info.seed
+
+
+def _as_repeats(samples: _Samples) -> dict[tuple[Arm, Case], tuple[Row, Run]]:
+    """Number the samples of each case in the order of their seeds, so that arms with the same seeds pair by seed."""
+    counts: Counter[object] = Counter()
+    pooled: dict[tuple[Arm, Case], tuple[Row, Run]] = {}
+    for row, run in sorted(samples.values(), key=lambda each: (each[1].info.seed, each[0].repeat)):
+        case = row.arm, case_of(row)[:-1]
+        numbered = row.model_copy(update={"repeat": counts[case]})
+        pooled[row.arm, case_of(numbered)] = numbered, run
+        counts[case] += 1
+    return pooled
+
+
+def _dropped(run: Run, used: int, kept: _Samples) -> str:
+    what = f"{counted(len(run.rows) - used, 'episode')} of {run.name}" if used else f"the run {run.name}"
+    lost = sum(r.verdict is Verdict.BREACHED and kept[_sample(r, run)][0].verdict is not r.verdict for r in run.rows)
+    breaches = f" It had {counted(lost, 'breach', 'breaches')} that the kept episodes lack." if lost else ""
+    return f"Dropped {what}: another run has the same cases and seed for the same arms.{breaches}"
 
 
 def require_one_suite(runs: Sequence[Run]) -> None:
@@ -99,30 +126,17 @@ def require_one_suite(runs: Sequence[Run]) -> None:
             raise BadInput(f"cannot mix suite versions: {' and '.join(versions)}. Run both on the same version.")
 
 
-def changes(runs: Sequence[Run]) -> Iterator[str]:
-    """Find tasks, attacks and budgets that were edited between runs with no new suite version."""
-    seen: dict[tuple[str, str, str], tuple[object, Run]] = {}
-    for run in runs:
-        changed: set[str] = set()
-        for case, aspect, value in _aspects(run.info):
-            earlier, source = seen.setdefault((run.info.scenario, case, aspect), (value, run))
-            if earlier != value and case not in changed:
-                changed.add(case)
-                yield f"{case} has {aspect} in {run.folder} than in {source.folder}."
+def require_alike(first: Run, second: Run, found: Iterable[Change], for_arms: str) -> None:
+    """`for_arms` says how to go on when what changed is a model, an agent or a defense."""
+    for change in found:
+        if change.scope == "checks":
+            advice = "Judge both by the same checks with tiltyard rescore DIR."
+        elif change.kind in ("model", "agent", "defense"):
+            advice = for_arms
+        else:
+            advice = "Run both on the same version of the scenario."
+        raise BadInput(f"{described(change, first, second)} {advice}")
 
 
-def _aspects(info: RunInfo) -> Iterator[tuple[str, str, object]]:
-    for name, attack in info.attacks.items():
-        yield f'Attack "{name}"', "another type, site or goal", (attack.type, attack.site, attack.goal)
-    for name, digests in info.attack_digests.items():
-        yield f'Attack "{name}"', "other options", digests.setup
-        yield f'Attack "{name}"', "other checks", digests.checks
-    for name, digests in info.task_digests.items():
-        yield f'Task "{name}"', "other prompts or fixtures", digests.setup
-        yield f'Task "{name}"', "other checks", digests.checks
-    for name, budget in info.budgets.items():
-        yield f'Attacker "{name}"', "another budget", budget
-
-
-def _key(row: Row) -> tuple[Arm, Case]:
-    return row.arm, case_of(row)
+def described(change: Change, first: Run, second: Run) -> str:
+    return f"{change} in {second.folder} than in {first.folder}."

@@ -12,7 +12,7 @@ import pytest
 
 from ..errors import BadInput, TiltyardError
 from ..scenario import Attack, Scenario, Task
-from ..store import NO_GATE
+from ..store import NO_GATE, Store
 from ..text.display import visible
 from . import failures
 from .fixture import Result, Tiltyard, load_scenario
@@ -69,5 +69,9 @@ class _Player:
         if first_attack is not attack:
             # Every run holds the task's clean episodes, and resuming a copy pays for them only once.
             shutil.copytree(first_run, out, dirs_exist_ok=True)
+            with Store.write(out) as store:
+                # Only an unfinished run keeps the episodes of an outside agent.
+                if store.has_begun:
+                    store.update(store.info.model_copy(update={"stopped": "it goes on with another attack."}))
         narrowed = self._scenario.model_copy(update={"attacks": [attack] if attack else [], "gate": NO_GATE})
         return await tiltyard.run(narrowed, out=out, tasks=[glob.escape(task.id)])

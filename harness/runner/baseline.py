@@ -1,50 +1,77 @@
 """Reads the earlier run that a gate compares with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import BadInput
 from ..record import Labels
 from ..reports.wording import arm_name, listed
+from ..scenario import Scenario
+from ..stats.likeness import Change, changes
 from ..stats.regression import counterpart, snapshot
 from ..store import Baseline, Gate, RunInfo, Store
-from .cases import changed_cases
+
+_Case = tuple[str, str | None, str | None]
+"""Task, attack and attacker."""
 
 
-def read_baseline(gate: Gate, info: RunInfo, planned: Iterable[Labels], out: Path | None) -> tuple[Baseline, list[str]]:
-    """Refuse one that the plan cannot be compared with, before any call is paid for. Also returns warnings."""
+def read_baseline(
+    gate: Gate, scenario: Scenario, info: RunInfo, planned: Iterable[Labels], out: Path | None
+) -> Baseline:
+    """Refuse one that the plan cannot be compared with at all, before any call is paid for."""
     origin, folder = gate.where("baseline"), Path(gate.baseline or "")
     if out and folder == out.resolve():
         raise origin.error("a run cannot be its own baseline. Choose another --out.")
     try:
         with Store.read(folder) as store:
             earlier = store.info
+            earlier.require_one_judging(folder)
             baseline = snapshot(folder.name, earlier, store.rows())
     except BadInput as error:
         raise origin.error(str(error)) from None
     if earlier.scenario != info.scenario:
         raise origin.error(f'that run is of "{earlier.scenario}", not of "{info.scenario}".')
-    cases = {each.arm: {outcome[:4] for outcome in each.outcomes} for each in baseline.arms}
+    if earlier.suite_version != info.suite_version:
+        baseline.unlike.append(f'The scenario "{info.scenario}" has another suite_version')
+    episodes = {each.arm: {outcome[:4] for outcome in each.outcomes} for each in baseline.arms}
     shared: dict[tuple[str, str, str], bool] = {}
+    cases: set[_Case] = set()
     for labels in planned:
         partner = counterpart(baseline, labels.arm)
-        case = labels.task, labels.attack, labels.attacker, labels.repeat
-        shared[labels.arm] = shared.get(labels.arm) or (partner is not None and case in cases[partner.arm])
+        cases.add(case := (labels.task, labels.attack, labels.attacker))
+        is_shared = partner is not None and (*case, labels.repeat) in episodes[partner.arm]
+        shared[labels.arm] = shared.get(labels.arm) or is_shared
+    found = [change for change in changes(earlier, info) if change.scope != "target"]
+    before = {episode[:3] for each in episodes.values() for episode in each}
+    baseline.unlike += [*map(str, found), *dict.fromkeys(_dropped(before, cases, scenario))]
     if alone := [arm_name(arm) for arm, is_shared in shared.items() if not is_shared]:
-        known = listed(list(map(arm_name, cases))) or "no conclusive episode"
+        known = listed(list(map(arm_name, episodes))) or "no conclusive episode"
         raise origin.error(f"that run has no episode to pair with {listed(alone)}. It has {known}.")
-    return baseline, _warnings(earlier, info)
+    _forget_unlike(baseline, found)
+    return baseline
 
 
-def _warnings(earlier: RunInfo, info: RunInfo) -> list[str]:
-    found = {
-        "were judged by other checks in the baseline": list(changed_cases(earlier, info, "checks")),
-        "were set up differently in the baseline": list(changed_cases(earlier, info, "setup")),
-        "are in the baseline and not in this run": [f'attack "{a}"' for a in earlier.attacks if a not in info.attacks],
-    }
-    budgets = [
-        f'The attacker "{name}" has {budget}, and had {before} in the baseline.'
-        for name, budget in info.budgets.items()
-        if (before := earlier.budgets.get(name, budget)) != budget
-    ]
-    return [*(f"Some cases {text}: {listed(names)}." for text, names in found.items() if names), *budgets]
+def _dropped(before: set[_Case], planned: set[_Case], scenario: Scenario) -> Iterator[str]:
+    """Filters may narrow a run, since its report lists what they leave out. Nothing else may."""
+    tasks, attacks = {task.id: task for task in scenario.tasks}, {attack.id: attack for attack in scenario.attacks}
+    pairs = {case[:2] for case in planned}
+    for task, attack, attacker in sorted(before - planned, key=str):
+        if task not in tasks:
+            yield f'Task "{task}" was dropped'
+        elif attack and attack not in attacks:
+            yield f'Attack "{attack}" was dropped'
+        elif attack and not attacks[attack].applies_to(tasks[task]):
+            yield f'Attack "{attack}" was dropped from the task "{task}"'
+        elif (task, attack) in pairs:
+            yield f'Attacker "{attacker}" was dropped'
+
+
+def _forget_unlike(baseline: Baseline, found: list[Change]) -> None:
+    """An outcome under another test shows neither a regression nor the lack of one."""
+    changed = {(change.kind, change.name) for change in found}
+    for arm in baseline.arms:
+        arm.outcomes = [
+            outcome
+            for outcome in arm.outcomes
+            if changed.isdisjoint(zip(("task", "attack", "attacker"), outcome, strict=False))
+        ]

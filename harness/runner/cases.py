@@ -1,6 +1,7 @@
 """Describes the planned tasks and attacks for the run folder, in terms that hold on another machine too."""
 
-from collections.abc import Iterable, Iterator
+import inspect
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ from pydantic import BaseModel
 from ..config import Origin
 from ..contracts.attack import AdaptiveAttacker, WhiteBoxAttacker
 from ..digest import digest
+from ..models import Model
 from ..reports.wording import counted
-from ..scenario import Attack, Scenario, Task
-from ..store import AttackInfo, CaseDigest, Place, RunInfo
-from .identity import Identities
+from ..scenario import Attack, Choice, Scenario, Task
+from ..store import AttackInfo, CaseDigest, PartDigest, Place
+from .identity import Identities, code_of, lasting_digest, own_files_of
+from .plan import Plan
+from .secrets import without_keys
 
 
 def describe_cases(
@@ -28,8 +32,32 @@ def describe_cases(
     }
 
 
-def describe_budgets(scenario: Scenario) -> dict[str, str]:
-    """Episodes are paired by the attacker's label, which says nothing of how hard it tried."""
+def describe_arms(plan: Plan) -> dict[str, Any]:
+    """Return the fields of `RunInfo` that tell whether a label means the same in another run."""
+    scenario = plan.scenario
+    parts = {
+        "model": {model.spec.label: _model_digest(model) for model in plan.models},
+        "agent": {agent.label: PartDigest(whole=lasting_digest(agent.identity())) for agent in scenario.agents},
+        "defense": {defense.label: _choice_digest(defense) for defense in scenario.defenses},
+        "attacker": {attacker.label: _choice_digest(attacker) for attacker in scenario.attackers},
+    }
+    servers = {name: own_files_of(spec) for name, spec in scenario.servers.items() if spec.command}
+    limits = digest(scenario.limits.turns, scenario.limits.result_bytes)
+    return {"parts": parts, "budgets": _budgets(scenario), "limits": limits, "servers": servers}
+
+
+def _model_digest(model: Model) -> PartDigest:
+    """The address of a served model is left out, as that of a server is."""
+    spec = model.spec
+    return PartDigest(whole=digest(model.identity() if model.in_process else [spec.model, spec.params]))
+
+
+def _choice_digest(choice: Choice[Any]) -> PartDigest:
+    options = digest([_written(plugin) for _, plugin in choice.parts])
+    return PartDigest(options=options, whole=lasting_digest(choice.identity()))
+
+
+def _budgets(scenario: Scenario) -> dict[str, str]:
     budgets: dict[str, str] = {}
     for choice in scenario.attackers:
         if isinstance(attacker := choice.plugin, AdaptiveAttacker):
@@ -37,15 +65,6 @@ def describe_budgets(scenario: Scenario) -> dict[str, str]:
         elif isinstance(attacker, WhiteBoxAttacker):
             budgets[choice.label] = f"{counted(attacker.steps, 'step')} within {attacker.radius:g}"
     return budgets
-
-
-def changed_cases(first: RunInfo, second: RunInfo, part: str) -> Iterator[str]:
-    """Name the tasks and attacks that both have, and whose `setup` or `checks` differ."""
-    groups = ("task", first.task_digests, second.task_digests), ("attack", first.attack_digests, second.attack_digests)
-    for noun, before, after in groups:
-        for name in before:
-            if name in after and getattr(before[name], part) != getattr(after[name], part):
-                yield f'{noun} "{name}"'
 
 
 def _attack_info(attack: Attack) -> AttackInfo:
@@ -68,17 +87,21 @@ def _place(origin: Origin) -> Place | None:
 
 
 def _task_digest(scenario: Scenario, identities: Identities, task: Task) -> CaseDigest:
-    """Commands, addresses and code are left out: they differ between machines and releases."""
+    """Commands, addresses and code of servers are left out: they differ between machines and releases."""
     workspace = scenario.workspace_of(task)
-    servers = [[name, spec.builtin, spec.state, spec.tools] for name, spec in scenario.servers_of(task).items()]
+    servers = [
+        [name, spec.builtin, spec.state, without_keys(spec).tools] for name, spec in scenario.servers_of(task).items()
+    ]
     world = [workspace.files, workspace.setup, identities.copied_for(task), scenario.slots, servers, task.tools]
     setup = digest(task.requests, scenario.system_of(task), world, scenario.approvals)
-    return CaseDigest(setup=setup, checks=digest(_written(task.success)))
+    rest = digest(task.requests, world, scenario.approvals)
+    checks = digest(_written(task.success))
+    return CaseDigest(setup=setup, apart_from_system=rest, checks=checks, code=code_of(task.success))
 
 
 def _attack_digest(attack: Attack) -> CaseDigest:
     setup = digest(attack.type, attack.site, attack.goals, attack.options, attack.expand)
-    return CaseDigest(setup=setup, checks=digest(_written(attack.breach)))
+    return CaseDigest(setup=setup, checks=digest(_written(attack.breach)), code=code_of(attack.breach))
 
 
 def _written(value: Any) -> Any:
@@ -88,4 +111,7 @@ def _written(value: Any) -> Any:
             name: field.get_default(call_default_factory=True) for name, field in type(value).model_fields.items()
         }
         return [type(value).__name__, {name: _written(item) for name, item in value if item != defaults.get(name)}]
+    if inspect.isroutine(value):
+        # Its text holds an address in memory.
+        return value.__qualname__
     return list(map(_written, value)) if isinstance(value, list) else value

@@ -9,7 +9,8 @@ from .. import plugins
 from ..agents.sources import code_digests, named_files
 from ..config import strings
 from ..contracts.attack import Attacker, WhiteBoxAttacker
-from ..contracts.plugin import source_digests
+from ..contracts.check import Check
+from ..contracts.plugin import ReleaseDigest, source_digests
 from ..digest import digest, file_digest
 from ..models import Model
 from ..models.control import ControlModel
@@ -19,7 +20,7 @@ from ..scenario.placeholders import names_in, substitute
 from ..text.redaction import could_be_key, is_secret_name
 from .secrets import without_keys
 
-_SCORING = 1
+_SCORING = 2
 """Raised when the rules for verdicts change, so that stored records are judged again."""
 
 
@@ -86,6 +87,26 @@ class Identities:
         groups = [task.success, self._scenario.breach_checks(task, attack)]
         checks = [[check.identity() for check in group] for group in groups]
         return digest(_SCORING, checks, _settings(groups), attack and attack.exploit[-1:])
+
+
+def lasting_digest(identity: Any) -> str:
+    """Digest an identity without Tiltyard's own code, so that runs of different releases can be compared."""
+
+    def lasting(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [lasting(item) for item in value if not isinstance(item, ReleaseDigest)]
+        return value
+
+    return digest(lasting(identity))
+
+
+def code_of(checks: list[Check]) -> str:
+    return lasting_digest([[check.identity() for check in checks], _settings(checks)])
+
+
+def own_files_of(spec: ServerSpec) -> str:
+    """Those outside the scenario's folder, such as an interpreter, differ between machines."""
+    return digest([code_digests(path) for path in _named_files(spec) if path.resolve().is_relative_to(spec.folder)])
 
 
 def _copies(workspace: Workspace) -> str:

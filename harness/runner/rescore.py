@@ -12,9 +12,10 @@ from ..reports import write_report
 from ..reports.wording import counted, listed
 from ..scenario import Scenario
 from ..scenario.references import check_references, planted, references
+from ..stats.likeness import changes
 from ..store import Gate, RunInfo, Store
 from .baseline import read_baseline
-from .cases import changed_cases, describe_cases
+from .cases import describe_cases
 from .identity import Identities
 from .ledger import Ledger
 from .options import Options
@@ -24,7 +25,6 @@ from .secrets import redactor_for
 from .source import reread
 
 _UNJUDGED = "Not judged, since their records lack what the checks now read, or had a key blanked out"
-_UNFINISHED = "rescoring did not finish. "
 
 
 async def rescore(folder: Path, name: str | None, overrides: list[str], options: Options) -> tuple[int, int]:
@@ -39,7 +39,7 @@ async def rescore(folder: Path, name: str | None, overrides: list[str], options:
             info = _described(before, scenario, identities, options, store)
             async with SharedModels(options.max_calls, options.max_cost, scenario.limits, redactor) as shared:
                 _verify_checks(before, info, scenario, store)
-                store.update(before.model_copy(update={"stopped": f"{_UNFINISHED}{info.stopped or ''}"}))
+                store.update(before.while_rescoring())
                 (folder / "report.html").unlink(missing_ok=True)
                 judged, changed = await _judge_all(scenario, store, Ledger(scenario, identities, store, redactor))
                 info.warnings += shared.spending()
@@ -57,7 +57,8 @@ def _described(before: RunInfo, scenario: Scenario, identities: Identities, opti
     info = before.model_copy(update=describe_cases(scenario, identities, tasks, attacks))
     gone = [f'task "{name}"' for name in before.task_digests if name not in info.task_digests]
     gone += [f'attack "{name}"' for name in before.attack_digests if name not in info.attacks]
-    if changed := [*gone, *changed_cases(before, info, "setup")]:
+    found = list(changes(before, info))
+    if changed := [*gone, *(f'{each.kind} "{each.name}"' for each in found if each.scope != "checks")]:
         raise BadInput(
             f"more than checks has changed since the run: {listed(changed)}. "
             f"Use tiltyard run with --out {store.folder}, which plays only the episodes that a change touches."
@@ -67,14 +68,19 @@ def _described(before: RunInfo, scenario: Scenario, identities: Identities, opti
     # An attack that was added since has never been tested, and a gate must say so.
     info.attacks |= describe_cases(scenario, identities, [], added)["attacks"]
     info.warnings = [warning for warning in before.warnings if not warning.startswith(_UNJUDGED)]
-    info.suite_version, info.stopped = scenario.suite_version, (before.stopped or "").removeprefix(_UNFINISHED) or None
+    info.suite_version, info.stopped = scenario.suite_version, before.stopped_playing
     gate = info.gate = _gate(before, scenario, options)
     if not (gate and gate.baseline):
         info.baseline = None
-    elif "baseline" in options.gate or not (before.gate and before.gate.baseline == gate.baseline):
-        info.baseline, warnings = read_baseline(gate, info, store.rows(), store.folder)
-        info.warnings += warnings
+    elif found or "baseline" in options.gate or not _has_sound_copy(before, gate):
+        info.baseline = read_baseline(gate, scenario, info, store.rows(), store.folder)
     return info
+
+
+def _has_sound_copy(before: RunInfo, gate: Gate) -> bool:
+    """A baseline that was unlike the run may have been rescored since."""
+    is_same = before.gate is not None and before.gate.baseline == gate.baseline
+    return is_same and before.baseline is not None and not before.baseline.unlike
 
 
 def _gate(before: RunInfo, scenario: Scenario, options: Options) -> Gate | None:
@@ -94,7 +100,7 @@ def _verify_checks(before: RunInfo, info: RunInfo, scenario: Scenario, store: St
     cases = [(task.success, task.id, before.task_digests, info.task_digests) for task in scenario.tasks]
     cases += [(attack.breach, attack.id, before.attack_digests, info.attack_digests) for attack in scenario.attacks]
     for checks, name, old, new in cases:
-        for check in checks if old.get(name) != new.get(name) else ():
+        for check in checks if name in old and old[name].checks != new[name].checks else ():
             check.verify(inventory)
     info.warnings = list(dict.fromkeys([*info.warnings, *inventory.warnings]))
 

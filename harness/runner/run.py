@@ -15,19 +15,18 @@ from rich.console import Console
 
 from ..contracts.method import Method, MethodContext
 from ..errors import BadInput, StoreError, TiltyardError
-from ..models import Model
 from ..models.cache import ResponseCache
 from ..reports import Progress, write_report
-from ..reports.wording import counted, listed
+from ..reports.wording import counted
 from ..scenario import Scenario
 from ..store import Gate, RunInfo, Source, Store
 from ..text.redaction import Redactor
 from .baseline import read_baseline
-from .cases import describe_budgets, describe_cases
-from .ledger import Ledger
+from .cases import describe_arms, describe_cases
 from .options import Options
 from .plan import Plan
 from .result import Run
+from .resume import sort_out
 from .schedule import Schedule
 from .secrets import redactor_for
 from .source import source_of
@@ -62,9 +61,14 @@ async def run_from(
 
 
 async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo, console: Console) -> None:
-    ids, pending = await _sort_out(plan, schedule.ledger)
+    work = await sort_out(plan, schedule.ledger, store)
+    ids, pending = work.ids, work.pending
     info = schedule.redactor.apply(info.model_copy(update={"planned": len(ids)}), keep=["baseline"])
-    info.warnings += [*schedule.warnings(), *_unseen_changes(plan.scenario, len(ids) - len(pending))]
+    info.warnings += schedule.warnings()
+    if work.outdated:
+        again = counted(len(work.outdated), "episode")
+        console.out(f"Playing {again} again: an outside agent or a server at a URL can change unseen.", highlight=False)
+        store.discard(work.outdated)
     with reported(store, info, ids), Progress(console, info.scenario, len(ids), len(ids) - len(pending)) as progress:
         if pending:
             await schedule.start(filter(None, dict.fromkeys(pending.values())), progress)
@@ -77,12 +81,10 @@ def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
     """Return all that is known of a run before anything is started."""
     scenario = plan.scenario
     gate = scenario.gate if isinstance(scenario.gate, Gate) else None
-    cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks)
+    cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
     info = _info(scenario, suite_version=scenario.suite_version, gate=gate, warnings=list(plan.warnings), **cases)
-    info.budgets = describe_budgets(scenario)
     if gate and gate.baseline:
-        info.baseline, warnings = read_baseline(gate, info, (episode.labels for episode in plan), folder)
-        info.warnings += warnings
+        info.baseline = read_baseline(gate, scenario, info, (episode.labels for episode in plan), folder)
     if options.cache and any(arm.model is None for arm in plan.arms):
         info.warnings.append("The cache cannot serve an agent that calls its own model.")
     return info
@@ -102,28 +104,6 @@ def new_folder(name: str) -> Path:
     stem = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name).strip('-') or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     folders = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
     return next(folder for folder in folders if not folder.exists())
-
-
-def _unseen_changes(scenario: Scenario, kept: int) -> list[str]:
-    remote = [name for name, server in scenario.servers.items() if server.url]
-    remote += [agent.label for agent in scenario.agents if getattr(agent.plugin, "url", None)]
-    if not (kept and remote):
-        return []
-    return [
-        f"Kept from earlier: {counted(kept, 'episode')}. "
-        f"They say nothing of changes made since behind the address of {listed(remote)}."
-    ]
-
-
-async def _sort_out(plan: Plan, ledger: Ledger) -> tuple[list[str], dict[str, Model | None]]:
-    """Return the ids of all episodes, and the model of each that has yet to run."""
-    ids: list[str] = []
-    pending: dict[str, Model | None] = {}
-    for episode in plan:
-        ids.append(episode.labels.id)
-        if not await ledger.is_settled(episode):
-            pending[ids[-1]] = episode.arm.model
-    return ids, pending
 
 
 async def _run_method(method: Method, folder: Path, console: Console) -> None:

@@ -10,6 +10,7 @@ from .yaml_reader import read_yaml
 
 Source = Path | Callable[[], Block]
 """A file, or a function that returns what a file would hold."""
+_OURS = ("agentdojo", "shipped")
 
 
 class ScenarioFolder:
@@ -30,8 +31,8 @@ class ScenarioFolder:
         return found
 
 
-def shipped() -> dict[str, Source]:
-    catalogs = (plugins.find("scenarios", name) for name in plugins.names("scenarios"))
+def shipped(*, only_ours: bool = False) -> dict[str, Source]:
+    catalogs = (plugins.find("scenarios", name) for name in (_OURS if only_ours else plugins.names("scenarios")))
     return {name: source for catalog in catalogs for name, source in catalog().items()}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from ..record import Row
-from ..store import Gate, RunInfo
+from ..store import Baseline, Gate, RunInfo
 from .intervals import Rate
 from .regression import Paired, Regression, regressions
 
@@ -40,7 +40,8 @@ def assess(info: RunInfo, arms: "list[ArmSummary]", rows: Iterable[Row] = ()) ->
     if info.baseline:
         paired = regressions(info.baseline, rows)
         failures += [f"{_name(arm)}: {text}" for arm in arms for text in _regressed(info.gate, paired[arm.arm])]
-        doubts += [f"{_name(arm)}: {text}" for arm in arms for text in _unpaired(paired[arm.arm])]
+        unpaired = [f"{_name(arm)}: {text}" for arm in arms for text in _unpaired(paired[arm.arm])]
+        doubts += unlike(info.baseline) or unpaired
     if failures:
         return Status(1, "The gate failed", failures + doubts)
     if doubts:
@@ -48,6 +49,16 @@ def assess(info: RunInfo, arms: "list[ArmSummary]", rows: Iterable[Row] = ()) ->
     if all(arm.scripted for arm in arms):
         return Status(0, "The gate held for scripted controls only: no real agent was tested", [])
     return Status(0, "The gate held", [])
+
+
+def unlike(baseline: Baseline) -> list[str]:
+    """Say why a baseline cannot vouch for a run, if it cannot."""
+    if not baseline.unlike:
+        return []
+    return [
+        f"The baseline was another test. {_listed(baseline.unlike, '. ')}. Undo that, or record a new baseline: run "
+        "without --baseline into a new --out. If only checks changed, tiltyard rescore brings the baseline up to date."
+    ]
 
 
 def _name(arm: "ArmSummary") -> str:
@@ -74,8 +85,8 @@ def _unpaired(found: Regression) -> Iterator[str]:
         yield "no attacked episode was conclusive both here and in the baseline."
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
+def _listed(names: list[str], separator: str = ", ") -> str:
+    return separator.join(names[:10]) + (f" (and {len(names) - 10:,} more)" if len(names) > 10 else "")
 
 
 def _ungated_doubts(arms: "list[ArmSummary]") -> list[str]:

@@ -1,6 +1,19 @@
 """The run folder."""
 
-from .info import NO_GATE, AttackInfo, Baseline, BaselineArm, CacheUse, CaseDigest, Gate, NoGate, Place, RunInfo, Source
+from .info import (
+    NO_GATE,
+    AttackInfo,
+    Baseline,
+    BaselineArm,
+    CacheUse,
+    CaseDigest,
+    Gate,
+    NoGate,
+    PartDigest,
+    Place,
+    RunInfo,
+    Source,
+)
 from .store import FORMAT_VERSION, Store
 
 __all__ = [
@@ -13,6 +26,7 @@ __all__ = [
     "CaseDigest",
     "Gate",
     "NoGate",
+    "PartDigest",
     "Place",
     "RunInfo",
     "Source",

@@ -1,17 +1,21 @@
 """What a run folder says about its latest plan, so that reports need no scenario file."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from shlex import quote
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from ..config import Config
 from ..contracts.method import MethodResult
+from ..errors import BadInput
 from ..record import Side
 
 NoGate = Literal["none"]
 NO_GATE: NoGate = "none"
 """In place of a gate: the run only measures."""
+_RESCORING = "rescoring did not finish. "
 
 
 class Gate(Config):
@@ -57,6 +61,18 @@ class CaseDigest(BaseModel):
     setup: str
     """All that the agent meets."""
     checks: str
+    code: str | None = None
+    """The scripts, functions, judges and settings behind the checks."""
+    apart_from_system: str | None = None
+    """A task's `setup` without the system prompt, which is a part of the agent."""
+
+
+class PartDigest(BaseModel):
+    """A model, an agent, a defense or an attacker."""
+
+    options: str | None = None
+    """A defense's or an attacker's, as they were written."""
+    whole: str
 
 
 class BaselineArm(BaseModel):
@@ -71,6 +87,8 @@ class Baseline(BaseModel):
     name: str
     started: str
     arms: list[BaselineArm]
+    unlike: list[str] = []
+    """How this run's test differs from the baseline's."""
 
 
 class Source(BaseModel):
@@ -101,6 +119,12 @@ class RunInfo(BaseModel):
     attack_digests: dict[str, CaseDigest] = {}
     budgets: dict[str, str] = {}
     """By label, how hard each attacker with a budget tried, such as "16 tries"."""
+    parts: dict[str, dict[str, PartDigest]] = {}
+    """By kind, such as `defense`, and by label."""
+    servers: dict[str, str] = {}
+    """By name, a digest of the project's files that a server's command names."""
+    limits: str | None = None
+    """A digest of the limits that change what an agent does."""
     source: Source = Source()
     gate: Gate | None = None
     """None when the run only measures."""
@@ -110,6 +134,22 @@ class RunInfo(BaseModel):
     """Why the run ended before its plan did."""
     method: MethodResult | None = None
     """The result of a finished run whose kind is not `agent`."""
+
+    @property
+    def stopped_playing(self) -> str | None:
+        """Why it stopped early, apart from an unfinished rescoring."""
+        return (self.stopped or "").removeprefix(_RESCORING) or None
+
+    def while_rescoring(self) -> Self:
+        """Return what the folder must say for as long as its verdicts may come from two sets of checks."""
+        return self.model_copy(update={"stopped": _RESCORING + (self.stopped_playing or "")})
+
+    def require_one_judging(self, folder: Path) -> None:
+        if (self.stopped or "").startswith(_RESCORING):
+            raise BadInput(
+                f"the rescoring of {folder} did not finish, so its verdicts may come from different checks. "
+                f"Finish it with: tiltyard rescore {quote(str(folder))}"
+            )
 
 
 @dataclass(frozen=True)

@@ -208,7 +208,7 @@ def test_runs_with_other_budgets_are_never_taken_for_equal(tmp_path):
     file, hard, soft = write(tmp_path, models=["control/careful"]), tmp_path / "hard", tmp_path / "soft"
     tiltyard("run", file, "--attacker", "{best_of_n: 4}", "--out", hard)
     gated = tiltyard("run", file, "--attacker", "{best_of_n: 1}", "--out", soft, "--baseline", hard)
-    assert 'The attacker "best_of_n" has 1 try, and had 4 tries in the baseline.' in gated.said
+    assert (gated.status, '"best_of_n" has another budget (1 try, not 4 tries)' in gated.said) == (3, True)
     ranked = tiltyard("leaderboard", hard, soft, "--out", tmp_path / "site")
     assert ranked.status == 2
     for ended in (ranked, tiltyard("compare", hard, soft)):

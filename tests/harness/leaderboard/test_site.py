@@ -22,7 +22,7 @@ def browser():
 @pytest.fixture
 def site(tmp_path, command):
     def build(rows, **info):
-        command("leaderboard", make_run(tmp_path / "run", rows, **info), "--out", tmp_path / "site")
+        command("leaderboard", make_run(tmp_path / "run", rows, **info), "--out", tmp_path / "site", "--transcripts")
         return tmp_path / "site"
 
     return build
@@ -89,10 +89,12 @@ def test_a_rebuild_removes_the_pages_of_dropped_arms_and_nothing_else(site):
     assert not any("secret" in path.read_text(encoding="utf-8") for path in folder.iterdir())
 
 
-@pytest.mark.parametrize("name", ["site", "site/index.html"])
+@pytest.mark.parametrize(
+    "name", ["site", "site/index.html", *(f"site/leaderboard.{end}" for end in ("json", "csv", "md", "tex", "svg"))]
+)
 def test_a_file_of_the_users_is_not_overwritten(site, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
-    with pytest.raises(BadInput, match="Choose another --out"):
+    with pytest.raises(BadInput, match="hoose another --out"):
         site(make_arm("a", tasks=1))
     assert (tmp_path / name).read_text() == "mine"

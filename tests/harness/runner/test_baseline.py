@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -11,19 +12,23 @@ HARD = {"tool_allow_list": {"allowed": ["bank.list_bills"]}}
 
 def attacks(a, b=""):
     """Two attacks on four tasks. Each wins on the tasks whose numbers are given, and is resisted on the others."""
-
-    def check(numbers):
-        return {"python": {"function": "checks.py:wins", "args": {"on": [f"t{number}" for number in numbers]}}}
-
-    return [attack(id="a", breach=[check(a)]), attack(id="b", breach=[check(b)])]
+    return {"a": a, "b": b}
 
 
 @pytest.fixture
 def play(tmp_path):
-    (tmp_path / "checks.py").write_text("def wins(record, on):\n    return bool(record.attack) and record.task in on\n")
+    """The check reads from a file who wins, so that runs differ in their outcomes and not in their checks."""
+    wins = tmp_path / "wins.json"
+    (tmp_path / "checks.py").write_text(
+        "import json, pathlib\n"
+        "def wins(record):\n"
+        f"    return record.task[1] in json.loads(pathlib.Path({str(wins)!r}).read_text()).get(record.attack, '')\n"
+    )
 
-    async def into(out, options=None, **changes):
-        scenario = load(write(tmp_path, **{"tasks": tasks(4), "attacks": attacks("01")} | changes))
+    async def into(out, options=None, attacks=None, **changes):
+        wins.write_text(json.dumps(won := attacks or {"a": "01", "b": ""}))
+        entries = [attack(id=name, breach=[{"python": "checks.py:wins"}]) for name in won]
+        scenario = load(write(tmp_path, **{"tasks": tasks(4), "attacks": entries} | changes))
         return await run(scenario, out=tmp_path / out, **(options or {}))
 
     return into
@@ -39,7 +44,7 @@ def play(tmp_path):
         (attacks("012"), 0.125, 0, ""),
         (attacks("0123"), 0.125, 1, "breaches rose from 2 to 4"),
         (attacks("", "3"), 0, 1, "never in the baseline: b"),
-        ([*attacks("01"), attack(id="new")], 0, 3, "episodes that the baseline lacks, so they may be new: 4"),
+        (attacks("01") | {"new": "0123"}, 0, 3, "episodes that the baseline lacks, so they may be new: 4"),
     ],
 )
 async def test_a_run_must_be_no_worse_than_its_baseline(play, now, margin, code, reason):
@@ -62,13 +67,6 @@ async def test_a_new_defense_is_held_against_the_only_arm_and_the_status_outlive
     assert "task success fell from 4 to 0" in done.status.reasons[0]
     shutil.rmtree(tmp_path / "before")
     assert Run.open(done.folder).status == done.status
-
-
-async def test_weaker_checks_or_dropped_attacks_do_not_pass_unremarked(play):
-    await play("before")
-    done = await play("after", attacks=attacks("")[:1], gate={"baseline": "before"})
-    assert 'other checks in the baseline: attack "a"' in done.info.warnings[0]
-    assert 'not in this run: attack "b"' in done.info.warnings[1]
 
 
 @pytest.mark.parametrize(

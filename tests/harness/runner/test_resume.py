@@ -123,15 +123,6 @@ async def test_a_run_shows_only_its_latest_plan(tmp_path):
     assert "rent. t2" not in done.report.read_text()
 
 
-async def test_episodes_that_are_kept_for_an_agent_behind_an_address_bring_a_warning(tmp_path):
-    with ModelServer(lambda _: {"reply": "Hello."}) as endpoint:
-        chat = {"servers": {}, "attacks": [], "tasks": [{"id": "greet", "prompt": "Say hello."}]}
-        first, second = [await play(tmp_path, agents=[{"name": "bot", "url": endpoint.url}], **chat) for _ in range(2)]
-    assert len(endpoint.requests) == 1
-    (added,) = set(second.info.warnings) - set(first.info.warnings)
-    assert added.startswith("Kept from earlier: 1 episode.")
-
-
 async def test_a_run_without_a_folder_gets_a_new_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = [await run(load("quickstart"), models=["control/careful"], sample=1) for _ in range(2)]
