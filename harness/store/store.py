@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from ..contracts.method import Method
 from ..errors import BadInput, StoreError
 from ..folders import check_page, files_in, make_private, refuse_to_replace
-from ..record import Record, Row
+from ..record import Record, Row, upgraded
 from .info import CacheUse, RunInfo
 
 FORMAT_VERSION = 2
@@ -136,7 +136,7 @@ class Store:
 
     def find_record(self, episode_id: str) -> Record | None:
         found = self._database.execute("SELECT zlib_json FROM records WHERE id = ?", (episode_id,)).fetchone()
-        return None if found is None else Record.model_validate_json(zlib.decompress(found[0]))
+        return None if found is None else upgraded(Record.model_validate_json(zlib.decompress(found[0])))
 
     def recorded(self) -> list[str]:
         """Return the ids of the latest plan's episodes that have a record, judged or not."""
