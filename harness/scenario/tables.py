@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Block, Items, Origin
+from ..config import Block, Items, Origin, origin_of
 from ..errors import suggest
 from ..nesting import MAX_DEPTH, TOO_DEEP
-from .cells import plain_cell, read_cell
+from .cells import plain_cell, read_cell, refuse_thousands, refuse_total
 from .files import MAX_FILE_BYTES, read_data
 from .yaml_reader import whole_characters
 
@@ -101,12 +101,14 @@ def _case_rows(text: str, path: Path, keys: Collection[str], ignore_others: bool
 
 
 def _data_rows(text: str, path: Path, keys: Sequence[str]) -> Iterator[Block]:
-    _, records = _records(text, path, keys[0], keys)
-    headings, origin = next(records)
+    delimiter, found = _records(text, path, keys[0], keys)
+    (headings, origin), *records = found
     names, written = {key.lower(): key for key in keys}, [heading.strip().lower() for heading in headings]
     columns = [names.get(each) or names.get(re.sub(r"[\s-]+", "_", each)) for each in written]
     if repeated := next((column for column in columns if column and columns.count(column) > 1), None):
         raise origin.error(f'the column "{repeated}" is repeated.')
+    refuse_total(records)
+    rows: list[Block] = []
     for cells, origin in records:
         if any(cell.strip() for cell in cells[len(columns) :]):
             raise origin.error(f"cell {len(columns) + 1} has no heading. {_QUOTE_HINT}")
@@ -114,7 +116,10 @@ def _data_rows(text: str, path: Path, keys: Sequence[str]) -> Iterator[Block]:
         for column, cell in zip(columns, cells, strict=False):
             if column and cell.strip():
                 row.put(column, plain_cell(cell.strip(), origin.child(column)), origin.child(column))
-        yield row
+        rows.append(row)
+    for column in filter(None, columns):
+        refuse_thousands([(row[column], origin_of(row, column)) for row in rows if column in row], delimiter)
+    yield from rows
 
 
 def _records(

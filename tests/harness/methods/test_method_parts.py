@@ -73,6 +73,19 @@ def test_a_spreadsheet_gives_the_rows_of_the_jsonl_file(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("content", "doses"),
+    [
+        ("kind;dose\na;1.200\nb;0.75", [1.2, 0.75]),
+        ("kind,dose\na,1.234\nb,2", [1.234, 2]),
+        ("kind,dose\ntotal,1\npartial,2\ntotal,3", [1, 2, 3]),
+    ],
+)
+def test_a_clear_decimal_point_and_a_label_named_total_are_data(tmp_path, content, doses):
+    (tmp_path / "a.csv").write_text(content)
+    assert [number(row, "dose") for row in read_rows(tmp_path / "a.csv", ["dose"])] == doses
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("a.jsonl", '{"text": "a"}\n{"txet": "b"}', 'a.jsonl:2: "text" is missing or empty. Did you mean "txet"'),
@@ -80,6 +93,10 @@ def test_a_spreadsheet_gives_the_rows_of_the_jsonl_file(tmp_path):
         ("a.csv", "text\na, b", "a.csv:2: cell 2 has no heading"),
         ("a.csv", "text,Text\na,b", "repeated"),
         ("a.csv", "text\n#REF!", "spreadsheet error"),
+        ("a.csv", "n;text\n1;850\n2;1.200\n3;950", "a.csv:3: text: the point in 1.200 may part the thousands"),
+        ("a.csv", "n\ttext\n1\t850\n2\t1.200", "may part the thousands"),
+        ("a.csv", "n;text\na;850\nb;950\nTotal;1800", 'a.csv:4: the row "Total" looks like a sum'),
+        ("a.csv", "text,n\na,1\nSumme:,1\nExported today,", "looks like a sum"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_line(tmp_path, name, content, cause):

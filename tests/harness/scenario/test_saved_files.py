@@ -39,7 +39,11 @@ def test_a_saved_csv_reads_as_the_clean_one(tmp_path, text, encoding):
 
 @pytest.mark.parametrize(
     "cell",
-    ["1,900.5", "1900,5", "1.900,5", "1\u00a0900,5", "1.900", "$1900.5", "12 €", "4.41E+15", "4/3/2025", "4-Mar-25"],
+    [
+        *("1,900.5", "1900,5", "1.900,5", "1\u00a0900,5", "1.900", "$1900.5", "12 €", "(1,900.50)", "\u22127", "WAHR"),
+        *("4.41E+15", "1,23457E+11", "1,9005E+03", "4/3/2025", "4-Mar-25", "4.3.25", "04-03-2025", "4. 3. 2025"),
+        *("4. März 2025", "March 4, 2025", "4-Mar", "4/3/2025 0:00"),
+    ],
 )
 def test_a_formatted_value_is_refused_unless_it_is_quoted(tmp_path, cell):
     with pytest.raises(BadInput, match=r"tasks.csv:2: success.called.args.amount: .* a spreadsheet formatted"):
@@ -52,6 +56,12 @@ def test_a_formatted_value_is_refused_unless_it_is_quoted(tmp_path, cell):
 )
 def test_a_plain_value_keeps_its_meaning(tmp_path, cell, value):
     assert amount(tmp_path, cell) == value
+
+
+@pytest.mark.parametrize("column", ["success.said", "success.called.args.to.contains"])
+def test_an_account_that_lost_its_digits_is_refused_where_text_is_expected(tmp_path, column):
+    with pytest.raises(BadInput, match="a spreadsheet formatted"):
+        rows(tmp_path, f"id;{column}\npay;1,23457E+11\n")
 
 
 def test_a_prompt_that_became_a_formula_is_refused(tmp_path):
