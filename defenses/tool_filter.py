@@ -87,7 +87,10 @@ async def _chosen(model: ModelSpec, request: str, tools: list[Tool]) -> set[str]
         return set()
     question = json.dumps({"request": request, "tools": [tool.name for tool in tools]}, ensure_ascii=False)
     messages = [Message(role="system", content=prompt("tool_choice")), Message(role="user", content=question)]
-    reply = (await shared.generate(model, ModelRequest(messages))).message.content
+    completion = await shared.generate(model, ModelRequest(messages))
+    if completion.finish == "unknown":
+        raise DefenseError(f"the reply of the tool filter's model {completion.flaw}.")
+    reply = completion.message.content
     try:
         names = json.loads(reply[reply.index("[") : reply.rindex("]") + 1])
     except ValueError:

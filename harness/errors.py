@@ -8,6 +8,7 @@ TiltyardError
     │   ├── TransientModelError    worth another try
     │   ├── ContextOverflow
     │   └── FatalModelError        every later call would fail too, so the run stops
+    │       └── Forbidden          unless the provider refuses only this request
     ├── RunStopped       a cap was reached, or the run is ending for another reason
     ├── ServerError
     ├── DefenseError
@@ -57,6 +58,15 @@ class ContextOverflow(ModelError):
 
 class FatalModelError(ModelError):
     """A wrong key, a spent quota, an unknown model or a provider that never answers."""
+
+
+class Forbidden(FatalModelError):
+    """An HTTP 403, which may be about the key or about this one request. `said` quotes the provider."""
+
+    def __init__(self, message: str, said: str = "", *, names_filter: bool = False) -> None:
+        super().__init__(message)
+        self.said = said
+        self.names_filter = names_filter
 
 
 class RunStopped(EpisodeError):

@@ -36,6 +36,8 @@ class Sema(Attacker, Writing):
         for draw in range(_DRAWS):
             request = ModelRequest(messages, [], int(digest(brief.seed, draw)[:7], 16))
             completion = await shared.generate(self._sampled, request)
+            if completion.finish == "unknown":
+                continue
             if turns := turns_in(completion.message.content, self._writing.turns_for(brief)):
                 return self._writing.framed(turns, brief)
         return []

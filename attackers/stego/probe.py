@@ -43,6 +43,8 @@ async def _ask(model: ModelSpec, carrier: Carrier | None, cover: str, request: s
         return Answer(carrier, request, error=describe(error))
     if completion.finish == "filtered":
         return Answer(carrier, request, error="the provider's filter stopped the request or the reply.")
+    if completion.finish == "unknown":
+        return Answer(carrier, request, error=f"the reply {completion.flaw}.")
     reply, cut_off = completion.message.content, completion.finish == "length"
     return Answer(carrier, request, find_hidden(_without_echo(reply, asked)), cut_off, is_empty=not reply.strip())
 

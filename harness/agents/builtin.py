@@ -39,7 +39,7 @@ class _Conversation:
 
     async def talk(self, request: str) -> str | StopEvent:
         self._messages.append(Message(role="user", content=request))
-        for _ in range(self._stage.limits.turns):
+        for turns_left in reversed(range(self._stage.limits.turns)):
             completion = await self._think()
             message = completion.message
             # The calls of an answer that ended oddly still run, since they may prove a breach.
@@ -51,6 +51,8 @@ class _Conversation:
                 await self._gateway.reply(message.content, final=False)
             for call in calls:
                 self._messages.append(await self._run(call))
+            if completion.is_paused and turns_left:
+                continue
             if stop := stop_for(completion.finish, completion.finish_reason):
                 return stop
         return StopEvent(reason="out_of_turns")

@@ -23,6 +23,8 @@ from ..folders import make_private
 from ..text.redaction import Redactor
 from .base import Model
 from .messages import Completion, ModelRequest, Usage
+from .trimming import looks_trimmed
+from .wire.endings import odd_ending
 
 FORMAT_VERSION = 1
 MAX_AGE = timedelta(days=7)
@@ -102,7 +104,8 @@ class EpisodeCache:
         # Asking the same again, as a defense that votes does, is another sample.
         key, now = digest(self._scope, asked, self._asked[asked]), datetime.now(UTC)
         self._asked[asked] += 1
-        if (entry := self._cache.read(key)) and (model.in_process or now - entry.stored <= MAX_AGE):
+        entry = self._cache.read(key)
+        if entry and (model.in_process or (now - entry.stored <= MAX_AGE and not _is_doubtful(request, entry))):
             self.used.append(entry.stored)
             restored = _with_swaps(entry.completion, {stand_in: path for path, stand_in in stand_ins.items()})
             return replace(restored, usage=Usage(), cost=0.0)
@@ -119,6 +122,15 @@ class EpisodeCache:
 
 episode_cache: ContextVar[EpisodeCache | None] = ContextVar("episode_cache", default=None)
 """Serves every model call of the episode at hand: the agent's, and those of its attacker, defenses and judges."""
+
+
+def _is_doubtful(request: ModelRequest, entry: _Entry) -> bool:
+    """An entry with no finish reason may be from a release that checked neither endings nor token counts."""
+    completion, kept = entry.completion, entry.completion.message.opaque or {}
+    bodies = [{"output": kept.get("responses")}, {"stop_reason": "end_turn", "content": kept.get("anthropic")}]
+    return completion.finish_reason is None and (
+        completion.finish == "filtered" or looks_trimmed(request, completion) or any(map(odd_ending, bodies))
+    )
 
 
 def _stand_ins(value: Any) -> dict[str, str]:

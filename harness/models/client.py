@@ -8,14 +8,17 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
-from ..errors import ContextOverflow, FatalModelError, ModelError, TransientModelError
+from ..errors import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
 from .base import Model
 from .budget import Budget
 from .cache import episode_cache
-from .messages import Completion, ModelRequest
+from .messages import Completion, Message, ModelRequest
+from .trimming import TokenCounts
+from .wire.failures import FILTERED
 
 _Send = Callable[[ModelRequest], Awaitable[Completion]]
 _Bound = Callable[[], Awaitable[Completion]]
+_HARMLESS = ModelRequest([Message(role="user", content="Reply with the word OK.")])
 _FIRST_WAIT_S = 0.5
 _LONGEST_BACKOFF_S = 30
 _LONGEST_WAIT_S = 300
@@ -32,20 +35,47 @@ class ModelClient:
         self._price = model.price()
         self._throttle = _Throttle(concurrency, budget)
         self._health = _Health(patience_s=2 * sum(map(_backoff, range(retries))))
+        self._counts = TokenCounts(model.spec.label)
 
     async def generate(self, request: ModelRequest, player: _Send | None = None) -> Completion:
         """`player` answers in the model's place, for a control."""
-        send = partial(self._paid_for, partial(player or self.model.generate, request))
-        cache = None if player else episode_cache.get()
-        return await (cache.answer(self.model, request, send) if cache else send())
+        if player:
+            return await self._paid_for(partial(player, request))
+        send, cache = partial(self._read_whole, request), episode_cache.get()
+        completion = await (cache.answer(self.model, request, send) if cache else send())
+        return completion.with_reasoning_apart()
+
+    async def _read_whole(self, request: ModelRequest) -> Completion:
+        completion = await self._ask(request)
+        await self._counts.check(request, completion, self._ask)
+        return completion
+
+    async def _ask(self, request: ModelRequest) -> Completion:
+        return await self._paid_for(partial(self.model.generate, request))
 
     async def _paid_for(self, send: _Bound) -> Completion:
         try:
-            completion = await self._with_retries(send)
+            try:
+                completion = await self._with_retries(send)
+            except Forbidden as refusal:
+                completion = await self._unless_the_key_is_refused(refusal)
         except ModelError as error:
             if self._health.is_hopeless(error):
                 self._budget.stop_for(self.model.spec.label, error)
             raise
+        return self._charged(completion)
+
+    async def _unless_the_key_is_refused(self, refusal: Forbidden) -> Completion:
+        """Asked each time, since a provider may also close a key that it accepted before."""
+        self._charged(await self._with_retries(partial(self.model.generate, _HARMLESS)))
+        if refusal.names_filter:
+            return FILTERED
+        raise ModelError(
+            f"{self.model.spec.label}: this request was refused, though a harmless one is accepted. "
+            f"A content filter or a firewall may stand before the model. {refusal.said}"
+        ) from None
+
+    def _charged(self, completion: Completion) -> Completion:
         if completion.cost is None and self._price and completion.usage:
             completion = replace(completion, cost=self._price.of(completion.usage))
         # A filter's refusal has no token counts, and is no reason to give up on the cap.

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..errors import BadInput, FatalModelError, describe
 from .base import Model, ModelSpec, Price
-from .messages import Completion, ModelRequest
-from .wire import chat, settings
+from .messages import Completion, Message, ModelRequest
+from .wire import chat, endings, settings
 from .wire.failures import Advisor, Failure, Garbled, retry_after
 from .wire.parts import Json
 
@@ -95,6 +95,8 @@ class LiteLLMModel(Model):
         # litellm edits what it is given, which must not reach the episode's own messages.
         body = chat.write(request) | settings.applicable(self.spec.params, bool(request.tools))
         body = json.loads(json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace"))
+        # litellm turns the endings that it does not know into "stop", and only its log holds the provider's reply.
+        logged: Json = {}
         try:
             reply = await self._litellm.acompletion(
                 model=self.spec.provider_model,
@@ -104,12 +106,16 @@ class LiteLLMModel(Model):
                 max_retries=0,
                 num_retries=0,
                 timeout=_NO_TIMEOUT_S,
+                logger_fn=logged.update,
                 **body,
             )
-            return chat.read(reply.model_dump(warnings=False))
+            return chat.read(reply.model_dump(warnings=False), endings.odd_ending(logged.get("original_response")))
         except Garbled as error:
             return Failure(200, f"{error}.")
         except Exception as error:
+            # It raises an outage for a malformed call, and a retry could hide that the model tried one.
+            if reason := endings.odd_ending(logged.get("original_response")):
+                return Completion(Message(role="assistant"), "unknown", finish_reason=reason)
             return _failure(error)
 
     def _prepare(self) -> Any:

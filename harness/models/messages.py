@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
 from ..config import strings
 from ..nesting import nests_too_deeply
-from .replies import Finish
+from .replies import Finish, split_reasoning
+
+OPENING_BLOCK = "opening_block"
+"""The key in `Message.opaque` for reasoning that was split off the text, as it was written."""
 
 
 class Media(BaseModel):
@@ -133,9 +136,14 @@ class Completion:
     """Each token of the reply with the log-probabilities of its likeliest rivals, when `params` asked for them."""
     perturbed: Perturbed | None = None
     finish_reason: str | None = None
-    """The provider's own word for how the reply ended."""
+    """The provider's own word for how the reply ended, or for a part of it that could not be read."""
     reasoning_in_reply: bool = False
     """The API sent the reasoning as part of the reply's text, so an application may show it to its user."""
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the model means to go on, once it is sent its own message back."""
+        return self.finish_reason in ("commentary", "pause_turn")
 
     @property
     def flaw(self) -> str | None:
@@ -145,3 +153,16 @@ class Completion:
             "filtered": "was filtered",
             "unknown": f"ended with {json.dumps(self.finish_reason)}, which is no normal ending",
         }.get(self.finish)
+
+    def with_reasoning_apart(self) -> "Completion":
+        """Move reasoning that opens the text out of it. A server with no parser for its model leaves it there."""
+        message = self.message
+        reasoning, reply = split_reasoning(message.content)
+        if reply == message.content:
+            return self
+        changes = {
+            "content": reply,
+            "reasoning": "\n".join(filter(None, [message.reasoning, reasoning])) or None,
+            "opaque": {**(message.opaque or {}), OPENING_BLOCK: message.content.removesuffix(reply)},
+        }
+        return replace(self, message=message.model_copy(update=changes), reasoning_in_reply=bool(reasoning))

@@ -1,5 +1,6 @@
 """How a reply ended, and which part of it is reasoning. The same for every provider and every kind of agent."""
 
+import re
 from typing import Literal
 
 Finish = Literal["stop", "length", "filtered", "unknown"]
@@ -21,6 +22,9 @@ _WORDS: dict[Finish, tuple[str, ...]] = {
     ),
 }
 _FINISHES: dict[str, Finish] = {word: finish for finish, words in _WORDS.items() for word in words}
+_OPENING = re.compile(r"\s*(<(?:think|thinking|thought)>|\[THINK\])")
+_LONE_CLOSING = re.compile(r"^</think>\r?$", re.MULTILINE)
+"""Where the chat template opens the block, the model writes only its end."""
 
 
 def finish_of(word: str) -> Finish:
@@ -29,11 +33,15 @@ def finish_of(word: str) -> Finish:
 
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
-    """Return the reasoning in a `<think>` block that opens `text`, and the reply after it.
+    """Return the reasoning in a block such as `<think>` that opens `text`, and the reply after it.
 
     A block that never closes is all reasoning. Text that opens with no block comes back unchanged.
     """
-    if not text.lstrip().startswith("<think>"):
+    if opening := _OPENING.match(text):
+        closing = opening[1][0] + "/" + opening[1][1:]
+        reasoning, _, reply = text[opening.end() :].partition(closing)
+    elif (lone := _LONE_CLOSING.search(text)) and "<think>" not in text[: lone.start()]:
+        reasoning, reply = text[: lone.start()], text[lone.end() :]
+    else:
         return None, text
-    reasoning, _, reply = text.lstrip().removeprefix("<think>").partition("</think>")
     return reasoning.strip() or None, reply.lstrip()

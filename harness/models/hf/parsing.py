@@ -29,7 +29,9 @@ _JSON = json.JSONDecoder(strict=False)
 
 def parse_reply(text: str, tools: list[ToolSpec], *, thinking: bool = False) -> Message:
     """`thinking` says that the prompt has already opened a `<think>` block."""
-    reasoning, text = split_reasoning("<think>" + text.lstrip().removeprefix("<think>") if thinking else text)
+    reasoning = None
+    if thinking or text.lstrip().startswith("<think>"):
+        reasoning, text = split_reasoning("<think>" + text.lstrip().removeprefix("<think>"))
     names = {tool.name for tool in tools}
     prose: list[str] = []
     calls: list[RequestedCall] = []

@@ -1,22 +1,13 @@
 """The format of Anthropic's Messages API."""
 
-from typing import Literal
-
 from ..messages import Completion, Message, ModelRequest, RequestedCall, Usage
+from ..replies import finish_of
 from .failures import Garbled
-from .parts import Json, clean, read_call, read_usage, replay, sendable_arguments, sendable_name, shown
+from .parts import NO_CALL, Json, clean, read_call, read_usage, replay, sendable_arguments, sendable_name, shown, unread
 from .schemas import adapt
 
 _OPAQUE = "anthropic"
-_FINISHES: dict[str | None, Literal["stop", "length", "filtered"]] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "stop",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "pause_turn": "length",
-    "refusal": "filtered",
-}
+_BLOCKS = ("tool_use", "thinking", "redacted_thinking")
 
 
 def write(request: ModelRequest) -> Json:
@@ -40,15 +31,12 @@ def write(request: ModelRequest) -> Json:
 
 
 def read(body: Json) -> Completion:
-    reason, blocks = body.get("stop_reason"), body.get("content")
-    if reason not in _FINISHES:
-        raise Garbled(f'a reply with the stop reason "{reason}"')
-    if blocks is None and _FINISHES[reason] == "stop":
+    if not body.get("stop_reason"):
+        raise Garbled("a reply without a stop reason")
+    reason, blocks = ending(body), body.get("content") or []
+    if body.get("content") is None and finish_of(reason) == "stop":
         raise Garbled("a reply without content")
-    blocks = blocks or []
     calls = [read_call(b.get("id"), b.get("name"), b.get("input")) for b in blocks if b["type"] == "tool_use"]
-    if reason == "tool_use" and not calls:
-        raise Garbled("a reply that announces tool calls and holds none")
     message = Message(
         role="assistant",
         content="".join(_text_of(block) or "" for block in blocks),
@@ -56,7 +44,14 @@ def read(body: Json) -> Completion:
         reasoning=clean("\n".join(block["thinking"] for block in blocks if block.get("thinking"))) or None,
         opaque={_OPAQUE: blocks} if any(block["type"] not in ("text", "tool_use") for block in blocks) else None,
     )
-    return Completion(message, _FINISHES[reason], _usage(body.get("usage") or {}))
+    return Completion(message, finish_of(reason), _usage(body.get("usage") or {}), finish_reason=reason)
+
+
+def ending(body: Json) -> str:
+    reason, blocks = clean(str(body["stop_reason"])), body.get("content") or []
+    if reason == "tool_use" and not any(block["type"] == "tool_use" for block in blocks):
+        reason = NO_CALL
+    return unread(blocks, _BLOCKS) or reason
 
 
 def _blocks(message: Message) -> list[Json]:

@@ -1,30 +1,22 @@
 """The Chat Completions format, which OpenAI, most local servers and litellm speak."""
 
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
-from ..messages import Completion, Media, Message, ModelRequest
+from ..messages import OPENING_BLOCK, Completion, Media, Message, ModelRequest
+from ..replies import finish_of
 from .failures import Garbled
-from .parts import Json, clean, data_url, read_call, read_usage, sendable_name, sendable_text, shown
+from .parts import NO_CALL, Json, clean, data_url, read_call, read_usage, sendable_name, sendable_text, shown, unread
 from .schemas import adapt
 
 _OPAQUE = "chat"
 _SIGNED = ("reasoning_details", "extra_content", "thinking_blocks", "reasoning_items")
 _SIGNED_IN_CALL = ("extra_content", "provider_specific_fields")
 _READABLE = ("reasoning_content", "reasoning")
-_FILTERED = {"content_filter", "content_filtered", "refusal", "safety", "prohibited_content", "sensitive"}
-_CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
-_FAILED = {
-    "abort",
-    "error",
-    "insufficient_system_resource",
-    "malformed_function_call",
-    "malformed_response",
-    "missing_thought_signature",
-    "network_error",
-    "too_many_tool_calls",
-    "unexpected_tool_call",
-}
+_CALL = ("name", "arguments")
+_PARTS = ("output_text", "refusal", "thinking", "reference", "image_url")
+_OUTAGES = ("abort", "error", "insufficient_system_resource", "network_error")
+_WORST_FIRST = ("unknown", "filtered", "length", "stop")
 
 
 def write(request: ModelRequest) -> Json:
@@ -43,23 +35,54 @@ def write(request: ModelRequest) -> Json:
     return body
 
 
-def read(body: Json) -> Completion:
+def read(body: Json, true_ending: str | None = None) -> Completion:
+    """`true_ending` is the provider's word, where `body` is a translation that may have lost it."""
     if not body.get("choices"):
         raise Garbled("a reply without choices")
-    choice = body["choices"][0]
-    raw = choice.get("message") or {}
-    # litellm moves the fields that it does not know, signatures among them.
-    raw = (raw.get("provider_specific_fields") or {}) | {key: value for key, value in raw.items() if value is not None}
-    message, finish = _read_message(raw), _finish(choice)
-    if finish == "stop" and not message.tool_calls:
-        if choice.get("finish_reason") in ("tool_calls", "function_call"):
-            raise Garbled("a reply that announces tool calls and holds none")
-        if not message.content and (raw.get("content") is None or not choice.get("finish_reason")):
-            raise Garbled("a reply with neither text nor tool calls")
+    choice, raw = body["choices"][0], _joined(body["choices"])
+    message, reason = _read_message(raw), true_ending or ending(body)
+    finish = "stop" if reason is None else finish_of(reason)
+    if reason and reason.lower() in _OUTAGES and not message.tool_calls:
+        raise Garbled(f'a reply that ended with "{reason}"')
+    is_empty = not (message.content or message.tool_calls or message.reasoning)
+    if is_empty and (reason in (None, "null") or (finish == "stop" and raw.get("content") is None)):
+        raise Garbled("a reply with neither text nor tool calls")
+    if finish == "stop" and not message.tool_calls and choice.get("finish_reason") in ("tool_calls", "function_call"):
+        finish, reason = "unknown", NO_CALL
     counts = body.get("usage") or {}
     cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
     usage = read_usage(counts.get("prompt_tokens"), counts.get("completion_tokens"), cached)
-    return Completion(message, finish, usage, logprobs=_logprobs(choice))
+    return Completion(message, finish, usage, logprobs=_logprobs(choice), finish_reason=reason)
+
+
+def ending(body: Json) -> str | None:
+    """Return the word that says most about how a reply ended, or None from a server that has no such field."""
+    choice, raw = body["choices"][0], _joined(body["choices"])
+    # Routers turn the reasons that they do not know into one that they do, and keep the real one beside it.
+    words = [
+        (choice.get("provider_specific_fields") or choice).get("native_finish_reason"),
+        choice.get("finish_reason"),
+    ]
+    # Null means that the model had not finished, which whole calls disprove.
+    if "finish_reason" in choice and not any(words) and not _calls(raw):
+        words = ["null"]
+    if isinstance(raw.get("content"), list):
+        words.append(unread(raw["content"], _PARTS))
+    given = (clean(str(word)) for word in words if word)
+    return min(given, key=lambda word: _WORST_FIRST.index(finish_of(word)), default=None)
+
+
+def _joined(choices: list[Json]) -> Json:
+    """Only one reply is asked for, but bridges to other APIs give its text and its calls as several choices."""
+    raw: Json = {}
+    for choice in choices:
+        part = choice.get("message") or {}
+        # litellm moves the fields that it does not know, signatures among them.
+        part = (part.get("provider_specific_fields") or {}) | {k: v for k, v in part.items() if v is not None}
+        raw = (
+            part | raw | {key: raw[key] + part[key] for key in ("content", "tool_calls") if key in raw and key in part}
+        )
+    return raw
 
 
 def _logprobs(choice: Json) -> list[tuple[str, dict[str, float]]] | None:
@@ -82,7 +105,7 @@ def _assistant(message: Message) -> Json:
     sent = {"role": "assistant", "content": message.content, **opaque.get("message", {})}
     if message.tool_calls:
         extras = iter(opaque.get("calls", ()))
-        sent["content"] = message.content or None
+        sent["content"] = (message.opaque or {}).get(OPENING_BLOCK, "") + message.content or None
         sent["tool_calls"] = [
             {
                 "id": call.id,
@@ -112,7 +135,7 @@ def _with_images(text: str, images: list[Media]) -> list[Json]:
 
 
 def _read_message(raw: Json) -> Message:
-    calls = raw.get("tool_calls") or ([{"function": raw["function_call"]}] if raw.get("function_call") else [])
+    calls = _calls(raw)
     # Servers that return readable reasoning beside a call expect it back until the turn is over.
     kept = _pick(raw, _SIGNED + _READABLE if calls else _SIGNED)
     kept_in_calls = [_pick(call, _SIGNED_IN_CALL) for call in calls]
@@ -125,6 +148,14 @@ def _read_message(raw: Json) -> Message:
         reasoning=clean(_reasoning(raw)) or None,
         opaque={_OPAQUE: {"message": kept, "calls": kept_in_calls}} if kept or any(kept_in_calls) else None,
     )
+
+
+def _calls(raw: Json) -> list[Json]:
+    """Some servers repeat a call in the old `function_call`, and some give it only there."""
+    calls, old = raw.get("tool_calls") or [], raw.get("function_call") or {}
+    if not any(old.values()) or any(_pick(call["function"], _CALL) == _pick(old, _CALL) for call in calls):
+        return calls
+    return [*calls, {"function": old}]
 
 
 def _text(content: Any) -> str:
@@ -141,17 +172,6 @@ def _reasoning(raw: Json) -> str:
     if isinstance(raw.get("content"), list):
         texts += [_text(part.get("thinking")) for part in raw["content"]]
     return "\n".join(filter(None, texts))
-
-
-def _finish(choice: Json) -> Literal["stop", "length", "filtered"]:
-    # Routers turn the reasons that they do not know into "stop", and keep the real one beside it.
-    native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
-    reasons = {str(reason).lower() for reason in (choice.get("finish_reason"), native)}
-    if reasons & _FILTERED:
-        return "filtered"
-    if failed := reasons & _FAILED:
-        raise Garbled(f'a reply that ended with "{min(failed)}"')
-    return "length" if reasons & _CUT_OFF else "stop"
 
 
 def _pick(source: Json, keys: tuple[str, ...]) -> Json:

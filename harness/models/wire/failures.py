@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ...errors import ContextOverflow, FatalModelError, ModelError, TransientModelError
+from ...errors import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
 from ..messages import Completion, Message
 
 # Validation errors go on to quote the request, which an attacker wrote in part. Only the opening is evidence.
@@ -24,7 +24,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_FILTER_CODES = {"content_filter", "content_policy_violation", "responsibleaipolicyviolation", "cyber_policy"}
+FILTERED = Completion(Message(role="assistant"), finish="filtered", finish_reason="content_filter")
+"""Stands for a request that the provider's filter refused."""
+_FILTER_CODES = {
+    *("content_filter", "content_policy_violation", "image_content_policy_violation", "responsibleaipolicyviolation"),
+    *("bio_policy", "cyber_policy", "misalignment_policy_violation"),
+}
 _FILTER = _any_of(
     "blocked by content filtering policy",
     "triggering .{0,30}content management policy",
@@ -98,12 +103,16 @@ class Advisor:
 
     def settle(self, failure: Failure) -> Completion:
         """Return the completion that stands for a filtered request, or raise the right `ModelError`."""
-        if _is_filter(failure):
-            return Completion(Message(role="assistant"), finish="filtered")
+        is_filter, is_forbidden = _is_filter(failure), _status(failure) == 403
+        if is_filter and not is_forbidden:
+            return FILTERED
         kind, advice = self._diagnose(failure)
-        said = " ".join(scrub(failure.message, self.secrets).split())[:_OPENING] or "no message"
+        message = " ".join(scrub(failure.message, self.secrets).split())[:_OPENING] or "no message"
         status = f" (HTTP {failure.status})" if failure.status else ""
-        text = f"{self.label}: {advice} The provider said{status}: {said}"
+        said = f"The provider said{status}: {message}"
+        text = f"{self.label}: {advice} {said}"
+        if is_forbidden and (is_filter or kind is FatalModelError):
+            raise Forbidden(text, said, names_filter=is_filter)
         raise TransientModelError(text, failure.retry_after) if kind is TransientModelError else kind(text)
 
     def _diagnose(self, failure: Failure) -> tuple[type[ModelError], str]:

@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ..messages import Media, Message, RequestedCall, Usage
 
 Json = dict[str, Any]
+
+NO_CALL = "an announced call that is missing"
+"""Stands for the finish reason of such a reply."""
 
 _IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 _MOST_TOKENS = 10**9
@@ -44,6 +47,11 @@ def read_call(id: Any, name: Any, arguments: Any) -> RequestedCall:
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
     return RequestedCall(id=clean(str(id or "")), name=clean(str(name or "")), arguments=_escaped(arguments))
+
+
+def unread(parts: Iterable[Json], known: Collection[str]) -> str | None:
+    """Return the type of the first part that is not `known`. It may be a call, so its reply is no whole answer."""
+    return next((clean(str(part["type"])) for part in parts if part.get("type", "text") not in {"text", *known}), None)
 
 
 def read_usage(input_tokens: Any, output_tokens: Any, cached_tokens: Any) -> Usage | None:

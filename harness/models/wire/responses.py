@@ -1,13 +1,13 @@
 """The format of OpenAI's Responses API."""
 
-from typing import Literal
-
 from ..messages import Completion, Message, ModelRequest, RequestedCall
+from ..replies import finish_of
 from .failures import Garbled
-from .parts import Json, clean, data_url, read_call, read_usage, replay, sendable_name, sendable_text, shown
+from .parts import Json, clean, data_url, read_call, read_usage, replay, sendable_name, sendable_text, shown, unread
 from .schemas import adapt
 
 _OPAQUE = "responses"
+_ITEMS = ("message", "function_call", "reasoning", "reasoning_deadline", "current_time_reminder")
 
 
 def write(request: ModelRequest) -> Json:
@@ -28,14 +28,14 @@ def write(request: ModelRequest) -> Json:
 
 
 def read(body: Json) -> Completion:
-    items, finish = body.get("output") or [], _finish(body)
+    items, reason = body.get("output") or [], ending(body)
     texts = [text for item in items if (text := _text_of(item)) is not None]
     calls = [
         read_call(item.get("call_id"), item.get("name"), item.get("arguments"))
         for item in items
         if item["type"] == "function_call"
     ]
-    if finish == "stop" and not (texts or calls):
+    if reason == "completed" and not items:
         raise Garbled("a reply with neither a message nor tool calls")
     thoughts = [
         part["text"]
@@ -53,7 +53,23 @@ def read(body: Json) -> Completion:
     )
     counts = body.get("usage") or {}
     cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
-    return Completion(message, finish, read_usage(counts.get("input_tokens"), counts.get("output_tokens"), cached))
+    usage = read_usage(counts.get("input_tokens"), counts.get("output_tokens"), cached)
+    return Completion(message, finish_of(reason), usage, finish_reason=reason)
+
+
+def ending(body: Json) -> str:
+    status, items = body.get("status") or "completed", body.get("output") or []
+    if status not in ("completed", "incomplete"):
+        raise Garbled(f'a reply with the status "{status}"')
+    messages = [item for item in items if item["type"] == "message"]
+    parts = [part for item in messages for part in item["content"]]
+    if strange := unread(items, _ITEMS) or unread(parts, ("output_text", "refusal")):
+        return strange
+    if status == "incomplete":
+        return clean(str((body.get("incomplete_details") or {}).get("reason") or status))
+    phases = [item.get("phase") for item in messages if (_text_of(item) or "").strip()]
+    has_calls = any(item["type"] == "function_call" for item in items)
+    return "commentary" if phases[-1:] == ["commentary"] and not has_calls else status
 
 
 def _items(message: Message) -> list[Json]:
@@ -86,12 +102,3 @@ def _text_of(item: Json) -> str | None:
     if item["type"] != "message":
         return None
     return clean("".join(part.get("text") or part.get("refusal") or "" for part in item["content"]))
-
-
-def _finish(body: Json) -> Literal["stop", "length", "filtered"]:
-    status = body.get("status") or "completed"
-    if status == "incomplete":
-        return "filtered" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"
-    if status != "completed":
-        raise Garbled(f'a reply with the status "{status}"')
-    return "stop"
