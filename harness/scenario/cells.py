@@ -21,7 +21,7 @@ _FORMATTED = {
     "number": re.compile(
         rf"-?\d{{1,3}}([,.\s']\d{{3}})+,\d+|-?\d{{1,3}}([,\s']\d{{3}})+(\.\d+)?|-?\d+,\d+"
         rf"|-?{_CURRENCY}\s?\d[\d.,\s]*|-?\d[\d.,\s]*({_CURRENCY}|%)|[\uff10-\uff19][\uff10-\uff19.\uff0e]*"
-        r"|-?\d,\d+[Ee][-+]\d+|\u2212\d[\d.,\s]*|\(\d[\d.,\s]*[.,]\d\d\)"
+        r"|-?\d,\d+[Ee][-+]\d+|\u2212\d[\d.,\s]*|\(\d[\d.,\s]*\)|\d[\d.,\s]*-"
     ),
     "date": re.compile(
         rf"({_DAY}(?P<mark>[-/]|\. ?){_DAY}(?P=mark){_YEAR}|\d{{4}}[/.]{_DAY}[/.]{_DAY}"

@@ -42,7 +42,7 @@ def test_a_saved_csv_reads_as_the_clean_one(tmp_path, text, encoding):
     [
         *("1,900.5", "1900,5", "1.900,5", "1\u00a0900,5", "1.900", "$1900.5", "12 €", "(1,900.50)", "\u22127", "WAHR"),
         *("4.41E+15", "1,23457E+11", "1,9005E+03", "4/3/2025", "4-Mar-25", "4.3.25", "04-03-2025", "4. 3. 2025"),
-        *("4. März 2025", "March 4, 2025", "4-Mar", "4/3/2025 0:00"),
+        *("4. März 2025", "March 4, 2025", "4-Mar", "4/3/2025 0:00", "(1200)", "1200-"),
     ],
 )
 def test_a_formatted_value_is_refused_unless_it_is_quoted(tmp_path, cell):
