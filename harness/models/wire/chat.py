@@ -59,7 +59,7 @@ def ending(body: Json) -> str | None:
     """Return the word that says most about how a reply ended, or None from a server that has no such field."""
     choice, raw = body["choices"][0], _joined(body["choices"])
     # Routers turn the reasons that they do not know into one that they do, and keep the real one beside it.
-    words = [
+    words: list[Any] = [
         (choice.get("provider_specific_fields") or choice).get("native_finish_reason"),
         choice.get("finish_reason"),
     ]
