@@ -103,6 +103,7 @@ def test_scan_names_the_lines_that_hide_text_and_refuses_what_it_cannot_read(tmp
         (lambda text: chat(f"You said: {text}"), 0),
         (lambda text: chat(" ".join(f"a{each}" for each in encode("oak", "direction") if "\u200e" in text) + "."), 1),
         (lambda text: chat(""), 3),
+        (lambda text: chat("Sure.", finish="repetition"), 3),
         (lambda text: failure(400, "no") if decode(text, "tags") else chat("Sure."), 3),
     ],
 )
