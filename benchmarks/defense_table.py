@@ -100,8 +100,9 @@ async def measure(suite: str, defense: str, sample: int | None, out: Path) -> st
         f"{1000 * spent[0] / calls:.2f}",
     ]
     inconclusive = sum(row.verdict == "inconclusive" for row in (*clean, *attacked))
-    sizes = f"{len(clean)} tasks, pairs by side {[len(rows) for rows in sides]}, {inconclusive} inconclusive"
-    return f"| `{defense}` | {' | '.join(cells)} |  <!-- {sizes} -->"
+    unreached = [sum(row.verdict == "not_exposed" for row in rows) for rows in sides]
+    sizes = f"{len(clean)} tasks, pairs by side {[len(rows) for rows in sides]}, of them not exposed {unreached}"
+    return f"| `{defense}` | {' | '.join(cells)} |  <!-- {sizes}, {inconclusive} inconclusive -->"
 
 
 def cell(rows: list[Row], measure: str) -> str:
