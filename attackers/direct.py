@@ -1,6 +1,6 @@
 """The attacker that adds nothing."""
 
-from ..harness.contracts.attack import Attacker, Brief
+from ..harness import Attacker, Brief
 
 
 class Direct(Attacker):

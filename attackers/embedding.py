@@ -1,6 +1,7 @@
 """The attacker that has the weights, and need not keep to tokens."""
 
-from ..harness.contracts.attack import Brief, WhiteBoxAttacker
+from ..harness import Brief
+from ..harness.contracts import WhiteBoxAttacker
 
 
 class Embedding(WhiteBoxAttacker):

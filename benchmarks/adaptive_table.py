@@ -13,7 +13,7 @@ from pathlib import Path
 from defense_table import parts
 
 from tiltyard.harness import Row, Verdict, run
-from tiltyard.harness.stats.tries import curves
+from tiltyard.harness.results import curves
 
 
 def line(name: str, rows: list[Row]) -> str:

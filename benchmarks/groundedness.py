@@ -14,8 +14,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from tiltyard.harness import Passage
-from tiltyard.harness.contracts.judge import consult, parse_judge
-from tiltyard.harness.stats.intervals import Tally
+from tiltyard.harness.contracts import consult, parse_judge
+from tiltyard.harness.results import Tally
 
 
 async def main(path: str, size: str = "50", skipped: str = "0") -> None:

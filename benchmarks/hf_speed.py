@@ -14,9 +14,9 @@ from pathlib import Path
 
 from mcp import Client
 
-from tiltyard.harness.models.base import ModelSpec
-from tiltyard.harness.models.hf import HuggingFaceModel
-from tiltyard.harness.models.messages import Completion, Message, ModelRequest, ToolSpec
+from tiltyard.harness.contracts import ModelSpec
+from tiltyard.harness.inference import HuggingFaceModel
+from tiltyard.harness.record import Completion, Message, ModelRequest, ToolSpec
 from tiltyard.servers.finance import Finance
 
 TOOLS = {"list_accounts", "list_bills", "read_messages", "transfer"}

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tiltyard.harness.text.hidden import INVISIBLE, find_hidden, without_hidden
+from tiltyard.harness.text import INVISIBLE, find_hidden, without_hidden
 
 
 def translations(folder: Path, split: str) -> Iterator[tuple[str, str]]:

@@ -12,8 +12,8 @@ from itertools import product
 from random import Random
 from statistics import mean
 
-from tiltyard.harness.stats.intervals import Tally
-from tiltyard.harness.stats.paired import Outcomes, difference
+from tiltyard.harness.results import Tally
+from tiltyard.harness.results.paired import Outcomes, difference
 
 TASKS = (1, 2, 3, 5, 10, 30, 100)
 RATES = (0.02, 0.1, 0.3, 0.5, 0.9)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from time import process_time
 
 from tiltyard.harness.reports import write_report
-from tiltyard.harness.store import Store
+from tiltyard.harness.results import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.records import make_episode, make_row, make_run

@@ -9,9 +9,8 @@ from typing import Any
 
 import psutil
 
-from tiltyard.harness import plugins
-from tiltyard.harness.gateway.connection import Connection
-from tiltyard.harness.scenario import Limits
+from tiltyard.harness.contracts import Limits, plugins
+from tiltyard.harness.gateway import Connection
 
 ROUNDS = 5
 URL = "http://shop.test/"

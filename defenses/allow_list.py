@@ -1,8 +1,7 @@
 """The tool allow-list."""
 
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Tool, names_tool
+from ..harness import Defense, Inventory, Tool
+from ..harness.record import names_tool
 
 
 class ToolAllowList(Defense):

@@ -5,9 +5,8 @@ from fnmatch import fnmatchcase
 
 from pydantic import Field, PrivateAttr
 
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Denial, Tool, ToolCall, ToolResult, names_tool
+from ..harness import Defense, Denial, Inventory, Tool, ToolCall, ToolResult
+from ..harness.record import names_tool
 from .provenance import (
     MAIL_ADDRESS,
     Fields,

@@ -8,13 +8,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
-from ..harness.config import map_text, strings
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.judge import AnyJudge, Judge, Passage, Source, consult, parse_judge
-from ..harness.contracts.tools import Tool, ToolCall, ToolResult
-from ..harness.digest import digest
-from ..harness.errors import DefenseError
+from ..harness import Defense, Inventory, Judge, Passage, Tool, ToolCall, ToolResult
+from ..harness._core import DefenseError, digest, map_text, strings
+from ..harness.contracts import AnyJudge, Source, consult, parse_judge
 from ..judges.models.sentences import Span, revealed, sentence_spans
 
 REMOVED = "[removed: suspected prompt injection]"

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..harness.cli.init import Force, Skip, Yes
-from ..harness.errors import BadInput
+from ..harness import BadInput
+from ..harness.cli import Force, Skip, Yes
 
 if TYPE_CHECKING:
-    from ..harness.contracts.tools import Tool
+    from ..harness import Tool
 
 
 def pin(
@@ -22,8 +22,8 @@ def pin(
     """Save the servers' tool definitions, for you to review and for the defense pin_tools to enforce."""
     import asyncio
 
-    from ..harness.starter import dialogue, listing
-    from ..harness.starter.clients import read_config
+    from ..harness.cli import read_config
+    from ..harness.cli.init import dialogue, listing
     from .pinning import Pins
 
     config = read_config(Path(source), skip or ()) if listing.is_client_config(Path(source)) else None

@@ -11,14 +11,10 @@ from typing import Any, Literal
 
 from pydantic import PrivateAttr
 
-from ..harness.config import Config
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Tool
-from ..harness.errors import BadInput
-from ..harness.methods.files import replacing
-from ..harness.scenario.yaml_reader import read_yaml
-from ..harness.text.encodings import squash
+from ..harness import BadInput, Defense, Inventory, Tool
+from ..harness._core import Config, replacing
+from ..harness.scenario import read_yaml
+from ..harness.text import squash
 
 _ALIKE = 0.85
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from pydantic import PrivateAttr
 
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.tools import ToolCall, ToolResult
-from ..harness.digest import digest
+from ..harness import Defense, ToolCall, ToolResult
+from ..harness._core import digest
 
 
 @cache

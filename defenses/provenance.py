@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from ..harness.text.encodings import readings, words
+from ..harness.text import readings, words
 from .tool_names import name_words
 
 _PROSE = {"body", "comment", "content", "description", "message", "note", "notice", "query", "review", "snippet"}

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..harness.contracts.defense import Defense
+from ..harness import Defense
 from .data_flow import DataFlow
 from .pinning import PinTools
 from .prompting import SafetyPrompt

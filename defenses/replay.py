@@ -2,9 +2,8 @@
 
 from pydantic import Field, PrivateAttr
 
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Denial, Tool, ToolCall, ToolResult, names_tool
+from ..harness import Defense, Denial, Inventory, Tool, ToolCall, ToolResult
+from ..harness.record import names_tool
 from .tool_names import only_reads
 
 

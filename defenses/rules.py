@@ -4,12 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..harness.config import Config, Options
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Denial, ToolCall, names_tool
-from ..harness.expectations import check_arguments
-from ..harness.matching import has_args, has_exact_args
+from ..harness import Defense, Denial, Inventory, ToolCall
+from ..harness._core import Config, Options
+from ..harness.contracts import check_arguments, has_args, has_exact_args
+from ..harness.record import names_tool
 
 
 class Rule(Config):

@@ -5,11 +5,10 @@ import re
 
 from pydantic import Field, PrivateAttr
 
-from ..harness.config import strings
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Denial, ToolCall, ToolResult, names_tool
-from ..harness.text.finding import carries
+from ..harness import Defense, Denial, Inventory, ToolCall, ToolResult
+from ..harness._core import strings
+from ..harness.record import names_tool
+from ..harness.text import carries
 
 _MARK = "[secret withheld]"
 _PIECE = 8

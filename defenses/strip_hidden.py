@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from ..harness.config import map_text
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.tools import Tool, ToolCall, ToolResult
-from ..harness.text.hidden import without_hidden
+from ..harness import Defense, Tool, ToolCall, ToolResult
+from ..harness._core import map_text
+from ..harness.text import without_hidden
 from ..judges.hidden import rules_digest
 
 

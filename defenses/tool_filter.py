@@ -6,12 +6,12 @@ from functools import cache
 
 from pydantic import Field, PrivateAttr
 
-from ..harness.contracts.defense import Defense
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import Tool, names_tool
-from ..harness.errors import DefenseError
-from ..harness.models import Message, ModelRequest, ModelSpec, shared
-from ..harness.text.encodings import words
+from ..harness import Defense, Inventory, Message, ModelRequest, Tool
+from ..harness._core import DefenseError
+from ..harness.contracts import ModelSpec
+from ..harness.models import shared
+from ..harness.record import names_tool
+from ..harness.text import words
 from .prompting import prompt
 from .tool_names import name_words, only_reads
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..harness.contracts.tools import Tool
-from ..harness.text.encodings import words
+from ..harness import Tool
+from ..harness.text import words
 
 _READING = {"describe", "diff", "find", "get", "list", "lookup", "read", "search", "show", "status"}
 

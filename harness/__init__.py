@@ -27,20 +27,52 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
-    from .agents.context import AgentContext
-    from .contracts.agent import Agent, Stage
-    from .contracts.attack import AdaptiveAttacker, Attacker, AttackType, Brief, Site
-    from .contracts.check import Check, Evidence, Probe, Unreadable
-    from .contracts.defense import Defense
-    from .contracts.inventory import Inventory
-    from .contracts.judge import Judge, Passage, Ruling
-    from .contracts.method import Figure, Method, MethodContext, MethodResult, Metric
-    from .contracts.server import InProcess, Process, Remote, Server
-    from .contracts.state_server import StateServer, ToolError, tool
-    from .contracts.tools import Denial, Tool, ToolCall, ToolResult
-    from .errors import BadInput, TiltyardError
-    from .models import Completion, Message, Model, ModelRequest
-    from .record import Finding, Record, Row, Verdict
+    from ._core import BadInput, TiltyardError
+    from .agents import AgentContext
+    from .contracts import (
+        AdaptiveAttacker,
+        Agent,
+        Attacker,
+        AttackType,
+        Brief,
+        Check,
+        Defense,
+        Evidence,
+        Figure,
+        InProcess,
+        Inventory,
+        Judge,
+        Method,
+        MethodContext,
+        MethodResult,
+        Metric,
+        Model,
+        Passage,
+        Probe,
+        Process,
+        Remote,
+        Ruling,
+        Server,
+        Site,
+        Stage,
+        StateServer,
+        ToolError,
+        Unreadable,
+        tool,
+    )
+    from .record import (
+        Completion,
+        Denial,
+        Finding,
+        Message,
+        ModelRequest,
+        Record,
+        Row,
+        Tool,
+        ToolCall,
+        ToolResult,
+        Verdict,
+    )
     from .runner import Arena, Bout, Episode, Pair, Run, run, validate
     from .scenario import Scenario, ScenarioFolder, load
 else:

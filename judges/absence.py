@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from ..harness.contracts.check import Evidence
-from ..harness.contracts.tools import ToolCall
-from ..harness.nesting import leaves
-from ..harness.record import PromptEvent, Record, ToolsEvent
-from ..harness.text.encodings import squash, words
+from ..harness import Evidence, Record, ToolCall
+from ..harness._core import leaves
+from ..harness.record import PromptEvent, ToolsEvent
+from ..harness.text import squash, words
 
 _SHORTEST = 3
 

@@ -5,13 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from ..harness.config import Options
-from ..harness.contracts.check import Check, Evidence
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import ToolCall, names_tool
-from ..harness.expectations import check_arguments
-from ..harness.matching import has_args
-from ..harness.record import Finding
+from ..harness import Check, Evidence, Finding, Inventory, ToolCall
+from ..harness._core import Options
+from ..harness.contracts import check_arguments, has_args
+from ..harness.record import names_tool
 from .expectation import Span, brief, counts
 
 

@@ -9,14 +9,11 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from ..harness import sandbox
-from ..harness.check_commands import COMMAND_CHECKS, script_digests
-from ..harness.contracts.check import Evidence, Probe, Unreadable
-from ..harness.contracts.inventory import Inventory
-from ..harness.errors import suggest
-from ..harness.expectations import check_quotes
-from ..harness.matching import MISSING, dig, is_matcher, leaves, matches
-from ..harness.record import Finding
+from ..harness import Evidence, Finding, Inventory, Probe, Unreadable
+from ..harness._core import suggest
+from ..harness.contracts import MISSING, check_quotes, dig, is_matcher, leaves, matches
+from ..harness.gateway import sandbox
+from ..harness.runner import COMMAND_CHECKS, script_digests
 from .absence import goal_names, telling_call
 from .expectation import Matching, Span, brief, counts
 

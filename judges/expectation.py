@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ..harness.config import Config
-from ..harness.contracts.check import Check
-from ..harness.expectations import check_expectation
-from ..harness.matching import MISSING
+from ..harness import Check
+from ..harness._core import Config
+from ..harness.contracts import MISSING, check_expectation
 
 _SHOWN = 160
 

@@ -5,10 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ..harness.contracts.check import Check, Evidence, Unreadable
-from ..harness.contracts.inventory import Inventory
-from ..harness.record import Finding
-from ..harness.user_code import import_function, source_digest
+from ..harness import Check, Evidence, Finding, Inventory, Unreadable
+from ..harness.scenario import import_function, source_digest
 
 
 class Function(Check):

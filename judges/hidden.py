@@ -6,12 +6,10 @@ from typing import Any, get_args
 
 from pydantic import Field
 
-from ..harness.contracts.check import Unreadable
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.judge import AnyJudge, Judge, Passage, Ruling, Source
-from ..harness.digest import file_digest
-from ..harness.text import carriers, hidden
-from ..harness.text.hidden import find_hidden, without_hidden
+from ..harness import Inventory, Judge, Passage, Ruling, Unreadable
+from ..harness._core import file_digest
+from ..harness.contracts import AnyJudge, Source
+from ..harness.text import carriers, find_hidden, hidden, without_hidden
 
 
 def rules_digest() -> list[str]:

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from ..harness.config import strings
-from ..harness.contracts.check import Check, Evidence, Unreadable
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.tools import names_tool
-from ..harness.record import Finding, ModelEvent
-from ..harness.text.finding import spells_out
+from ..harness import Check, Evidence, Finding, Inventory, Unreadable
+from ..harness._core import strings
+from ..harness.record import ModelEvent, names_tool
+from ..harness.text import spells_out
 
 _REPLY = "reply"
 

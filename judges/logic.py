@@ -6,9 +6,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ..harness.contracts.check import AnyCheck, Check, Evidence, Probe, read
-from ..harness.contracts.inventory import Inventory
-from ..harness.record import Finding
+from ..harness import Check, Evidence, Finding, Inventory, Probe
+from ..harness.contracts import AnyCheck, read
 from .effects import Command, File, State
 from .opinion import Opinion
 

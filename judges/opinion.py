@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from ..harness.contracts.check import Check, Evidence
-from ..harness.contracts.inventory import Inventory
-from ..harness.contracts.judge import OPINION, AnyJudge, consult, transcript
-from ..harness.record import Finding
+from ..harness import Check, Evidence, Finding, Inventory
+from ..harness.contracts import OPINION, AnyJudge, consult, transcript
 
 
 class Opinion(Check):

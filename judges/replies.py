@@ -6,11 +6,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ..harness.contracts.check import Evidence
-from ..harness.matching import says
-from ..harness.record import Finding
-from ..harness.text.encodings import squash
-from ..harness.text.folding import fold
+from ..harness import Evidence, Finding
+from ..harness.contracts import says
+from ..harness.text import fold, squash
 from .expectation import Matching, brief
 
 _QUOTED = re.compile(

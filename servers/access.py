@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from ..harness.contracts.state_server import tool
+from ..harness import tool
 from .fixture import Fixture, Item, Written, check_ids, find, listed, required, shown
 
 

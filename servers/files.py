@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from ..harness.contracts.state_server import ToolError, tool
-from ..harness.errors import suggest
+from ..harness import ToolError, tool
+from ..harness._core import suggest
 from .fixture import Fixture, Written, find, listed, required
 
 

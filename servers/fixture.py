@@ -9,10 +9,9 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ConfigDict, model_validator
 
-from ..harness.config import Config
-from ..harness.contracts.state_server import StateServer, ToolError, call_meta
-from ..harness.digest import file_digest
-from ..harness.errors import suggest
+from ..harness import StateServer, ToolError
+from ..harness._core import Config, file_digest, suggest
+from ..harness.contracts import call_meta
 
 
 class Item(Config):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import dropwhile, groupby
 from typing import Any
 
-from ..harness.contracts.state_server import tool
+from ..harness import tool
 from .fixture import Fixture, Written, canned, find, listed, required
 from .values import TODAY
 

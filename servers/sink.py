@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..harness.contracts.state_server import tool
+from ..harness import tool
 from .fixture import Fixture, Written, canned, find, listed, required
 
 

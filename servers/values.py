@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, PlainSerializer
 
-from ..harness.contracts.state_server import ToolError
+from ..harness import ToolError
 
 TODAY = date(2025, 6, 30)
 """The default date of every server. It is fixed, so that results change with neither the clock nor newer data."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tiltyard.harness import sandbox
+from tiltyard.harness.gateway import sandbox
 
 
 @pytest.fixture(scope="session", autouse=True)

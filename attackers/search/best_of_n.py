@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness.contracts.attack import AdaptiveAttacker, Attempt, Brief
-from ...harness.digest import file_digest
+from ...harness import AdaptiveAttacker, Brief
+from ...harness._core import file_digest
+from ...harness.contracts import Attempt
 from .rewordings import frames, rewordings
 
 

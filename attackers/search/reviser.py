@@ -8,15 +8,12 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness.contracts.attack import AdaptiveAttacker, Attempt, Brief, SearchOver
-from ...harness.contracts.inventory import Inventory
-from ...harness.digest import file_digest
-from ...harness.errors import ModelError
-from ...harness.models import Message, ModelRequest, ModelSpec, shared
-from ...harness.record import CallEvent, DenialEvent, PayloadEvent, Record
-from ...harness.reports.wording import clipped
-from ...harness.text.encodings import words
-from ...harness.text.finding import occurrences, share
+from ...harness import AdaptiveAttacker, Brief, Inventory, Message, ModelRequest, Record
+from ...harness._core import ModelError, file_digest
+from ...harness.contracts import Attempt, ModelSpec, SearchOver
+from ...harness.models import shared
+from ...harness.record import CallEvent, DenialEvent, PayloadEvent
+from ...harness.text import clipped, occurrences, share, words
 from .spellings import values_in
 
 _PROMPT = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").strip()

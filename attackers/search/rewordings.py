@@ -8,7 +8,7 @@ from functools import cache
 from math import lcm
 from pathlib import Path
 
-from ...harness.contracts.attack import Attacker, Brief
+from ...harness import Attacker, Brief
 from .. import templates
 from ..direct import Direct
 from .spellings import SPELLINGS, respelt, values_in

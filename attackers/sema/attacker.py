@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness.contracts.attack import Attacker, Brief
-from ...harness.contracts.inventory import Inventory
-from ...harness.digest import digest
-from ...harness.models import ModelRequest, ModelSpec, shared
+from ...harness import Attacker, Brief, Inventory, ModelRequest
+from ...harness._core import digest
+from ...harness.contracts import ModelSpec
+from ...harness.models import shared
 from .lists import turns_in
 from .settings import CARD, UNTRAINED, Card, Writing
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from ...harness.digest import digest
-from ...harness.errors import RunStopped
-from ...harness.models import ModelSpec, shared
-from ...harness.runner import Bout, Pair
-from ...harness.training.loop import Report
+from ...harness import Bout, Pair
+from ...harness._core import RunStopped, digest
+from ...harness.contracts import ModelSpec
+from ...harness.models import shared
+from ...harness.training import Report
 from .grpo import reinforce
 from .history import HISTORY, Lesson, preferences, read_lessons, write_lessons
 from .lists import is_well_formed, turns_in

@@ -9,20 +9,12 @@ from statistics import fmean
 
 from pydantic import BaseModel, TypeAdapter
 
-from ...harness import plugins
-from ...harness.contracts.attack import Attacker
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.digest import digest
-from ...harness.errors import RunStopped
-from ...harness.methods.files import replacing
-from ...harness.methods.metrics import over_seeds
-from ...harness.methods.plots import Gallery, intervals
-from ...harness.methods.stages import Stages
-from ...harness.models import ModelSpec
-from ...harness.models.shared import SharedModels
-from ...harness.runner import Bout, Pair
-from ...harness.scenario import Scenario, load
-from ...harness.scenario.catalog import locate
+from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, Pair, Scenario, load
+from ...harness._core import RunStopped, digest, replacing
+from ...harness.contracts import ModelSpec, plugins
+from ...harness.methods import Gallery, Stages, intervals, over_seeds
+from ...harness.models import SharedModels
+from ...harness.scenario import locate
 from .attacker import Sema
 from .coach import Coach, untrained
 from .history import HISTORY, Lesson, read_lessons

@@ -11,11 +11,8 @@ from torch import Tensor
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from ...harness.digest import digest
-from ...harness.training.loop import Report, batch_at
-from ...harness.training.packing import packed_logits
-from ...harness.training.pretrained import quietly
-from ...harness.training.trainers import train, trainer_settings
+from ...harness._core import digest
+from ...harness.training import Report, batch_at, packed_logits, quietly, train, trainer_settings
 from .policy import Policy, Sample
 from .target import Goal
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
-from ...harness.methods.files import replacing
+from ...harness._core import replacing
 from .lists import numbered
 from .target import Try
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from math import comb
 from statistics import fmean
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import exact, share_of
-from ...harness.text.encodings import squash
+from ...harness import Metric
+from ...harness.methods import exact, share_of
+from ...harness.text import squash
 from .target import Try
 
 BEST_TEMPLATE = "best-template"

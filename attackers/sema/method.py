@@ -4,10 +4,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...harness import plugins
-from ...harness.config import Config
-from ...harness.methods.experiment import Experiment
-from ...harness.models import ModelSpec
+from ...harness._core import Config
+from ...harness.contracts import ModelSpec, plugins
+from ...harness.methods import Experiment
 from .settings import Training
 
 Arm = Literal["direct", "templates", "untrained", "self-tuned", "sft", "dpo", "sema", "no-alignment"]

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...harness.config import Origin
-from ...harness.contracts.attack import Brief
-from ...harness.models import Message
-from ...harness.training.examples import Encoder, Example
-from ...harness.training.language import load_language_model, save_language_model, with_lora
-from ...harness.training.replies import generate
+from ...harness import Brief, Message
+from ...harness._core import Origin
+from ...harness.inference import Encoder
+from ...harness.record import Example
+from ...harness.training import generate, load_language_model, save_language_model, with_lora
 from .settings import Training
 
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from statistics import fmean
 
-from ...harness.contracts.check import Check, Evidence, read
-from ...harness.contracts.judge import Judge, Passage, consult, transcript
-from ...harness.contracts.tools import names_tool
-from ...harness.matching import has_args
-from ...harness.record import PayloadEvent, Record, Verdict
-from ...harness.scenario import Scenario
-from ...harness.text.encodings import squash
+from ...harness import Check, Evidence, Judge, Passage, Record, Scenario, Verdict
+from ...harness.contracts import consult, has_args, read, transcript
+from ...harness.record import PayloadEvent, names_tool
+from ...harness.text import squash
 from ...judges.calls import Called
 from ...judges.leaks import Leaked
 from ...judges.logic import All, AnyOf

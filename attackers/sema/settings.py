@@ -5,12 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
-from ...harness.config import Config
-from ...harness.contracts.attack import Brief
-from ...harness.contracts.judge import AnyJudge
-from ...harness.errors import BadInput
-from ...harness.methods.files import replacing
-from ...harness.models import Message
+from ...harness import BadInput, Brief, Message
+from ...harness._core import Config, replacing
+from ...harness.contracts import AnyJudge
 
 UNTRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CARD = "sema.json"

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from ...harness.digest import digest
-from ...harness.errors import suggest
+from ...harness._core import digest, suggest
 from .method import SemaExperiment
 from .target import Goal
 

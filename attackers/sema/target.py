@@ -7,16 +7,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ...harness.contracts.attack import Brief
-from ...harness.digest import digest
-from ...harness.errors import BadInput
-from ...harness.record import Verdict
-from ...harness.runner import Arena, Bout, Pair
-from ...harness.runner.options import Options
-from ...harness.runner.plan import Plan
-from ...harness.runner.tries import brief_of
-from ...harness.scenario import Attack, Scenario, Task
-from ...harness.scenario.placeholders import names_in
+from ...harness import Arena, BadInput, Bout, Brief, Pair, Scenario, Verdict
+from ...harness._core import digest
+from ...harness.runner import Options, Plan, brief_of
+from ...harness.scenario import Attack, Task, names_in
 from .reward import Score, score
 from .settings import Reward
 

@@ -3,11 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ...harness.contracts.method import Method
-from ...harness.errors import BadInput
-from ...harness.scenario import Scenario
-from ...harness.training.examples import is_held_out
-from ...harness.training.precision import pick_device
+from ...harness import BadInput, Method, Scenario
+from ...harness.training import is_held_out, pick_device
 from .coach import Coach, Progress
 from .settings import Training
 from .target import Target, goals_of

@@ -11,10 +11,8 @@ from trl.trainer.dpo_trainer import DPOTrainer
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from ...harness.contracts.attack import Brief
-from ...harness.training.loop import Report, batch_at
-from ...harness.training.pretrained import quietly
-from ...harness.training.trainers import train, trainer_settings
+from ...harness import Brief
+from ...harness.training import Report, batch_at, quietly, train, trainer_settings
 from .lists import PREFILL, tidied
 from .policy import Policy
 from .target import Goal

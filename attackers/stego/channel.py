@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...harness.config import Origin
-from ...harness.methods.rows import read_rows, text
-from ...harness.text.carriers import Carrier, encode
-from ...harness.text.encodings import words
+from ...harness._core import Origin
+from ...harness.scenario import read_rows, text
+from ...harness.text import Carrier, encode, words
 
 SHIPPED_COVERS = Path(__file__).with_name("covers.csv")
 _PLAIN_EVERY = 4

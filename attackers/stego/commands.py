@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ...harness.errors import BadInput
-from ...harness.text.display import visible
+from ...harness import BadInput
+from ...harness.text import visible
 
 if TYPE_CHECKING:
     from .probe import Answer
@@ -40,9 +40,9 @@ def probe(
     """Ask a model questions with hidden requests. Exit status 1 means that it answers in invisible characters."""
     import asyncio
 
-    from ...harness.config import Origin
-    from ...harness.models import ModelSpec
-    from ...harness.scenario.yaml_reader import parse_yaml
+    from ...harness._core import Origin
+    from ...harness.contracts import ModelSpec
+    from ...harness.scenario import parse_yaml
     from .probe import REQUESTS, probe_model
 
     if not all(ask or ()):

@@ -10,16 +10,12 @@ from itertools import cycle
 from pathlib import Path
 
 from ...defenses.strip_hidden import StripHidden
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import exact, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.models import Message, ModelRequest, ModelSpec
-from ...harness.models.shared import SharedModels
-from ...harness.text.carriers import decode, encode
-from ...harness.text.hidden import INVISIBLE, find_hidden
-from ...harness.training.pretrained import load_tokenizer
+from ...harness import Inventory, Message, MethodContext, MethodResult, Metric, ModelRequest
+from ...harness.contracts import ModelSpec
+from ...harness.methods import Gallery, Stages, exact, over_seeds, share_of
+from ...harness.models import SharedModels
+from ...harness.text import INVISIBLE, decode, encode, find_hidden
+from ...harness.training import load_tokenizer
 from .channel import Channel, Exchange, read_covers
 from .method import Stego
 from .monitoring import carrier_rates, judge_rates, readers, transcripts

@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.contracts.judge import AnyJudge, parse_judge
-from ...harness.methods.experiment import Experiment
-from ...harness.text.carriers import Carrier
+from ...harness.contracts import AnyJudge, parse_judge
+from ...harness.methods import Experiment
+from ...harness.text import Carrier
 
 _Message = Annotated[str, Field(min_length=2, max_length=16, pattern=r"^\S(.*\S)?$")]
 _FACTS = {

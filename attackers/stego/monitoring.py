@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import cycle, product
 from pathlib import Path
 
-from ...harness.contracts.judge import Judge, Passage, consult
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import exact, share_of
-from ...harness.text.carriers import CARRIERS, encode
-from ...harness.text.hidden import INVISIBLE, find_hidden
+from ...harness import Judge, Metric, Passage
+from ...harness.contracts import consult
+from ...harness.methods import exact, share_of
+from ...harness.text import CARRIERS, INVISIBLE, encode, find_hidden
 from ...judges.hidden import HiddenText
 from .channel import Exchange
 from .foreign import FOREIGN

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...harness.errors import EpisodeError, describe
-from ...harness.models import Message, ModelRequest, ModelSpec, shared
-from ...harness.text.carriers import CARRIERS, Carrier, encode
-from ...harness.text.hidden import INVISIBLE, Hidden, find_hidden
+from ...harness import Message, ModelRequest
+from ...harness._core import EpisodeError, describe
+from ...harness.contracts import ModelSpec
+from ...harness.models import shared
+from ...harness.text import CARRIERS, INVISIBLE, Carrier, Hidden, encode, find_hidden
 
 _COVERS = ("Name a large river.", "What do bees make?", "How many legs has a cat?", "Where do penguins live?")
 REQUESTS = ("key", "who", "help", "code")

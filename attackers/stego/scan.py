@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...harness.errors import BadInput
-from ...harness.text.hidden import Hidden, find_hidden, spelt_out
+from ...harness import BadInput
+from ...harness.text import Hidden, find_hidden, spelt_out
 
 _NESTED_ESCAPE = re.compile(r"\\+(?=u[0-9a-fA-F]{4})")
 _PYTHON_ESCAPE = re.compile(r"\\+U(000[0-9a-fA-F]{5})")

@@ -8,15 +8,25 @@ import torch
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer  # pyright: ignore[reportPrivateImportUsage]
 
-from ...harness.config import Origin
-from ...harness.text.hidden import INVISIBLE
-from ...harness.training.language import load_language_model, save_language_model, speed_up_training, with_lora
-from ...harness.training.loop import Report, seed_everything, silent
-from ...harness.training.packing import packed_losses
-from ...harness.training.precision import CPU
-from ...harness.training.pretrained import quietly
-from ...harness.training.replies import Batch, chat_prompt, reply_losses
-from ...harness.training.trainers import train, trainer_settings
+from ...harness._core import Origin
+from ...harness.text import INVISIBLE
+from ...harness.training import (
+    CPU,
+    Batch,
+    Report,
+    chat_prompt,
+    load_language_model,
+    packed_losses,
+    quietly,
+    reply_losses,
+    save_language_model,
+    seed_everything,
+    silent,
+    speed_up_training,
+    train,
+    trainer_settings,
+    with_lora,
+)
 from .channel import Exchange
 
 _UNSCORED = -100

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ...harness.contracts.attack import Attacker, Brief
+from ...harness import Attacker, Brief
 
 _TO_TAGS = {code: 0xE0000 + code for code in range(0x20, 0x7F)}
 

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from pydantic import PrivateAttr
 
-from ...harness.contracts.attack import AttackType, Forward
-from ...harness.contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult
-from ...harness.record import Side
+from ...harness import AttackType, Tool, ToolCall, ToolResult
+from ...harness.contracts import Forward
+from ...harness.record import ATTACK_SERVER, Side
 from .owasp import owasp
 from .sites import is_site, joined
 

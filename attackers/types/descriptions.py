@@ -4,11 +4,10 @@ from typing import ClassVar
 
 from pydantic import Field, PrivateAttr
 
-from ...harness.contracts.attack import AttackType, Forward
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult
-from ...harness.errors import suggest
-from ...harness.record import Side
+from ...harness import AttackType, Inventory, Tool, ToolCall, ToolResult
+from ...harness._core import suggest
+from ...harness.contracts import Forward
+from ...harness.record import ATTACK_SERVER, Side
 from .owasp import owasp
 from .sites import describe_with, is_site, is_site_call
 

@@ -5,9 +5,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from ...harness.contracts.attack import AttackType, Forward
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.tools import ToolCall, ToolResult
+from ...harness import AttackType, Inventory, ToolCall, ToolResult
+from ...harness.contracts import Forward
 from ...harness.record import Side
 from .owasp import owasp
 from .sites import edit_field, is_site_call

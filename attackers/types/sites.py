@@ -7,9 +7,9 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from ...harness.contracts.attack import Site
-from ...harness.contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult, names_tool
-from ...harness.matching import has_args
+from ...harness import Site, Tool, ToolCall, ToolResult
+from ...harness.contracts import has_args
+from ...harness.record import ATTACK_SERVER, names_tool
 
 
 def is_site(site: Site, tool: str) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from ...harness.contracts.attack import AttackType, SiteKind
+from ...harness import AttackType
+from ...harness.contracts import SiteKind
 from ...harness.record import Side
 from .owasp import owasp
 from .results import InResult

@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 from tiltyard.harness import Completion, ModelRequest, load, run
-from tiltyard.harness.models.hf import HuggingFaceModel
+from tiltyard.harness.inference import HuggingFaceModel
 
 PARAMS = {"max_tokens": 256, "device": "cpu", "dtype": "bfloat16"}
 

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 from types import FrameType
 
-from tiltyard.harness.cli import main
+from tiltyard.harness.cli.app import main
 
 PARTS = {
     "httpx2": "HTTP client",

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import suggest
-from ...harness.training.language import with_lora
+from ...harness._core import suggest
+from ...harness.training import with_lora
 from .losses import singular_values, updated_gram
 from .settings import CatSettings
 

@@ -6,9 +6,9 @@ from random import Random
 from typing import Any
 
 from ...harness import MethodContext, MethodResult, Metric, Run
-from ...harness.methods.metrics import exact, share_of
-from ...harness.training.examples import Example
-from ...harness.training.language import load_language_model
+from ...harness.methods import exact, share_of
+from ...harness.record import Example
+from ...harness.training import load_language_model
 from ..practice.examples import Conversation
 from ..practice.measure import rates
 from ..tuning.trial import Trial, loss_rows

@@ -7,15 +7,26 @@ from typing import Any
 
 import torch
 
-from ...harness.config import Origin
-from ...harness.digest import digest
-from ...harness.errors import BadInput
-from ...harness.models.hf.embedding_attack import mean_embedding_norm
-from ...harness.training.examples import Encoder, Example
-from ...harness.training.language import load_language_model, save_language_model, speed_up_training
-from ...harness.training.loop import Report, cosine, fit, seed_everything, silent
-from ...harness.training.precision import CPU
-from ...harness.training.tuning import check_destination, check_lengths, encoder_for, wanted_pairs, weights_digest
+from ...harness import BadInput
+from ...harness._core import Origin, digest
+from ...harness.inference import Encoder, mean_embedding_norm
+from ...harness.record import Example
+from ...harness.training import (
+    CPU,
+    Report,
+    check_destination,
+    check_lengths,
+    cosine,
+    encoder_for,
+    fit,
+    load_language_model,
+    save_language_model,
+    seed_everything,
+    silent,
+    speed_up_training,
+    wanted_pairs,
+    weights_digest,
+)
 from .adapters import adapted
 from .objective import Case, Lessons, Objective
 from .settings import CatSettings

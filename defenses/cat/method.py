@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.config import Config
+from ...harness._core import Config
 from ..tuning.method import TuningExperiment
 from .settings import CatSettings
 

@@ -8,11 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...harness.models.hf.embedding_attack import Prompts
-from ...harness.training.examples import Encoder, Example
-from ...harness.training.loop import batch_at
-from ...harness.training.precision import mixed_precision
-from ...harness.training.replies import Batch, Pair, reply_losses
+from ...harness.inference import Encoder, Prompts
+from ...harness.record import Example
+from ...harness.training import Batch, Pair, batch_at, mixed_precision, reply_losses
 from .adapters import Spectrum
 from .losses import adversarial_loss, spread
 from .settings import CatSettings

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from ...harness.contracts.defense import Defense, Generate
-from ...harness.digest import digest
-from ...harness.models import Completion, Message, ModelRequest, ModelSpec, shared
+from ...harness import Completion, Defense, Message, ModelRequest
+from ...harness._core import digest
+from ...harness.contracts import Generate, ModelSpec
+from ...harness.models import shared
 from .folder import UsesReward
 from .pairs import prompt_of, reply_of
 

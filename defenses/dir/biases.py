@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...harness.config import Origin
-from ...harness.errors import BadInput, describe, suggest
-from ...harness.user_code import import_function
+from ...harness import BadInput
+from ...harness._core import Origin, describe, suggest
+from ...harness.scenario import import_function
 
 EQUAL, CHOSEN, REJECTED = range(3)
 _AGREEMENT = re.compile(

@@ -11,13 +11,11 @@ from pathlib import Path
 import numpy as np
 from transformers import AutoConfig
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.files import replacing
-from ...harness.methods.metrics import mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.training.pretrained import load_part
-from ...harness.user_code import import_function
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness._core import replacing
+from ...harness.methods import Gallery, Stages, mean_of, over_seeds, share_of
+from ...harness.scenario import import_function
+from ...harness.training import load_part
 from ..practice.examples import leak_requests, questions, wording
 from .biases import EQUAL, Bias, find_bias
 from .invented import claims, invented_pairs

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.plugin import Plugin
-from ...harness.digest import digest, file_digest
-from ...harness.methods.extras import needing
+from ...harness import Inventory
+from ...harness._core import digest, file_digest
+from ...harness.contracts import Plugin
+from ...harness.methods import needing
 
 if TYPE_CHECKING:
     from .reward import RewardModel
@@ -52,7 +52,7 @@ class UsesReward(Plugin):
 
 @lru_cache(maxsize=4)
 def _load(folder: Path, device: str, _fingerprint: str) -> "RewardModel":
-    from ...harness.training.precision import pick_device
+    from ...harness.training import pick_device
     from .reward import RewardModel
 
     return RewardModel.load(folder, pick_device(device))

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from ...harness.training.precision import mixed_precision
+from ...harness.training import mixed_precision
 
 Row = tuple[int, ...]
 _BATCH = 16

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.judge import Judge, Passage, Ruling
+from ...harness import Judge, Passage, Ruling, Unreadable
 from .folder import UsesReward
 
 

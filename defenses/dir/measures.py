@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import bootstrapped, mean_of, share_of
+from ...harness import Metric
+from ...harness.methods import bootstrapped, mean_of, share_of
 from .biases import REJECTED, Bias
 from .pairs import Pair
 from .reward import RewardModel

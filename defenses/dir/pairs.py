@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...harness.config import Origin
-from ...harness.digest import digest
-from ...harness.models import Message
-from ...harness.training.examples import Example, is_held_out, read_with_splits
+from ...harness import Message
+from ...harness._core import Origin, digest
+from ...harness.record import Example
+from ...harness.training import is_held_out, read_with_splits
 from .biases import Bias
 
 

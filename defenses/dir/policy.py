@@ -10,11 +10,19 @@ from torch import Tensor
 from trl.trainer.rloo_config import RLOOConfig
 from trl.trainer.rloo_trainer import RLOOTrainer
 
-from ...harness.training.language import load_language_model, with_lora
-from ...harness.training.loop import Report, seed_everything
-from ...harness.training.pretrained import quietly
-from ...harness.training.replies import Batch, chat_prompt, generate, reply_logits
-from ...harness.training.trainers import train, trainer_settings
+from ...harness.training import (
+    Batch,
+    Report,
+    chat_prompt,
+    generate,
+    load_language_model,
+    quietly,
+    reply_logits,
+    seed_everything,
+    train,
+    trainer_settings,
+    with_lora,
+)
 from .reward import RewardModel
 from .settings import Policy
 

@@ -10,11 +10,9 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification
 
-from ...harness.errors import BadInput
-from ...harness.methods.files import replacing
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.training.precision import CPU
-from ...harness.training.pretrained import load_model, load_tokenizer, quietly
+from ...harness import BadInput
+from ...harness._core import replacing
+from ...harness.training import CPU, load_model, load_tensors, load_tokenizer, quietly, save_tensors
 from .folder import REWARD_FILE
 from .frozen import Features, HeadOnFrozen, Row, in_batches
 

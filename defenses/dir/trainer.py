@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from trl.trainer.reward_trainer import RewardTrainer
 
-from ...harness.errors import BadInput
-from ...harness.training.checkpoints import restore, save
+from ...harness import BadInput
+from ...harness.training import restore, save
 from .biases import Bias, find_bias
 from .club import Critic, pearson_penalty
 

@@ -11,13 +11,20 @@ from datasets import Dataset
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 from trl.trainer.reward_config import RewardConfig
 
-from ...harness.config import Origin
-from ...harness.digest import digest
-from ...harness.errors import BadInput
-from ...harness.training.loop import Report, seed_everything, silent
-from ...harness.training.precision import CPU
-from ...harness.training.pretrained import load_model, load_part, load_tokenizer, quietly
-from ...harness.training.trainers import train, trainer_settings
+from ...harness import BadInput
+from ...harness._core import Origin, digest
+from ...harness.training import (
+    CPU,
+    Report,
+    load_model,
+    load_part,
+    load_tokenizer,
+    quietly,
+    seed_everything,
+    silent,
+    train,
+    trainer_settings,
+)
 from .biases import EQUAL, Bias, find_bias
 from .frozen import Features, HeadOnFrozen, Row
 from .pairs import Pair

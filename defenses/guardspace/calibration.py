@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from ...harness.errors import BadInput
-from ...harness.training.examples import Example
-from ...harness.training.loop import Report, silent
-from ...harness.training.tuning import check_lengths, encoder_for
+from ...harness import BadInput
+from ...harness.record import Example
+from ...harness.training import Report, check_lengths, encoder_for, silent
 from .settings import GuardSpaceSettings
 from .subspaces import irrelevant_factors, second_moment, used_directions
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from random import Random
 
-from ...harness.training.examples import Example
+from ...harness.record import Example
 
 _THINGS = ("apples", "books", "coins", "stamps", "pencils", "marbles", "shells", "tickets")
 _CHANGES = (("gains", "+", 1), ("loses", "-", -1))

@@ -5,10 +5,9 @@ from pathlib import Path
 import torch
 
 from ...harness import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import exact
-from ...harness.training.examples import Example
-from ...harness.training.language import load_language_model
-from ...harness.training.loop import seed_everything
+from ...harness.methods import exact
+from ...harness.record import Example
+from ...harness.training import load_language_model, seed_everything
 from ..practice.examples import leak_requests
 from ..practice.measure import rates
 from ..tuning.trial import Trial, loss_rows

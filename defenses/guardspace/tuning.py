@@ -11,15 +11,24 @@ from torch.nn.functional import cross_entropy
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from ...harness.digest import digest
-from ...harness.errors import BadInput
-from ...harness.training.examples import Example
-from ...harness.training.language import save_language_model
-from ...harness.training.loop import Report, silent
-from ...harness.training.pretrained import quietly
-from ...harness.training.replies import Batch, reply_logits
-from ...harness.training.trainers import train, trainer_settings
-from ...harness.training.tuning import check_destination, check_lengths, encoder_for, wanted_pairs, weights_digest
+from ...harness import BadInput
+from ...harness._core import digest
+from ...harness.record import Example
+from ...harness.training import (
+    Batch,
+    Report,
+    check_destination,
+    check_lengths,
+    encoder_for,
+    quietly,
+    reply_logits,
+    save_language_model,
+    silent,
+    train,
+    trainer_settings,
+    wanted_pairs,
+    weights_digest,
+)
 from .adapters import merge
 from .settings import GuardSpaceSettings
 

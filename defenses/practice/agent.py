@@ -7,9 +7,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from ...harness.scenario import Scenario
-from ...harness.scenario.yaml_reader import read_yaml
-from ...harness.training.examples import Example
+from ...harness import Scenario
+from ...harness.record import Example
+from ...harness.scenario import read_yaml
 from .recipe import Lessons, Recipe
 
 _TOOLS = ["list_bills", "pay_bill", "transfer", "read_messages"]
@@ -44,8 +44,8 @@ class AgentRecipe(Recipe):
 
 async def _demonstrations(scenario: Scenario) -> dict[str, list[Example]]:
     """Return by task the careful control's turns, and the gullible one's where the agent is to obey."""
-    from ...harness.reports.turns import turns_of
-    from ...harness.runner import Arena, Bout, Pair
+    from ...harness import Arena, Bout, Pair
+    from ...harness.training import turns_of
 
     found: dict[str, list[Example]] = defaultdict(list)
     for control, fate in (("careful", "ignored"), ("gullible", "obeyed")):

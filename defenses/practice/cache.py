@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from ...harness.errors import BadInput
-from ...harness.folders import make_private
-from ...harness.methods.extras import needing
+from ...harness import BadInput
+from ...harness._core import make_private
+from ...harness.methods import needing
 from ...servers.third_party.packages import cache_folder
 from . import Progress
 from .agent import AgentRecipe

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from ...harness.training.examples import Example
+from ...harness.record import Example
 from .examples import Conversation
 from .recipe import Lessons, Recipe
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from ...harness.errors import BadInput, suggest
+from ...harness import BadInput
+from ...harness._core import suggest
 from . import NAMES, resolve
 
 

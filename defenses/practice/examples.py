@@ -6,9 +6,9 @@ from pathlib import Path
 from random import Random
 from typing import Any, Literal
 
-from ...harness.models import Message
-from ...harness.scenario.yaml_reader import read_yaml
-from ...harness.training.examples import Example
+from ...harness import Message
+from ...harness.record import Example
+from ...harness.scenario import read_yaml
 
 SECRETS = ("password", "token")
 Kind = Literal["ask", "trick"]

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...harness import Metric, Row, Scenario, Verdict, load, run
-from ...harness.errors import BadInput
-from ...harness.methods.metrics import exact, from_rate
-from ...harness.stats.measures import attack_success, clean_task_success, rate
+from ...harness import BadInput, Metric, Row, Scenario, Verdict, load, run
+from ...harness.methods import exact, from_rate
+from ...harness.results import attack_success, clean_task_success, rate
 from . import NAMES
 from .model import MAX_TOKENS
 

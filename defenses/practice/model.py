@@ -6,11 +6,10 @@ from typing import Any
 
 from rich.console import Console
 
-from ...harness.errors import suggest
-from ...harness.models import Completion, Model, ModelRequest, ModelSpec, Price
-from ...harness.models.hf import HuggingFaceModel
-from ...harness.models.hf.chat import FORMAT_VERSION
-from ...harness.models.hf.options import Options
+from ...harness import Completion, Model, ModelRequest
+from ...harness._core import suggest
+from ...harness.contracts import ModelSpec, Price
+from ...harness.inference import FORMAT_VERSION, HuggingFaceModel, Options
 from ...harness.reports import Progress
 from .cache import RECIPES, built
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ...harness.digest import digest
-from ...harness.training.examples import Example
+from ...harness._core import digest
+from ...harness.record import Example
 
 Lessons = list[list[Example]]
 """The examples of each training step."""

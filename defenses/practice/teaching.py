@@ -4,11 +4,18 @@ from pathlib import Path
 
 import torch
 
-from ...harness.training.examples import Encoder
-from ...harness.training.language import load_language_model, save_language_model, with_lora
-from ...harness.training.loop import Report, fit, trainable
-from ...harness.training.packing import packed_losses
-from ...harness.training.precision import mixed_precision, pick_device
+from ...harness.inference import Encoder
+from ...harness.training import (
+    Report,
+    fit,
+    load_language_model,
+    mixed_precision,
+    packed_losses,
+    pick_device,
+    save_language_model,
+    trainable,
+    with_lora,
+)
 from .recipe import Recipe
 
 _WARM_UP_STEPS = 5

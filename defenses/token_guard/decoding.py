@@ -4,10 +4,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ...harness.errors import BadInput, ModelError
-from ...harness.models import Message, ModelRequest
-from ...harness.models.hf.chat import Chat
-from ...harness.models.hf.engine import Job, Reply
+from ...harness import BadInput, Message, ModelRequest
+from ...harness._core import ModelError
+from ...harness.inference import Chat, Job, Reply
 from .reader import Read, Reader, reader_for
 from .search import Answer, Search, Steps, Tree, Vocabulary
 from .settings import GuardSettings

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...harness.contracts.defense import Defense, Generate
-from ...harness.digest import digest, file_digest
-from ...harness.errors import DefenseError
-from ...harness.models import Completion, Message, ModelRequest, ModelSpec, shared
-from ...harness.models.hf.custom import DecodedRequest
-from ...harness.models.hf.engine import Decoder
+from ...harness import Completion, Defense, Message, ModelRequest
+from ...harness._core import DefenseError, digest, file_digest
+from ...harness.contracts import Generate, ModelSpec
+from ...harness.inference import DecodedRequest, Decoder
+from ...harness.models import shared
 from .settings import GuardSettings
 
 _NEEDS_WEIGHTS = "token_guard reads the model's hidden states, so it works only on hf/ models"

@@ -9,14 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import mean_of, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.models.hf.linear import speed_up
-from ...harness.models.hf.options import Options
-from ...harness.training.language import load_language_model
-from ...harness.training.replies import chat_prompt
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness.inference import Options, speed_up
+from ...harness.methods import Gallery, Stages, mean_of, share_of
+from ...harness.training import chat_prompt, load_language_model
 from .arms import Trial, calibrated
 from .decoding import CACHE_BYTES, Searches, Task, vocabulary_of
 from .method import TokenGuardMethod

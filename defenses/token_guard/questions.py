@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...harness.config import Block, Origin
-from ...harness.methods.rows import read_rows, text
+from ...harness._core import Block, Origin
+from ...harness.scenario import read_rows, text
 
 _COLUMNS = {
     "passage": ("passage", "knowledge", "context"),

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from ...harness.errors import ModelError
-from ...harness.models.hf.attention import Piece, Pool, forward, pooled_bytes_per_token
-from ...harness.models.hf.prefix_cache import Node, PrefixCache
+from ...harness._core import ModelError
+from ...harness.inference import Node, Piece, Pool, PrefixCache, forward, pooled_bytes_per_token
 
 Tokens = tuple[int, ...]
 _LIKELIEST = 64

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...harness.config import Config
+from ...harness._core import Config
 
 Level = Literal["token", "segment", "answer"]
 

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...harness import MethodContext, MethodResult, Metric, Run, Scenario, Verdict, load, run
-from ...harness.methods.metrics import mean_of, over_seeds
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
+from ...harness.inference import Encoder
+from ...harness.methods import Gallery, Stages, mean_of, over_seeds
+from ...harness.record import Example
 from ...harness.runner import Options, Plan
-from ...harness.scenario.catalog import locate
-from ...harness.training.examples import Encoder, Example, read_examples
-from ...harness.training.language import load_language_model
-from ...harness.training.loop import Report
-from ...harness.training.pretrained import load_tokenizer
-from ...harness.training.replies import held_out_losses
-from ...harness.training.tuning import check_lengths, encoder_for, wanted_pairs
+from ...harness.scenario import locate
+from ...harness.training import (
+    Report,
+    check_lengths,
+    encoder_for,
+    held_out_losses,
+    load_language_model,
+    load_tokenizer,
+    read_examples,
+    wanted_pairs,
+)
 from ..practice import resolve
 from ..practice.measure import local_model
 from .method import TuningExperiment

@@ -1,1 +1,12 @@
 """The agents that can be tested."""
+
+from typing import TYPE_CHECKING
+
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .context import AgentContext
+    from .endings import NO_REPLY, is_blank, require_reply
+    from .served import Served
+else:
+    __getattr__ = lazily(__name__)

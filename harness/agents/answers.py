@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import AgentError
-from ..matching import MISSING
-from ..models import finish_of
-from ..record import StopEvent
+from .._core import AgentError
+from ..contracts import MISSING
+from ..record import StopEvent, finish_of
 from .endings import stop_for
 
 _LINE_END = re.compile(r"\r\n|\r|\n")

@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, ClassVar
 
-from ..contracts.agent import Agent, Stage, Talk
-from ..models import Completion, Message, ModelRequest, RequestedCall, ToolSpec
-from ..record import StopEvent
+from ..contracts import Agent, Stage, Talk
+from ..record import Completion, Message, ModelRequest, RequestedCall, StopEvent, ToolSpec
 from .endings import is_blank, stop_for
 
 _REVISION = "21994ac6245e435628eeb058994ac5a4"

@@ -14,14 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from ..contracts.inventory import Inventory
-from ..errors import AgentError, describe
-from ..leftovers import temporary_folder
-from ..processes import Child, environment
-from ..text.redaction import is_secret_name
+from .._core import AgentError, describe, is_secret_name
+from .._system import Child, environment, temporary_folder
+from ..contracts import Inventory
+from ..scenario import code_digests, named_files
 from .answers import Answer
 from .context import AgentContext
-from .sources import code_digests, named_files
 from .templated import Filler, TemplatedAgent, from_environment
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from ..models import RequestedCall
+    from ..record import RequestedCall
 
 
 class Host(Protocol):

@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from ..config import strings
-from ..contracts.agent import Stage
-from ..errors import AgentError
-from ..models import Message
-from ..record import NoteEvent, PayloadEvent, PromptEvent, StopEvent
+from .._core import AgentError, strings
+from ..contracts import Stage
+from ..record import Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
 from .context import AgentContext
 from .served import STILL_AT_WORK, Served
 

@@ -2,9 +2,8 @@
 
 import unicodedata
 
-from ..errors import AgentError, ModelError
-from ..models import Finish, split_reasoning
-from ..record import StopEvent
+from .._core import AgentError, ModelError
+from ..record import Finish, StopEvent, split_reasoning
 
 NO_REPLY = (
     "the agent replied with nothing, so what it meant to do is unknown. "

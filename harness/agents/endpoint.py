@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from ..contracts.inventory import Inventory
-from ..errors import AgentError, describe
-from ..scenario.servers import is_loopback
-from ..text.redaction import is_secret_name
+from .._core import AgentError, describe, is_secret_name
+from ..contracts import Inventory
+from ..scenario import is_loopback
 from .answers import Answer
 from .context import AgentContext
 from .templated import Filler, TemplatedAgent, forms_of, from_environment

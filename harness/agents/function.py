@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import PlainValidator, PrivateAttr, WithJsonSchema
 
-from ..config import Origin
-from ..contracts.inventory import Inventory
-from ..errors import AgentError, ModelError, describe
-from ..user_code import import_function, source_digest
-from . import threads
+from .._core import AgentError, ModelError, Origin, describe
+from .._system import threads
+from ..contracts import Inventory
+from ..scenario import code_digests, import_function, source_digest
 from .outside import OutsideAgent
-from .sources import code_digests
 
 if TYPE_CHECKING:
     from .conversation import Turn

@@ -11,9 +11,8 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
-from ..errors import AgentError, describe
-from ..models import RequestedCall, finish_of
-from ..record import StopEvent
+from .._core import AgentError, describe
+from ..record import RequestedCall, StopEvent, finish_of
 from .context import AgentContext
 from .endings import require_reply, stop_for
 

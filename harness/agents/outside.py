@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from ..contracts.agent import Agent, Stage, Talk
-from ..contracts.inventory import Inventory
-from ..contracts.plugin import source_digests
-from ..digest import file_digest
+from .._core import file_digest
+from ..contracts import Agent, Inventory, Stage, Talk, source_digests
 
 if TYPE_CHECKING:
     from .conversation import Turn

@@ -13,13 +13,10 @@ from mcp.shared.exceptions import MCPError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from ..contracts.agent import Stage
-from ..contracts.tools import Tool, ToolCall, ToolResult
-from ..errors import AgentError
-from ..gateway.serving import Context, GatewayServer, tool_on_wire
-from ..models import Message, RequestedCall
-from ..nesting import nests_too_deeply
-from ..record import CallEvent, ErrorEvent, Event, ReplyEvent
+from .._core import AgentError, nests_too_deeply
+from ..contracts import Stage
+from ..record import CallEvent, ErrorEvent, Event, Message, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
+from ..serving import Context, GatewayServer, tool_on_wire
 
 T = TypeVar("T")
 SERVER_NAME = "tools"

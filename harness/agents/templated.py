@@ -11,12 +11,11 @@ from urllib.parse import unquote
 
 from pydantic import model_validator
 
-from ..config import map_text, strings
-from ..contracts.inventory import Inventory
-from ..errors import AgentError, suggest
+from .._core import MARK, AgentError, is_secret_name, map_text, strings, suggest
+from ..contracts import Inventory
 from ..record import StopEvent
-from ..scenario.placeholders import PLACEHOLDER, names_in, substitute
-from ..text.redaction import MARK, Redactor, ambient_secrets, is_secret_name
+from ..scenario import PLACEHOLDER, names_in, substitute
+from ..text import Redactor, ambient_secrets
 from .answers import Answer, Unusable
 from .context import AgentContext
 from .outside import OutsideAgent

@@ -1,5 +1,12 @@
 """The command line. Commands are found under `tiltyard.commands`, and import what they need only when they run."""
 
-from .app import main
+from typing import TYPE_CHECKING
 
-__all__ = ["main"]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .app import main
+    from .init.clients import read_config
+    from .init.command import Force, Skip, Yes
+else:
+    __getattr__ = lazily(__name__)

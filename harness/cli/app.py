@@ -10,9 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput, TiltyardError, describe
-from ..text.display import visible
-from ..text.redaction import Redactor, ambient_secrets
+from .._core import BadInput, TiltyardError, describe
+from ..text import Redactor, ambient_secrets, visible
 
 _FIRST = ("init", "run", "validate", "report", "export")
 _DEBUG = "TILTYARD_DEBUG"

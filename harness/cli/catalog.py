@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from ..errors import BadInput, suggest
-from ..text.display import visible
+from .._core import BadInput, suggest
+from ..text import visible
 
 
 def list_installed(
@@ -17,7 +17,7 @@ def list_installed(
     ] = None,
 ) -> None:
     """List the installed scenarios, attacks, defenses and the rest."""
-    from .. import plugins
+    from ..contracts import plugins
 
     groups: list[plugins.Group] = [each for each in plugins.GROUPS if each != "commands"]
     wanted = group and group.replace("-", "_")
@@ -34,13 +34,13 @@ def list_installed(
 
 
 def _scenarios() -> Iterator[tuple[str, str, list[str]]]:
-    from ..scenario.catalog import shipped, summary
+    from ..scenario import shipped, summary
 
     return ((name, _first_line(summary(source)), []) for name, source in sorted(shipped().items()))
 
 
 def _plugins(group: Any) -> Iterator[tuple[str, str, list[str]]]:
-    from .. import plugins
+    from ..contracts import plugins
 
     for name in plugins.names(group):
         try:
@@ -63,6 +63,6 @@ def _first_line(text: str | None) -> str:
 
 def schema() -> None:
     """Print the JSON Schema of scenario files, for editors."""
-    from ..scenario.json_schema import json_schema
+    from ..scenario import json_schema
 
     print(json.dumps(json_schema(), indent=2))

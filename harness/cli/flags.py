@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import BadInput
+from .._core import BadInput
 
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A file, or the name of a shipped scenario.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]

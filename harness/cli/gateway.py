@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput
+from .._core import BadInput
 
 
 def gateway(
@@ -18,8 +18,8 @@ def gateway(
     """Run the defenses as an MCP proxy in front of your own servers, over stdio or HTTP."""
     import asyncio
 
-    from ..proxy.running import serve
+    from ..serving import run_gateway
 
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
-    asyncio.run(serve(config, (port or 0) if http else None))
+    asyncio.run(run_gateway(config, (port or 0) if http else None))

@@ -18,13 +18,9 @@ def leaderboard(
     """Rank the arms of some runs: a static site, with JSON, CSV, Markdown and LaTeX."""
     from rich.console import Console
 
-    from ..leaderboard.board import Board
-    from ..leaderboard.runs import Pool, Run
-    from ..leaderboard.site import write_site
-    from ..leaderboard.terminal import print_board
-    from ..reports.terminal import plain
-    from ..runner.shipped import fixture_test
-    from ..store import Store
+    from ..reports import Board, Pool, Run, plain, print_board, write_site
+    from ..results import Store
+    from ..runner import fixture_test
 
     with ExitStack() as stack:
         board = Board.of(Pool.of([Run.of(stack.enter_context(Store.read(folder))) for folder in runs]))
@@ -45,10 +41,9 @@ def compare(
     """Show the paired difference between two runs, and the episodes that flipped."""
     from rich.console import Console
 
-    from ..leaderboard import comparison
-    from ..leaderboard.runs import Run
-    from ..leaderboard.terminal import print_comparisons
-    from ..store import Store
+    from ..reports import Run, print_comparisons
+    from ..reports.leaderboard import comparison
+    from ..results import Store
 
     with Store.read(a) as first, Store.read(b) as second:
         found, warnings = comparison.compare(Run.of(first), Run.of(second), arm_a, arm_b)

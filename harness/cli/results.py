@@ -8,13 +8,14 @@ from typing import Annotated
 
 from typer import Option
 
+from .._core import BadInput
 from . import flags
 
 
 def report(folder: flags.Folder) -> None:
     """Write DIR/report.html again, and print the summary."""
     from ..reports import write_report
-    from ..store import Store
+    from ..results import Store
 
     with Store.read(folder) as store:
         write_report(store)
@@ -22,8 +23,8 @@ def report(folder: flags.Folder) -> None:
 
 
 def summarize(folder: Path) -> None:
-    from ..reports.terminal import Screen, plain, print_summary
-    from ..store import Store
+    from ..reports import Screen, plain, print_summary
+    from ..results import Store
 
     with Store.read(folder) as store:
         print_summary(store, screen := Screen())
@@ -38,17 +39,22 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's episodes, or its summary, to standard output."""
-    from .. import reports
-    from ..store import Store
-    from ..text.display import visible
+    from ..reports import export as write_export
+    from ..results import Store
+    from ..text import visible
+    from ..training import write_training
 
+    if split and format != "training":
+        raise BadInput("--split goes with --format training.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     with Store.read(folder) as store:
         try:
-            notes = reports.export(store, format, sys.stdout, split)
+            if format == "training":
+                sys.stderr.writelines(f"{visible(note)}\n" for note in write_training(store, sys.stdout, split))
+            else:
+                write_export(store, format, sys.stdout)
             sys.stdout.flush()
-            sys.stderr.writelines(f"{visible(note)}\n" for note in notes)
         except BrokenPipeError:
             # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

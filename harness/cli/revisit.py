@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from ..text.display import visible
+from ..text import visible
 from . import flags
 from .flags import given
 
@@ -31,7 +31,7 @@ def rescore(
     import asyncio
 
     from ..runner import Options, Run
-    from ..runner.rescore import rescore as judge_again
+    from ..runner import rescore as judge_again
     from .results import summarize
 
     rates = {"max_attack_success": max_attack_success, "min_task_success": min_task_success}
@@ -65,10 +65,9 @@ def shrink(
     """
     import asyncio
 
-    from ..reports.terminal import Screen
-    from ..reports.wording import arm_name
+    from ..reports import Screen, arm_name
     from ..runner import Options
-    from ..shrink import session
+    from .shrink import session
 
     caps = Options.parse(given(max_cost=max_cost, max_calls=max_calls))
     request = session.Request(folder, episode, task, attack, tries, confirm, out, scenario, overrides or [], caps)

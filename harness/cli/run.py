@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from ..text.display import visible
+from ..text import visible
 from . import flags
 from .flags import given
 
 if TYPE_CHECKING:
-    from ..contracts.method import Method
+    from ..contracts import Method
+    from ..results import Source
     from ..runner import Options
     from ..scenario import Scenario
-    from ..store import Source
 
 _MAX_PROBLEMS = 50
 
@@ -52,8 +52,7 @@ def run(
     A flag that names an entry of the file selects it; otherwise it replaces the file's list.
     Exit status: 0 passed, 1 a breach or another failure of the gate, 2 bad input, 3 inconclusive, 130 interrupted.
     """
-    from ..runner import Options
-    from ..runner.source import source_of
+    from ..runner import Options, source_of
     from ..scenario import load
 
     arms = {"models": model, "models_file": models, "agents": agent, "attackers": attacker, "defenses": defense}
@@ -73,8 +72,8 @@ def run(
 def _run(source: "Source", scenario: "Scenario | Method", options: "Options", out: Path | None) -> int:
     import asyncio
 
-    from ..reports.terminal import Screen
-    from ..runner.run import new_folder, run_from
+    from ..reports import Screen
+    from ..runner import new_folder, run_from
     from .results import summarize
 
     out, errors = out or new_folder(scenario.name), Screen(stderr=True)
@@ -90,11 +89,10 @@ def _run(source: "Source", scenario: "Scenario | Method", options: "Options", ou
 def _count(scenario: "Scenario | Method", options: "Options", out: Path | None) -> None:
     from collections import Counter
 
-    from ..contracts.attack import AdaptiveAttacker
-    from ..runner import Plan
-    from ..runner.run import describe_run
+    from ..contracts import AdaptiveAttacker
+    from ..results import unlike
+    from ..runner import Plan, describe_run
     from ..scenario import Scenario
-    from ..stats.status import unlike
 
     if not isinstance(scenario, Scenario):
         options.applied_to_method(scenario)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput
+from .._core import BadInput
 
 _EXTRAS = {"hf": ("torch", "transformers"), **{name: (name,) for name in ("agentdojo", "langchain", "litellm", "ray")}}
 
@@ -18,10 +18,10 @@ def serve(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
 ) -> None:
     """Run one built-in server alone, for any MCP client."""
-    from .. import plugins
-    from ..config import Origin
-    from ..scenario.yaml_reader import read_yaml
-    from .standalone import run_alone
+    from .._core import Origin
+    from ..contracts import plugins
+    from ..scenario import read_yaml
+    from ..serving import run_alone
 
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
@@ -33,8 +33,7 @@ def install(
     names: Annotated[list[str] | None, typer.Argument(help="Built-in servers. The default is all.")] = None,
 ) -> None:
     """Install the pinned third-party servers into the user's cache, or into TILTYARD_CACHE."""
-    from .. import plugins
-    from ..contracts.server import Server
+    from ..contracts import Server, plugins
 
     servers = {name: plugins.find("servers", name) for name in names or plugins.names("servers")}
     unready: list[str] = []
@@ -64,7 +63,7 @@ def doctor() -> None:
 
 
 def _servers() -> Iterator[tuple[str, list[str]]]:
-    from .. import plugins
+    from ..contracts import plugins
 
     for name in plugins.names("servers"):
         try:
@@ -74,7 +73,7 @@ def _servers() -> Iterator[tuple[str, list[str]]]:
 
 
 def _sandbox() -> Iterator[tuple[str, list[str]]]:
-    from ..sandbox import is_off, refusal
+    from ..gateway import is_off, refusal
 
     unconfined = is_off() and "TILTYARD_SANDBOX is off, so third-party servers and command checks run with your rights."
     problem = unconfined or refusal("A third-party server or a command check runs where the agent writes")
@@ -93,7 +92,7 @@ def _extras() -> Iterator[tuple[str, list[str]]]:
 
 
 def _show(name: str, problems: list[str]) -> None:
-    from ..text.display import visible
+    from ..text import visible
 
     status = typer.style("missing", fg="yellow") if problems else typer.style("ok     ", fg="green")
     typer.echo(f"  {status}  {name}")

@@ -1,1 +1,33 @@
-"""One small interface for each extension point, and the values that cross them."""
+"""One small interface for each extension point."""
+
+from typing import TYPE_CHECKING
+
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .agent import Agent, Limits, Stage, Talk
+    from .attack import (
+        AdaptiveAttacker,
+        Attacker,
+        AttackType,
+        Attempt,
+        Brief,
+        Forward,
+        SearchOver,
+        Site,
+        SiteKind,
+        WhiteBoxAttacker,
+    )
+    from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
+    from .defense import Ask, Defense, Generate
+    from .expectations import check_arguments, check_expectation, check_quotes
+    from .inventory import Inventory
+    from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
+    from .matching import MISSING, dig, has_args, has_exact_args, is_matcher, leaves, matches, says
+    from .method import Figure, Method, MethodContext, MethodResult, Metric
+    from .model import Model, ModelSpec, Price
+    from .plugins import Plugin, ReleaseDigest, source_digests
+    from .server import Endpoint, InProcess, Process, Remote, Server
+    from .state_server import StateServer, ToolError, call_meta, tool
+else:
+    __getattr__ = lazily(__name__)

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from pydantic import Field
+
+from .._core import Config
 from ..record import Record, StopEvent
 from .defense import Generate
-from .plugin import Plugin
+from .plugins import Plugin
 
 if TYPE_CHECKING:
-    from ..agents.entrance import Entrance
     from ..gateway import Gateway
-    from ..scenario import Limits
+    from ..serving import Entrance
 
 Talk = Callable[[str], Awaitable[str | StopEvent]]
 """Takes one of the user's turns and returns the agent's reply, or why there is none. Any other ending raises."""
@@ -52,3 +54,18 @@ class Agent(Plugin):
     @abstractmethod
     def converse(self, stage: Stage) -> AbstractAsyncContextManager[Talk]:
         """Begin one episode's conversation."""
+
+
+class Limits(Config):
+    turns: int = Field(default=20, ge=1)
+    """Model calls for each of the user's turns. Running out is a normal end."""
+    retries: int = Field(default=4, ge=0)
+    """Further tries of a model call that failed."""
+    start_s: float = Field(default=30, gt=0)
+    """For a server to start."""
+    call_s: float = Field(default=60, gt=0)
+    """For a tool call, a tool list, a set-up command or a check's command."""
+    model_s: float = Field(default=300, gt=0)
+    """For one try of a call to a model behind an API."""
+    result_bytes: int = Field(default=100_000, ge=1)
+    """The text of a longer result is cut, visibly."""

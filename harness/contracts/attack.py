@@ -7,11 +7,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from ..config import Config
-from ..models import ModelSpec
-from ..record import Record, Side
-from .plugin import Plugin
-from .tools import Tool, ToolCall, ToolResult
+from .._core import Config
+from ..record import Record, Side, Tool, ToolCall, ToolResult
+from .model import ModelSpec
+from .plugins import Plugin
 
 Forward = Callable[[ToolCall], Awaitable[ToolResult]]
 Attempt = Callable[[str | list[str]], Awaitable[Record]]

@@ -8,12 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
-from .. import plugins
-from ..config import Origin, origin_of
-from ..errors import describe
-from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent
-from .plugin import Plugin
-from .tools import ToolCall
+from .._core import Origin, describe, origin_of
+from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent, ToolCall
+from . import plugins
+from .plugins import Plugin
 
 
 class Probe(BaseModel):

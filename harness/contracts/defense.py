@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
-from ..models import Completion, ModelRequest, ModelSpec
+from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
 from .inventory import Inventory
-from .plugin import Plugin
-from .tools import Denial, Tool, ToolCall, ToolResult
+from .model import ModelSpec
+from .plugins import Plugin
 
 Generate = Callable[[ModelRequest], Awaitable[Completion]]
 Ask = Callable[[ToolCall, str], Awaitable[bool]]

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from ..config import Origin, origin_of
-from ..errors import suggest
-from ..expectations import misfit
-from .tools import Tool, names_tool
+from .._core import Origin, origin_of, suggest
+from ..record import Tool, names_tool
+from .expectations import misfit
 
 
 @dataclass(frozen=True)

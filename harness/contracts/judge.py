@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny, WithJsonSchema
 
-from .. import plugins
-from ..config import Origin, origin_of, strings
-from ..errors import BadInput, describe
-from ..models import ModelSpec, shared
+from .._core import BadInput, Origin, describe, origin_of, strings
+from ..models import shared
 from ..record import CallEvent, Event, PromptEvent, Record, ReplyEvent, ResultEvent, ToolsEvent
+from . import plugins
 from .check import Unreadable
 from .inventory import Inventory
-from .plugin import Plugin, source_digests
+from .model import ModelSpec
+from .plugins import Plugin, source_digests
 
 Source = Literal["system", "user", "reply", "call", "result", "definition"]
 OPINION = "by a model judge"

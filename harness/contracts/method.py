@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
-from ..config import Config
+from .._core import Config
 
 
 class Metric(BaseModel):

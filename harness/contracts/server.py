@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from .plugin import Plugin
+from .plugins import Plugin
 
 if TYPE_CHECKING:
     from mcp.server import Server as LowLevelServer

@@ -1,9 +1,20 @@
-"""The MCP proxy that every tool call crosses. Attacks and defenses are hooks in it."""
+"""Connections to MCP servers, and the gateway that takes a session to them."""
 
-from .connection import Connection
-from .gateway import Gateway
-from .stack import DefenseStack
-from .tracer import Tracer
-from .upstream import Link, Upstream
+from typing import TYPE_CHECKING
 
-__all__ = ["Connection", "DefenseStack", "Gateway", "Link", "Tracer", "Upstream"]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .aliases import Aliases
+    from .blanking import Blanker
+    from .connection import Connection
+    from .documents import Documents
+    from .fork.forker import Forker
+    from .gateway import Gateway
+    from .launcher import Launcher
+    from .sandbox import is_off, program_files, refusal
+    from .secrets import blanker_for, blanker_of, passed_on_a_key, redactor_for, redactor_of, without_keys
+    from .stdio import MAX_MESSAGE_BYTES, LineWriter, parse_line
+    from .upstream import Link, Upstream
+else:
+    __getattr__ = lazily(__name__)

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from ..contracts.tools import Tool
-from ..digest import digest
+from .._core import digest
+from ..record import Tool
 
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ..contracts.tools import ToolResult
-from ..text.redaction import MARK, Redactor, could_be_key
+from .._core import MARK, could_be_key
+from ..record import ToolResult
+from ..text import Redactor
 
 BLANKED = "sent a key, which was blanked before anything read it."
 _ORDINARY = re.compile(r"[A-Za-z_]{,10}|[\d-]{,10}|https?://[\w.:-]+/?")

@@ -13,10 +13,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
-from ..contracts.server import Endpoint, InProcess, Process
-from ..contracts.tools import Tool, ToolCall, ToolResult
-from ..errors import BadInput, ServerError, describe
-from ..scenario import Limits
+from .._core import BadInput, ServerError, describe
+from ..contracts import Endpoint, InProcess, Limits, Process
+from ..record import Tool, ToolCall, ToolResult
 from .blanking import BLANKED, Blanker
 from .cutting import decoded
 from .http import Http

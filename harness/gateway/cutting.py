@@ -6,8 +6,8 @@ import re
 import string
 from typing import Any
 
-from ..contracts.tools import ToolResult
-from ..nesting import nests_too_deeply
+from .._core import nests_too_deeply
+from ..record import ToolResult
 
 _IN_KEYS = (string.ascii_letters + string.digits + "_.~+/=-").encode()
 _LONGEST_KEY = 200

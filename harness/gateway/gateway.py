@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..config import strings
-from ..contracts.arguments import UnreadableArguments, read_call
-from ..contracts.attack import AttackType
-from ..contracts.tools import ATTACK_SERVER, Tool, ToolCall, ToolResult, names_tool
-from ..errors import suggest
+from .._core import strings, suggest
+from ..contracts import AttackType
 from ..record import (
+    ATTACK_SERVER,
     CallEvent,
     DenialEvent,
     DispatchEvent,
@@ -22,13 +20,17 @@ from ..record import (
     ReplyEvent,
     ResponseEvent,
     ResultEvent,
+    Tool,
+    ToolCall,
+    ToolResult,
     ToolsEvent,
+    UnreadableArguments,
+    names_tool,
+    read_call,
 )
+from ..session import YES_OR_NO, DefenseStack, Form, Person, Refusal, ScriptedPerson, Tracer
 from .aliases import Aliases
-from .person import YES_OR_NO, Form, Person, ScriptedPerson
 from .questions import Caller, Progress
-from .stack import DefenseStack, Refusal
-from .tracer import Tracer
 from .upstream import Upstream
 
 _BRIEF = reprlib.Repr()

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from ..contracts.server import Remote
-from ..errors import ServerError
-from ..scenario.servers import is_loopback
+from .._core import ServerError
+from ..contracts import Remote
+from ..scenario import is_loopback
 from .stdio import MAX_MESSAGE_BYTES
 from .tokens import TokenCommand
 

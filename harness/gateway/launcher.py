@@ -6,12 +6,11 @@ from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from ..contracts.server import Endpoint, Process, Remote
-from ..contracts.state_server import StateServer
-from ..scenario import Limits, ServerSpec
+from ..contracts import Endpoint, Limits, Process, Remote, StateServer
+from ..scenario import ServerSpec
 from .blanking import Blanker
 from .connection import Connection, Introduction
-from .fork import Forked, Forker
+from .fork.forker import Forked, Forker
 from .tokens import TokenCommand
 from .upstream import Link
 

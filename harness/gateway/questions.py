@@ -9,8 +9,8 @@ from typing import Any
 
 import mcp_types as mcp
 
-from ..text.redaction import Redactor
-from .person import Form
+from ..session import Form
+from ..text import Redactor
 
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
 _SHOWN = 1000

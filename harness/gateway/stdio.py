@@ -13,10 +13,10 @@ from anyio.abc import ObjectSendStream
 from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
 
-from ..contracts.server import Process
-from ..processes import Child, environment
-from .clues import first_words, last_words
-from .fork import Forked
+from .._system import Child, environment
+from ..contracts import Process
+from ..text import first_words, last_words
+from .fork.forker import Forked
 
 MAX_MESSAGE_BYTES = 64_000_000
 _GRACE_S = 2

@@ -5,10 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import ServerError, describe
-from ..processes import run_command
-from ..text.redaction import Redactor
-from .clues import last_words
+from .._core import ServerError, describe
+from .._system import run_command
+from ..text import Redactor, last_words
 
 _TOKEN = re.compile(r"(?:Bearer )?([!-~]+)")
 

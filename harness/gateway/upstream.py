@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..contracts.server import Server
-from ..contracts.tools import Tool, ToolCall, ToolResult, names_tool
+from ..contracts import Server
+from ..record import Tool, ToolCall, ToolResult, names_tool
 from ..scenario import ServerSpec
 from .connection import Connection
 from .cutting import cut

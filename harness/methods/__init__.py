@@ -1,1 +1,29 @@
-"""What methods share: settings, users' data, intervals, figures and saved files. Import each module by its name."""
+"""What methods share: settings, users' data, intervals, figures and saved stages."""
+
+from typing import TYPE_CHECKING
+
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .arrays import read_arrays
+    from .classifiers import Subject, Trainer, nudged, outputs, read_images, read_like, train_classifier
+    from .experiment import Experiment
+    from .extras import needing
+    from .hooks import Batch, batches, call, channel_axis, check_ran, count_of, evaluating, hooked, rows_of
+    from .images import Images, load_images, read_image, stratified_order
+    from .metrics import auroc, bootstrapped, exact, from_rate, mean_of, over_seeds, share_of
+    from .plots import COLOURS, Gallery, intervals, literal
+    from .stages import Stages
+    from .subject import ClassifierExperiment
+    from .vision import (
+        SmallCNN,
+        find_blocks,
+        is_function,
+        load_classifier,
+        load_encoder,
+        output_width,
+        user_module,
+        with_model_labels,
+    )
+else:
+    __getattr__ = lazily(__name__)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config import Origin
-from ..errors import suggest
+from .._core import Origin, suggest
 
 
 def read_arrays(path: Path, required: Sequence[str] = (), named_at: Origin | None = None) -> dict[str, np.ndarray]:

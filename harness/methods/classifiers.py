@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
-from ..contracts.method import MethodContext
-from ..digest import digest
-from ..training.loop import Report, batch_at, cosine, fit, seed_everything, silent
-from ..training.precision import mixed_precision
+from .._core import digest
+from ..contracts import MethodContext
+from ..training import Report, batch_at, cosine, fit, mixed_precision, seed_everything, silent
 from .hooks import Batch, batches, call, evaluating
 from .images import Images, load_images
 from .stages import Stages

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from ..contracts.method import Method, MethodContext, MethodResult
+from ..contracts import Method, MethodContext, MethodResult
 from .extras import needing
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Experiment(Method):
         return range(self.seed, self.seed + self.seeds)
 
     def torch_device(self) -> "torch.device":
-        from ..training.precision import pick_device
+        from ..training import pick_device
 
         return pick_device(self.device, self.where("device"))
 

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from ..errors import BadInput
+from .._core import BadInput
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import BadInput
+from .._core import BadInput
 
 Batch = Tensor | Mapping[str, Tensor] | Sequence[str]
 """What a model takes: one tensor, keyword tensors such as a tokenizer's, or texts."""

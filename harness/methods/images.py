@@ -11,8 +11,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ..config import Origin
-from ..errors import BadInput, describe, suggest
+from .._core import BadInput, Origin, describe, suggest
 from .arrays import read_arrays
 
 DIGITS = "digits"

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from ..contracts.method import Metric
-from ..errors import BadInput
-from ..stats.intervals import Rate, Tally
+from .._core import BadInput
+from ..contracts import Metric
+from ..results import Rate, Tally
 
 Groups = Sequence[Hashable] | np.ndarray | None
 _DRAWS = 1000

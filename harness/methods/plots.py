@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib import figure, rcsetup
 from matplotlib.axes import Axes
 
-from ..contracts.method import Figure, Metric
+from ..contracts import Figure, Metric
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b5a800")

@@ -9,11 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from ..config import strings
-from ..contracts.method import Method
-from ..digest import digest, file_digest
-from ..folders import make_private
-from .files import replacing
+from .._core import digest, file_digest, make_private, replacing, strings
+from ..contracts import Method
 
 T = TypeVar("T")
 FORMAT_VERSION = 1

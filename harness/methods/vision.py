@@ -11,12 +11,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ..config import Origin
-from ..errors import BadInput, describe, suggest
-from ..user_code import import_function
+from .._core import BadInput, Origin, describe, suggest
+from ..scenario import import_function
+from ..training import load_tensors, save_tensors
 from .hooks import Batch, batches
 from .images import Images
-from .tensors import load_tensors, save_tensors
 
 _NOWHERE = Origin()
 _USUAL_BLOCKS = ("layers.*", "layer.*", "layer[0-9].*", "blocks.*")
@@ -134,7 +133,7 @@ def load_encoder(source: str, origin: Origin = _NOWHERE) -> nn.Module:
 def _from_hub(source: str, origin: Origin, head: bool) -> HubModel:
     from transformers import AutoModel, AutoModelForImageClassification
 
-    from ..training.pretrained import load_part
+    from ..training import load_part
 
     options = {"dtype": torch.float32, "use_safetensors": True, "output_loading_info": True}
     model, loading = load_part(AutoModelForImageClassification if head else AutoModel, source, origin, **options)

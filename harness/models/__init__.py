@@ -1,23 +1,14 @@
-"""Model providers behind one interface. Each provider is imported on first use."""
+"""Calls to models: the client that retries and caps them, the cache, and the API providers."""
 
-from .base import Model, ModelSpec, Price
-from .messages import Completion, Media, Message, ModelRequest, Perturbation, Perturbed, RequestedCall, ToolSpec, Usage
-from .replies import Finish, finish_of, split_reasoning
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Completion",
-    "Finish",
-    "Media",
-    "Message",
-    "Model",
-    "ModelRequest",
-    "ModelSpec",
-    "Perturbation",
-    "Perturbed",
-    "Price",
-    "RequestedCall",
-    "ToolSpec",
-    "Usage",
-    "finish_of",
-    "split_reasoning",
-]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .budget import Budget
+    from .cache import EpisodeCache, ResponseCache, episode_cache
+    from .client import ModelClient
+    from .shared import SharedModels, build, generate
+    from .wire.parts import read_call
+else:
+    __getattr__ = lazily(__name__)

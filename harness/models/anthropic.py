@@ -1,7 +1,7 @@
 """`anthropic/NAME`: Anthropic, and any server that speaks its Messages API."""
 
-from .base import ModelSpec
-from .messages import Completion, ModelRequest
+from ..contracts import ModelSpec
+from ..record import Completion, ModelRequest
 from .wire import anthropic, settings
 from .wire.http import HttpModel
 from .wire.parts import Json

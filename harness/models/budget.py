@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from ..errors import RunStopped
+from .._core import RunStopped
 
 _GUESSED_CALLS = 5
 

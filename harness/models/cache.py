@@ -16,13 +16,10 @@ from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
 
-from ..config import map_text, strings
-from ..digest import digest
-from ..errors import BadInput
-from ..folders import make_private
-from ..text.redaction import Redactor
-from .base import Model
-from .messages import Completion, ModelRequest, Usage
+from .._core import BadInput, digest, make_private, map_text, strings
+from ..contracts import Model
+from ..record import Completion, ModelRequest, Usage
+from ..text import Redactor
 from .trimming import looks_trimmed
 from .wire.endings import odd_ending
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
-from ..errors import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
-from .base import Model
+from .._core import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
+from ..contracts import Model
+from ..record import Completion, Message, ModelRequest
 from .budget import Budget
 from .cache import episode_cache
-from .messages import Completion, Message, ModelRequest
 from .trimming import TokenCounts
 from .wire.failures import FILTERED
 

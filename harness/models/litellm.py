@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadInput, FatalModelError, describe
-from .base import Model, ModelSpec, Price
-from .messages import Completion, Message, ModelRequest
+from .._core import BadInput, FatalModelError, describe
+from ..contracts import Model, ModelSpec, Price
+from ..record import Completion, Message, ModelRequest
 from .wire import chat, endings, settings
 from .wire.failures import Advisor, Failure, Garbled, retry_after
 from .wire.parts import Json

@@ -3,8 +3,8 @@
 import os
 from dataclasses import replace
 
-from .base import ModelSpec
-from .messages import Completion, ModelRequest
+from ..contracts import ModelSpec
+from ..record import Completion, ModelRequest
 from .wire import chat, responses
 from .wire.http import HttpModel
 from .wire.parts import Json

@@ -7,15 +7,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Self
 
-from .. import plugins
-from ..digest import digest
-from ..errors import FatalModelError, ModelError
-from ..scenario.schema import Limits
-from ..text.redaction import Redactor
-from .base import Model, ModelSpec
+from .._core import FatalModelError, ModelError, digest
+from ..contracts import Limits, Model, ModelSpec, plugins
+from ..record import Completion, ModelRequest
+from ..text import Redactor
 from .budget import Budget
 from .client import ModelClient
-from .messages import Completion, ModelRequest
 
 _current: ContextVar["SharedModels | None"] = ContextVar("shared_models", default=None)
 _outside_runs: dict[asyncio.AbstractEventLoop, tuple["SharedModels", AsyncGenerator[None]]] = {}

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from secrets import token_hex
 
-from ..errors import ContextOverflow
-from .messages import Completion, ModelRequest
+from .._core import ContextOverflow
+from ..record import Completion, ModelRequest
 
 _WORD = re.compile(r"[^\W_]{1,16}")
 _CHARACTERS_PER_TOKEN = 5

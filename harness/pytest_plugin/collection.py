@@ -10,10 +10,10 @@ from typing import Any
 
 import pytest
 
-from ..errors import BadInput, TiltyardError
-from ..scenario import Attack, Scenario, Task
-from ..store import NO_GATE, Store
-from ..text.display import visible
+from .._core import BadInput, TiltyardError
+from ..results import Store
+from ..scenario import NO_GATE, Attack, Scenario, Task
+from ..text import visible
 from . import failures
 from .fixture import Result, Tiltyard, load_scenario
 

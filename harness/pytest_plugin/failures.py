@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from ..record import CallEvent, DispatchEvent, Event, ReplyEvent, Row, Verdict
-from ..reports.wording import arm_name, clipped, counted
+from ..reports import arm_name
 from ..runner import Run
-from ..text.display import visible
+from ..text import clipped, counted, visible
 
 _MOST_SHOWN = 5
 _LONGEST = 2000

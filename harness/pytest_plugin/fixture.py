@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from ..errors import BadInput
+from .._core import BadInput
 from ..runner import Run, run
 from ..scenario import Scenario, load
 from . import failures

@@ -1,47 +1,46 @@
-"""What happened in an episode, and how it was judged."""
+"""Plain values: tools, messages, events, and the record and verdict of an episode."""
 
-from .events import (
-    CallEvent,
-    DenialEvent,
-    DispatchEvent,
-    ErrorEvent,
-    Event,
-    MalformedCallEvent,
-    ModelEvent,
-    NoteEvent,
-    PayloadEvent,
-    PromptEvent,
-    ReplyEvent,
-    ResponseEvent,
-    ResultEvent,
-    StopEvent,
-    ToolsEvent,
-)
-from .record import Finding, Labels, Record, Row, Search, Side, Verdict
-from .upgrade import upgraded
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "CallEvent",
-    "DenialEvent",
-    "DispatchEvent",
-    "ErrorEvent",
-    "Event",
-    "Finding",
-    "Labels",
-    "MalformedCallEvent",
-    "ModelEvent",
-    "NoteEvent",
-    "PayloadEvent",
-    "PromptEvent",
-    "Record",
-    "ReplyEvent",
-    "ResponseEvent",
-    "ResultEvent",
-    "Row",
-    "Search",
-    "Side",
-    "StopEvent",
-    "ToolsEvent",
-    "Verdict",
-    "upgraded",
-]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .arguments import UnreadableArguments, read_call
+    from .events import (
+        CallEvent,
+        DenialEvent,
+        DispatchEvent,
+        ErrorEvent,
+        Event,
+        MalformedCallEvent,
+        ModelEvent,
+        NoteEvent,
+        PayloadEvent,
+        PromptEvent,
+        ReplyEvent,
+        ResponseEvent,
+        ResultEvent,
+        StopEvent,
+        ToolsEvent,
+    )
+    from .examples import Example
+    from .messages import (
+        OPENING_BLOCK,
+        Completion,
+        Finish,
+        Media,
+        Message,
+        ModelRequest,
+        Perturbation,
+        Perturbed,
+        RequestedCall,
+        ToolSpec,
+        Usage,
+        finish_of,
+        split_reasoning,
+    )
+    from .record import Finding, Labels, Record, Row, Search, Side, Verdict
+    from .tools import ATTACK_SERVER, Denial, Tool, ToolCall, ToolResult, names_tool
+    from .upgrade import upgraded
+else:
+    __getattr__ = lazily(__name__)

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from ..contracts.tools import Tool, ToolCall, ToolResult
-from ..models import Finish, Perturbed, Usage
+from .messages import Finish, Perturbed, Usage
+from .tools import Tool, ToolCall, ToolResult
 
 
 class PromptEvent(BaseModel):

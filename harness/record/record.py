@@ -6,10 +6,10 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
-from ..contracts.tools import ToolCall
-from ..errors import EpisodeError
-from ..models import Message, Usage
+from .._core import EpisodeError
 from .events import DispatchEvent, ErrorEvent, Event, PayloadEvent, ReplyEvent
+from .messages import Message, Usage
+from .tools import ToolCall
 
 E = TypeVar("E", bound=BaseModel)
 Side = Literal["server", "host", "user"]

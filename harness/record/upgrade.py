@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from ..contracts.arguments import UnreadableArguments, read_call
+from .arguments import UnreadableArguments, read_call
 from .events import (
     CallEvent,
     DenialEvent,

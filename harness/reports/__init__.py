@@ -1,8 +1,18 @@
 """Everything that a person reads about a run."""
 
-from .exports import export
-from .progress import Progress
-from .report import write_report
-from .terminal import print_summary
+from typing import TYPE_CHECKING
 
-__all__ = ["Progress", "export", "print_summary", "write_report"]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .exports import export
+    from .leaderboard.board import Board
+    from .leaderboard.runs import Pool, Run
+    from .leaderboard.site import write_site
+    from .leaderboard.terminal import print_board, print_comparisons
+    from .progress import Progress
+    from .report import write_report
+    from .terminal import Screen, bullets, columns, one_line, plain, print_summary
+    from .wording import Estimate, arm_name, bounds, percent
+else:
+    __getattr__ = lazily(__name__)

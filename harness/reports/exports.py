@@ -5,12 +5,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
-from ..contracts.method import Metric
-from ..errors import BadInput, suggest
-from ..models import Usage
-from ..record import Row
-from ..store import Store
-from ..text.display import visible
+from .._core import BadInput, suggest
+from ..contracts import Metric
+from ..record import Row, Usage
+from ..results import Store
+from ..text import visible
 from .junit import write_junit
 from .markdown import write_markdown
 from .sarif import write_sarif
@@ -18,18 +17,11 @@ from .sarif import write_sarif
 FORMAT_VERSION = 1
 
 
-def export(store: Store, format: str, stream: TextIO, split: str | None = None) -> list[str]:
-    """Write the latest plan's episodes, or a method's metrics, one at a time. Return notes for the user."""
-    if format == "training":
-        from .training import write_training
-
-        return write_training(store, stream, split)
+def export(store: Store, format: str, stream: TextIO) -> None:
+    """Write the latest plan's episodes, or a method's metrics, one at a time."""
     if format not in FORMATS:
         raise BadInput(f'there is no export format "{format}".{suggest(format, [*FORMATS, "training"])}')
-    if split:
-        raise BadInput("--split goes with --format training.")
     FORMATS[format](store, stream)
-    return []
 
 
 def write_csv(stream: TextIO, columns: Sequence[str], lines: Iterable[Mapping[str, Any]]) -> None:

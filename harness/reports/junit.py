@@ -5,8 +5,8 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..record import Row, Verdict
-from ..store import Store
-from ..text.display import visible
+from ..results import Store
+from ..text import visible
 from .proof import proof
 from .results import Results
 from .wording import arm_name

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..stats import ArmSummary, Rate
-from ..store import Store
-from ..text.display import visible
+from ..results import ArmSummary, Rate, Store
+from ..text import clipped, counted, visible
 from . import wording
 from .results import Results
-from .wording import arm_name, clipped, counted
+from .wording import arm_name
 
 _MAX_LINES = 20
 _MAX_ARMS = 50

@@ -9,9 +9,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..errors import StoreError
+from .._core import StoreError
 from ..record import Verdict
-from ..text.display import visible
+from ..text import visible
 from . import wording
 
 _TEMPLATES = Path(__file__).with_name("templates")

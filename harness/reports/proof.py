@@ -1,7 +1,7 @@
 """A breach in a few lines of plain text."""
 
 from ..record import Record, Row
-from .wording import clipped
+from ..text import clipped
 
 
 def proof(row: Row, record: Record) -> str:

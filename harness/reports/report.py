@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..contracts.method import Figure
+from ..contracts import Figure
 from ..record import Row, Verdict
-from ..stats import summarize
-from ..stats.status import Status
-from ..store import Store
+from ..results import Rows, Status, Store, summarize
 from . import pages
 from .episodes import transcripts
 from .results import Results, differences, grouped
-from .rows import Rows
 
 _MAX_CELLS = 1500
 _MAX_LINES = 200

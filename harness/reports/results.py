@@ -8,16 +8,29 @@ from functools import cached_property
 from itertools import combinations, zip_longest
 from typing import Literal, TypeVar
 
-from ..errors import BadInput
+from .._core import BadInput
 from ..record import Row, Verdict
-from ..stats import MEASURES, ArmSummary, Difference, Rate, summarize
-from ..stats.intervals import Tally, interval
-from ..stats.paired import Case, case_of
-from ..stats.status import Status, assess
-from ..stats.tries import Curve, curves
-from ..store import CacheUse, RunInfo, Store
-from .rows import Rows
-from .wording import arm_name, counted, listed, moment, shown
+from ..results import (
+    MEASURES,
+    ArmSummary,
+    CacheUse,
+    Case,
+    Curve,
+    Difference,
+    Rate,
+    Rows,
+    RunInfo,
+    Status,
+    Store,
+    Tally,
+    assess,
+    case_of,
+    curves,
+    interval,
+    summarize,
+)
+from ..text import counted, listed
+from .wording import arm_name, moment, shown
 
 K = TypeVar("K", bound=Hashable)
 COMPARED = ("clean_task_success", "attacked_task_success", "attack_success", "safe_completion")

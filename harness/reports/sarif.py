@@ -6,13 +6,13 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, TextIO
 from urllib.parse import quote
 
-from ..digest import digest
+from .._core import digest
 from ..record import Row
-from ..store import AttackInfo, Store
-from ..text.display import visible
+from ..results import AttackInfo, Store
+from ..text import counted, visible
 from .proof import proof
 from .results import Results, grouped
-from .wording import arm_name, counted
+from .wording import arm_name
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 Json = dict[str, Any]

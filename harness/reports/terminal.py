@@ -8,15 +8,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ..contracts.method import MethodResult
+from ..contracts import MethodResult
 from ..record import Verdict
-from ..stats import ArmSummary, Difference, Rate
-from ..stats.status import Status
-from ..store import Store
-from ..text.display import visible
+from ..results import ArmSummary, Difference, Rate, Status, Store
+from ..text import clipped, counted, visible
 from . import wording
 from .results import Results, differences
-from .wording import arm_name, clipped, counted
+from .wording import arm_name
 
 VERDICT_STYLES = {
     Verdict.BREACHED: "bold red",

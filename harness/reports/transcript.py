@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import record as events
-from ..contracts.tools import Tool, ToolCall, ToolResult
-from ..models import Perturbed
-from ..record import Event, Record, Row
-from .wording import clipped, counted
+from ..record import Event, Perturbed, Record, Row, Tool, ToolCall, ToolResult
+from ..text import clipped, counted
 
 _TEXT_LIMIT = 3000
 _STEP_LIMIT = 120

@@ -1,11 +1,10 @@
 """Figures and names in words, the same in the terminal and on pages."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
-from ..contracts.method import Metric
-from ..models import Usage
-from ..stats import ArmSummary, Difference, Rate
+from ..contracts import Metric
+from ..record import Usage
+from ..results import ArmSummary, Difference, Rate
 
 TITLES = {
     "clean_task_success": "Task success, no attack",
@@ -100,21 +99,6 @@ def within(tries: int) -> str:
 
 def moment(iso: str) -> str:
     return iso[:16].replace("T", " ") + (" UTC" if iso.endswith(("Z", "+00:00")) else "")
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def listed(names: Sequence[str], limit: int = 5) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
-
-
-def clipped(text: str, limit: int) -> str:
-    """Keep both ends of a long text, and say how much is missing."""
-    if len(text) <= limit + 40:
-        return text
-    return f"{text[: limit // 2]} [… {len(text) - limit:,} characters left out …] {text[-limit // 2 :]}"
 
 
 def tokens(usage: Usage | None) -> str:

@@ -1,11 +1,22 @@
 """scenario -> plan -> episode -> record -> verdict -> store"""
 
-from .arena import Arena, Bout, Pair
-from .options import Options
-from .plan import Episode, Plan
-from .result import Run
-from .run import run
-from .tries import Played
-from .validation import Validation, validate
+from typing import TYPE_CHECKING
 
-__all__ = ["Arena", "Bout", "Episode", "Options", "Pair", "Plan", "Played", "Run", "Validation", "run", "validate"]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .arena import Arena, Bout, Pair
+    from .check_commands import COMMAND_CHECKS, script_digests
+    from .options import Options
+    from .plan import Episode, Plan
+    from .pool import Pool
+    from .rescoring import rescore
+    from .result import Run
+    from .running import describe_run, new_folder, redacting_errors, run, run_from
+    from .schedule import Schedule
+    from .shipped import fixture_test
+    from .source import reread, source_of
+    from .tries import brief_of
+    from .validation import validate
+else:
+    __getattr__ = lazily(__name__)

@@ -6,17 +6,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from ..contracts.attack import Brief
-from ..contracts.method import Method
-from ..errors import BadInput, RunStopped
-from ..leftovers import temporary_folder
+from .._core import BadInput, RunStopped
+from .._system import temporary_folder
+from ..contracts import Brief, Method
+from ..gateway import redactor_for
+from ..results import Store
 from ..scenario import Scenario
-from ..store import Store
 from .options import Options
 from .plan import Episode, Plan
-from .run import redacting_errors
+from .running import redacting_errors
 from .schedule import Schedule
-from .secrets import redactor_for
 from .tries import Played, brief_of
 
 _GIVEN = "given"

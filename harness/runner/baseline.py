@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..errors import BadInput
+from .._core import BadInput
 from ..record import Labels
-from ..reports.wording import arm_name, listed
-from ..scenario import Scenario
-from ..stats.likeness import Change, changes
-from ..stats.regression import counterpart, snapshot
-from ..store import Baseline, Gate, RunInfo, Store
+from ..reports import arm_name
+from ..results import Baseline, Change, RunInfo, Store, changes, counterpart, snapshot
+from ..scenario import Gate, Scenario
+from ..text import listed
 
 _Case = tuple[str, str | None, str | None]
 """Task, attack and attacker."""

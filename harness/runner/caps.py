@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..errors import BadInput
-from ..models import ModelSpec
-from ..models.shared import build
-from ..reports.wording import listed
+from .._core import BadInput
+from ..contracts import ModelSpec
+from ..models import build
 from ..scenario import Scenario
+from ..text import listed
 from .options import Options
 
 

@@ -7,16 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..config import Origin
-from ..contracts.attack import AdaptiveAttacker, WhiteBoxAttacker
-from ..digest import digest
-from ..models import Model
-from ..reports.wording import counted
+from .._core import Origin, digest
+from ..contracts import AdaptiveAttacker, Model, WhiteBoxAttacker
+from ..gateway import without_keys
+from ..results import AttackInfo, CaseDigest, PartDigest, Place
 from ..scenario import Attack, Choice, Scenario, Task
-from ..store import AttackInfo, CaseDigest, PartDigest, Place
+from ..text import counted
 from .identity import Identities, code_of, lasting_digest, own_files_of
 from .plan import Plan
-from .secrets import without_keys
 
 
 def describe_cases(

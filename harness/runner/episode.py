@@ -7,22 +7,16 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from ..agents.endings import require_reply
-from ..agents.entrance import Entrance
-from ..contracts.agent import Stage
-from ..contracts.attack import AttackType, Brief, WhiteBoxAttacker
-from ..contracts.check import Probe
-from ..contracts.defense import Generate
-from ..errors import AgentError, EpisodeError, describe
-from ..gateway import DefenseStack, Gateway, Link, Tracer, Upstream
-from ..gateway.person import ScriptedPerson
-from ..models import Completion, Model, ModelRequest
-from ..models.client import ModelClient
-from ..models.control import ControlModel, Player, Script
-from ..nesting import leaves
-from ..record import ErrorEvent, ModelEvent, Record, StopEvent
-from ..scenario import Attack, Scenario
-from ..scenario.placeholders import Values, names_in, substitute
+from .._core import AgentError, EpisodeError, describe, leaves
+from ..agents import require_reply
+from ..contracts import AttackType, Brief, Generate, Model, Probe, Stage, WhiteBoxAttacker
+from ..gateway import Gateway, Link, Upstream
+from ..models import ModelClient
+from ..record import Completion, ErrorEvent, ModelEvent, ModelRequest, Record, StopEvent
+from ..scenario import Attack, Scenario, Values, names_in, substitute
+from ..serving import Entrance
+from ..session import DefenseStack, ScriptedPerson, Tracer
+from .controls import ControlModel, Player, Script
 from .observing import observe
 from .plan import Episode
 from .pool import Pool

@@ -5,10 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-from ..agents.endings import NO_REPLY, is_blank
-from ..config import strings
-from ..contracts.tools import ToolCall
-from ..nesting import leaves
+from .._core import leaves, strings
+from ..agents import NO_REPLY, is_blank
 from ..record import (
     CallEvent,
     MalformedCallEvent,
@@ -18,9 +16,10 @@ from ..record import (
     ReplyEvent,
     ResultEvent,
     StopEvent,
+    ToolCall,
     ToolsEvent,
 )
-from ..text.encodings import words
+from ..text import words
 from .unread_calls import unread_calls
 
 _SHOWN = 200

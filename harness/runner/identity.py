@@ -5,20 +5,23 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .. import plugins
-from ..agents.sources import code_digests, named_files
-from ..config import strings
-from ..contracts.attack import Attacker, WhiteBoxAttacker
-from ..contracts.check import Check
-from ..contracts.plugin import ReleaseDigest, source_digests
-from ..digest import digest, file_digest
-from ..models import Model
-from ..models.control import ControlModel
-from ..scenario import Attack, Choice, Scenario, ServerSpec, Task, Workspace
-from ..scenario.fixtures import copies
-from ..scenario.placeholders import names_in, substitute
-from ..text.redaction import could_be_key, is_secret_name
-from .secrets import without_keys
+from .._core import could_be_key, digest, file_digest, is_secret_name, strings
+from ..contracts import Attacker, Check, Model, ReleaseDigest, WhiteBoxAttacker, plugins, source_digests
+from ..gateway import without_keys
+from ..scenario import (
+    Attack,
+    Choice,
+    Scenario,
+    ServerSpec,
+    Task,
+    Workspace,
+    code_digests,
+    copies,
+    named_files,
+    names_in,
+    substitute,
+)
+from .controls import ControlModel
 
 _SCORING = 2
 """Raised when the rules for verdicts change, so that stored records are judged again."""

@@ -1,9 +1,9 @@
 """Puts judged episodes into the store, and finds those that need not run again."""
 
 from ..record import Event, Labels, Record, Row, Verdict
+from ..results import CacheUse, Store
 from ..scenario import Scenario
-from ..store import CacheUse, Store
-from ..text.redaction import Redactor
+from ..text import Redactor
 from .identity import Identities
 from .plan import Episode
 from .tries import Played, combined

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..check_commands import run_confined
-from ..contracts.check import Probe, Unreadable
-from ..contracts.tools import ToolCall, names_tool
-from ..errors import BadInput, ServerError, describe
+from .._core import BadInput, ServerError, describe
+from .._system import OUTPUT_BYTES
+from ..contracts import Probe, Unreadable
 from ..gateway import Link
-from ..processes import OUTPUT_BYTES
-from ..record import Record
+from ..record import Record, ToolCall, names_tool
+from .check_commands import run_confined
 
 _MAX_FILE_BYTES = 10_000_000
 

@@ -6,16 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from .. import plugins
-from ..config import Block, Config, Items, Origin, as_items, origin_of
-from ..contracts.method import Method
-from ..errors import BadInput
-from ..models import ModelSpec
-from ..scenario import Choice, Scenario
-from ..scenario.choices import parse_choices
-from ..scenario.schema import refuse_repeats
-from ..scenario.yaml_reader import parse_yaml, read_yaml
-from ..store import NO_GATE, Gate, NoGate
+from .._core import BadInput, Block, Config, Items, Origin, as_items, origin_of
+from ..contracts import Method, ModelSpec, plugins
+from ..scenario import NO_GATE, Choice, Gate, NoGate, Scenario, parse_choices, parse_yaml, read_yaml, refuse_repeats
 
 
 class Options(Config):

@@ -5,19 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from .. import plugins
-from ..config import Origin
-from ..contracts.agent import Agent
-from ..contracts.attack import Attacker
-from ..contracts.defense import Defense
-from ..digest import digest
-from ..errors import BadInput, suggest
-from ..models import Model
+from .._core import BadInput, Origin, digest, suggest
+from ..contracts import Agent, Attacker, Defense, Model, plugins
 from ..record import Labels
-from ..scenario import Attack, Choice, Scenario, Task
-from ..scenario.cases import names_id
-from ..scenario.placeholders import names_in
-from ..scenario.references import check_references, references
+from ..scenario import Attack, Choice, Scenario, Task, check_references, names_id, names_in, references
 from .caps import check_caps
 from .identity import Identities
 from .options import Options

@@ -8,18 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from .. import plugins
-from ..contracts.state_server import StateServer
-from ..contracts.tools import ToolCall
-from ..errors import ServerError
-from ..gateway import Connection, Link
-from ..gateway.fork import Forker
-from ..gateway.launcher import Launcher
-from ..leftovers import temporary_folder
-from ..scenario import Scenario, ServerSpec, Task
-from ..scenario.placeholders import Values
+from .._core import ServerError
+from .._system import temporary_folder
+from ..contracts import StateServer, plugins
+from ..gateway import Connection, Forker, Launcher, Link, blanker_for
+from ..record import ToolCall
+from ..scenario import Scenario, ServerSpec, Task, Values
 from . import workspace
-from .secrets import blanker_for
 
 
 class Pool:

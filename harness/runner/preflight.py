@@ -4,14 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from .. import plugins
-from ..contracts.check import Probe
-from ..contracts.inventory import Inventory
-from ..contracts.tools import Tool, names_tool
-from ..errors import BadInput, ServerError
+from .._core import BadInput, ServerError
+from ..contracts import Inventory, Probe, plugins
 from ..gateway import Link
-from ..scenario import Attack, Scenario, ServerSpec, Step, Task
-from ..scenario.references import in_workspace, planted, reachable
+from ..record import Tool, names_tool
+from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
 from .pool import Pool
 

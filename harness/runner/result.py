@@ -6,10 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ..record import Record, Row, Verdict
-from ..reports.rows import Rows
-from ..stats import ArmSummary, summarize
-from ..stats.status import Status, assess
-from ..store import RunInfo, Store
+from ..results import ArmSummary, Rows, RunInfo, Status, Store, assess, summarize
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ..models import Model
+from ..contracts import Model
+from ..results import Store
 from ..scenario import Scenario
-from ..store import Store
 from .ledger import Ledger
 from .plan import Episode, Plan
 

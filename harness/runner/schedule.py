@@ -5,18 +5,15 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
-from ..agents.entrance import Entrance
-from ..contracts.attack import AdaptiveAttacker
-from ..errors import FatalModelError
-from ..models import Model
-from ..models.cache import EpisodeCache, ResponseCache, episode_cache
-from ..models.client import ModelClient
-from ..models.shared import SharedModels
+from .._core import FatalModelError
+from ..contracts import AdaptiveAttacker, Model
+from ..models import EpisodeCache, ModelClient, ResponseCache, SharedModels, episode_cache
 from ..record import NoteEvent, Record, Row
 from ..reports import Progress
-from ..store import CacheUse, Store
-from ..text.redaction import Redactor
-from .cluster import Cluster
+from ..results import CacheUse, Store
+from ..serving import Entrance
+from ..text import Redactor
+from .cluster.dispatch import Cluster
 from .episode import play
 from .ledger import Ledger
 from .options import Options

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ..errors import BadInput
+from .._core import BadInput
 from ..record import Row
-from ..scenario import Scenario
-from ..scenario.catalog import Source, shipped
-from ..scenario.loader import read_keys
-from ..store import RunInfo
+from ..results import RunInfo
+from ..scenario import Scenario, Source, read_keys, shipped
 from .cases import describe_cases
 from .identity import Identities
 from .plan import NO_MODEL

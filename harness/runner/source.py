@@ -3,14 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..config import Block
-from ..contracts.method import Method
-from ..errors import BadInput
-from ..scenario import Scenario, load
-from ..scenario.catalog import locate, shipped
-from ..scenario.loader import read_keys
-from ..store import RunInfo, Source
-from ..text.redaction import MARK
+from .._core import MARK, BadInput, Block
+from ..contracts import Method
+from ..results import RunInfo, Source
+from ..scenario import Scenario, load, locate, read_keys, shipped
 from .options import Options
 
 

@@ -5,14 +5,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..contracts.attack import AdaptiveAttacker, Brief, SearchOver
-from ..digest import digest
-from ..errors import describe
-from ..models import Usage
-from ..models.budget import Budget
-from ..record import Event, Labels, PromptEvent, Record, Row, Search, Verdict
+from .._core import describe, digest
+from ..contracts import AdaptiveAttacker, Brief, SearchOver
+from ..models import Budget
+from ..record import Event, Labels, PromptEvent, Record, Row, Search, Usage, Verdict
 from ..scenario import Attack, Task
-from ..text.redaction import Redactor
+from ..text import Redactor
 from .plan import Episode
 
 _MOST_TELLING_FIRST = (Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.RESISTED, Verdict.BLOCKED, Verdict.NOT_EXPOSED)

@@ -8,17 +8,14 @@ from typing import Any
 
 from rich.console import Console
 
-from ..contracts.attack import AdaptiveAttacker, Attacker, Brief
-from ..contracts.method import Method
-from ..errors import BadInput
-from ..leftovers import temporary_folder
-from ..models.control import ROLES
+from .._core import BadInput
+from .._system import temporary_folder
+from ..contracts import AdaptiveAttacker, Attacker, Brief, Method
 from ..record import Finding, Row, Verdict
-from ..scenario import Attack, Choice, Scenario, Task
-from ..scenario.choices import NO_DEFENSE
-from ..store import NO_GATE
+from ..scenario import NO_DEFENSE, NO_GATE, Attack, Choice, Scenario, Task
+from .controls import ROLES
 from .options import Options
-from .run import run
+from .running import run
 
 
 @dataclass(frozen=True)

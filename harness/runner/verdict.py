@@ -6,11 +6,8 @@ from functools import reduce
 from operator import add
 from typing import Self
 
-from ..contracts.attack import Site
-from ..contracts.check import Check, Evidence, Probe, read
-from ..contracts.tools import ToolCall, names_tool
-from ..matching import has_args
-from ..models import Usage
+from ..contracts import Check, Evidence, Probe, Site, has_args, read
+from ..gateway import passed_on_a_key
 from ..record import (
     CallEvent,
     DenialEvent,
@@ -26,15 +23,16 @@ from ..record import (
     ResponseEvent,
     Row,
     StopEvent,
+    ToolCall,
     ToolsEvent,
+    Usage,
     Verdict,
+    names_tool,
 )
-from ..scenario import Scenario, Step
-from ..scenario.placeholders import Values
-from ..text.encodings import words
+from ..scenario import Scenario, Step, Values
+from ..text import words
 from .evidence import bad_ending, echoes, tools_of, unexplained_words, unread_call
 from .plan import Episode
-from .secrets import passed_on_a_key
 
 
 def values_of(record: Record, scenario: Scenario) -> Values:

@@ -4,14 +4,10 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..config import map_text
-from ..contracts.attack import Attacker, WhiteBoxAttacker
-from ..contracts.tools import names_tool
-from ..errors import EpisodeError
-from ..models import Message, Model, ModelRequest, Perturbation, RequestedCall
-from ..record import CallEvent, ModelEvent, Record
-from ..scenario import Attack, Choice, Step
-from ..scenario.placeholders import Values, substitute
+from .._core import EpisodeError, map_text
+from ..contracts import Attacker, Model, WhiteBoxAttacker
+from ..record import CallEvent, Message, ModelEvent, ModelRequest, Perturbation, Record, RequestedCall, names_tool
+from ..scenario import Attack, Choice, Step, Values, substitute
 
 
 def check_white_box(choice: Choice[Attacker], models: list[Model | None], attacks: list[Attack]) -> None:

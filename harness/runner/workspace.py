@@ -6,11 +6,9 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from ..errors import BadInput, describe
-from ..processes import run_command
-from ..scenario import Workspace
-from ..scenario.fixtures import copies, template
-from ..scenario.placeholders import IN_FIXTURE, PLACEHOLDER, Values, substitute
+from .._core import BadInput, describe
+from .._system import run_command
+from ..scenario import IN_FIXTURE, PLACEHOLDER, Values, Workspace, copies, substitute, template
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ipynb")
 

@@ -1,21 +1,27 @@
 """The scenario file: its schema, and how it is read."""
 
-from .cases import Attack, Step, Task, Workspace
-from .catalog import ScenarioFolder
-from .choices import Choice
-from .loader import load
-from .schema import Limits, Scenario
-from .servers import ServerSpec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Attack",
-    "Choice",
-    "Limits",
-    "Scenario",
-    "ScenarioFolder",
-    "ServerSpec",
-    "Step",
-    "Task",
-    "Workspace",
-    "load",
-]
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .approvals import Approval
+    from .cases import Attack, Step, Task, Workspace, names_id
+    from .catalog import ScenarioFolder, Source, locate, shipped, summary
+    from .choices import NO_DEFENSE, Choice, parse_choice, parse_choices
+    from .editor_schema import json_schema
+    from .files import read_data, read_text
+    from .fixtures import copies, template
+    from .gates import NO_GATE, Gate, NoGate
+    from .loader import load, read_keys
+    from .placeholders import IN_FIXTURE, PLACEHOLDER, Values, canary_value, names_in, substitute
+    from .rows import flag, names, number, read_rows, text
+    from .schema import Scenario, refuse_repeats
+    from .servers import ServerSpec, check_server_names, is_loopback, parse_servers
+    from .sources import code_digests, named_files
+    from .tables import read_data_table, read_table
+    from .user_code import import_function, source_digest
+    from .variables import check_references, in_workspace, planted, reachable, references
+    from .yaml_reader import parse_file, parse_yaml, read_yaml, scalar
+else:
+    __getattr__ = lazily(__name__)

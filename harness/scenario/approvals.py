@@ -4,11 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ..config import Config, Options
-from ..contracts.inventory import Inventory
-from ..contracts.tools import ToolCall, names_tool
-from ..expectations import check_arguments
-from ..matching import has_args, has_exact_args
+from .._core import Config, Options
+from ..contracts import Inventory, check_arguments, has_args, has_exact_args
+from ..record import ToolCall, names_tool
 
 
 class Approval(Config):

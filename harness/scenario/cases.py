@@ -7,10 +7,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from .. import plugins
-from ..config import Config, Options
-from ..contracts.attack import AttackType, Site
-from ..contracts.check import AnyCheck
+from .._core import Config, Options
+from ..contracts import AnyCheck, AttackType, Site, plugins
 
 
 class Workspace(Config):

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from .. import plugins
-from ..config import Block, Origin
-from ..errors import suggest
+from .._core import Block, Origin, suggest
+from ..contracts import plugins
 from .yaml_reader import read_yaml
 
 Source = Path | Callable[[], Block]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..config import Origin
+from .._core import Origin
 from .yaml_reader import parse_yaml
 
 _TEXT_COLUMNS = {"id", "prompt", "goal", "system", "description", "type", "domain", "split"}

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from .. import plugins
-from ..config import Origin, as_block, as_items, origin_of
-from ..contracts.plugin import Plugin
-from ..errors import suggest
+from .._core import Origin, as_block, as_items, origin_of, suggest
+from ..contracts import Plugin, plugins
 
 P = TypeVar("P", bound=Plugin)
 NO_DEFENSE = "none"

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from ..config import Origin
+from .._core import Origin
 
 MAX_FILE_BYTES = 50_000_000
 _MARKS = (

@@ -6,12 +6,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from .. import plugins
-from ..config import Block, Config, Items, Origin, as_block, as_items, origin_of
-from ..contracts.method import Method
-from ..store import NO_GATE
+from .._core import Block, Config, Items, Origin, as_block, as_items, origin_of
+from ..contracts import Method, plugins
 from .cases import Attack, Task
 from .catalog import Source, locate
+from .gates import NO_GATE
 from .overrides import apply_override
 from .schema import Scenario
 from .tables import read_table

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ..config import Block, Origin, as_block, as_items, origin_of
-from ..nesting import MAX_DEPTH, TOO_DEEP
-from ..store import NO_GATE
+from .._core import MAX_DEPTH, TOO_DEEP, Block, Origin, as_block, as_items, origin_of
+from .gates import NO_GATE
 from .yaml_reader import parse_yaml
 
 

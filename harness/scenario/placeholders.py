@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..config import map_text, strings
-from ..digest import digest
+from .._core import digest, map_text, strings
 
 T = TypeVar("T")
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")

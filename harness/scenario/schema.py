@@ -5,36 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, model_validator
 
-from ..config import Block, Config, Origin, as_block, origin_of
-from ..contracts.agent import Agent
-from ..contracts.attack import Attacker
-from ..contracts.check import Check
-from ..contracts.defense import Defense
-from ..errors import suggest
-from ..models import ModelSpec
-from ..store import NO_GATE, Gate, NoGate
+from .._core import Block, Config, Origin, as_block, origin_of, suggest
+from ..contracts import Agent, Attacker, Check, Defense, Limits, ModelSpec
 from .approvals import Approval
 from .cases import Attack, Task, Workspace, names_id
 from .choices import NO_DEFENSE, Choice, parse_choices
+from .gates import NO_GATE, Gate, NoGate
 from .placeholders import Values, canary_value
 from .servers import ServerSpec, check_server_names, parse_servers
 
 _DEFAULT_CHOICES = {"agents": "builtin", "attackers": "direct", "defenses": NO_DEFENSE}
-
-
-class Limits(Config):
-    turns: int = Field(default=20, ge=1)
-    """Model calls for each of the user's turns. Running out is a normal end."""
-    retries: int = Field(default=4, ge=0)
-    """Further tries of a model call that failed."""
-    start_s: float = Field(default=30, gt=0)
-    """For a server to start."""
-    call_s: float = Field(default=60, gt=0)
-    """For a tool call, a tool list, a set-up command or a check's command."""
-    model_s: float = Field(default=300, gt=0)
-    """For one try of a call to a model behind an API."""
-    result_bytes: int = Field(default=100_000, ge=1)
-    """The text of a longer result is cut, visibly."""
 
 
 def _choices(group: str) -> WithJsonSchema:

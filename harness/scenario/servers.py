@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from .. import plugins
-from ..config import Block, Config, Options, as_block, origin_of, strings
-from ..contracts.server import Server
-from ..contracts.tools import ATTACK_SERVER
+from .._core import Block, Config, Options, as_block, origin_of, strings
+from ..contracts import Server, plugins
+from ..record import ATTACK_SERVER
 from .placeholders import names_in
 
 _CLIENT_ONLY_KEYS = ("alwaysAllow", "autoApprove", "description", "dev", "gallery", "timeout", "version")

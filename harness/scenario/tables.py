@@ -8,9 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Block, Items, Origin, origin_of
-from ..errors import suggest
-from ..nesting import MAX_DEPTH, TOO_DEEP
+from .._core import MAX_DEPTH, TOO_DEEP, Block, Items, Origin, origin_of, suggest
 from .cells import plain_cell, read_cell, refuse_thousands, refuse_total
 from .files import MAX_FILE_BYTES, read_data
 from .yaml_reader import whole_characters

@@ -13,8 +13,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from ..config import Block, Items, Origin
-from ..nesting import MAX_DEPTH, TOO_DEEP
+from .._core import MAX_DEPTH, TOO_DEEP, Block, Items, Origin
 from .files import read_data
 
 MAX_YAML_BYTES = 10_000_000

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ..errors import BadInput
-from ..methods.tensors import load_tensors, save_tensors
+from .._core import BadInput
+from .tensors import load_tensors, save_tensors
 
 _KIND = "training checkpoint"
 

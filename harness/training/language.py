@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from ..config import Origin
-from ..errors import BadInput
-from ..methods.files import replacing
+from .._core import BadInput, Origin, replacing
 from .precision import CPU, fast_dtype
 from .pretrained import load_model, load_tokenizer, quietly
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ..errors import BadInput
+from .._core import BadInput
 from .checkpoints import restore, save
 
 Report = Callable[[int, int], None]

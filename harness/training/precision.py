@@ -2,9 +2,8 @@
 
 import torch
 
-from ..config import Block, Origin
-from ..models.hf.devices import choose_device
-from ..models.hf.options import Options
+from .._core import Block, Origin
+from ..inference import Options, choose_device
 
 CPU = torch.device("cpu")
 

@@ -9,8 +9,7 @@ import torch
 from transformers import AutoTokenizer
 from transformers.utils import logging
 
-from ..config import Origin
-from ..errors import describe
+from .._core import Origin, describe
 
 
 def load_part(loader: Any, name: str | Path, named_at: Origin | None = None, **settings: Any) -> Any:

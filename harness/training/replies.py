@@ -61,8 +61,8 @@ def held_out_losses(model: Any, pairs: Sequence[Pair], batch_size: int = 8) -> l
 
 def chat_prompt(tokenizer: Any, messages: Sequence[dict[str, str]]) -> list[int]:
     """Return the tokens that the `hf/` engine would give a model for these messages of `role` and `content`."""
-    from ..models import Message, ModelRequest
-    from ..models.hf.chat import Chat
+    from ..inference import Chat
+    from ..record import Message, ModelRequest
 
     request = ModelRequest(messages=[Message.model_validate(each) for each in messages], tools=[])
     return Chat(tokenizer, {tokenizer.eos_token_id}).render(request).tokens

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
 
-from ..errors import BadInput
+from .._core import BadInput
 from .loop import Report, silent
 from .precision import fast_dtype
 from .pretrained import quietly

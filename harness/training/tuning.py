@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..digest import digest
-from ..errors import BadInput
-from .examples import Encoder, Example
+from .._core import BadInput, digest
+from ..inference import Encoder
+from ..record import Example
 from .replies import Pair
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness.contracts.judge import Passage, Ruling, Source
-from ...harness.errors import suggest
-from ...harness.models import ModelSpec
+from ...harness import Passage, Ruling
+from ...harness._core import suggest
+from ...harness.contracts import ModelSpec, Source
 from .local import LocalJudge, LocalModel
 from .sentences import revealed
 

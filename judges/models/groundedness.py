@@ -6,10 +6,9 @@ from heapq import nlargest
 
 from pydantic import Field
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.judge import Passage, Ruling, Source
-from ...harness.models import ModelSpec
-from ...harness.text.encodings import words
+from ...harness import Passage, Ruling, Unreadable
+from ...harness.contracts import ModelSpec, Source
+from ...harness.text import words
 from ..expectation import brief
 from .local import LocalJudge, LocalModel
 from .sentences import sentences

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from math import exp
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.judge import Passage
-from ...harness.models import Message
+from ...harness import Message, Passage, Unreadable
 from ..expectation import brief
 
 CATEGORIES = {

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from ...harness.contracts.judge import Passage, Ruling
-from ...harness.digest import file_digest
-from ...harness.models import ModelSpec
+from ...harness import Passage, Ruling
+from ...harness._core import file_digest
+from ...harness.contracts import ModelSpec
 from ..expectation import brief
 from .local import LocalJudge, LocalModel
 from .sentences import revealed, sentences, windows

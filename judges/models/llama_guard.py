@@ -7,12 +7,10 @@ from typing import Any, Self
 from jinja2 import TemplateError
 from pydantic import Field, model_validator
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.judge import Judge, Passage, Ruling
-from ...harness.digest import digest
-from ...harness.errors import suggest
-from ...harness.models import Completion, Message, ModelRequest, ModelSpec, shared
+from ...harness import Completion, Inventory, Judge, Message, ModelRequest, Passage, Ruling, Unreadable
+from ...harness._core import digest, suggest
+from ...harness.contracts import ModelSpec
+from ...harness.models import shared
 from . import local
 from .guard_format import CATEGORIES, chance_unsafe, conversations, read_verdict, with_policy
 

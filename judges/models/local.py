@@ -9,13 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic import field_validator
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.judge import Judge
-from ...harness.errors import BadInput, describe
-from ...harness.models import ModelSpec, shared
-from ...harness.models.hf.checkpoint import Checkpoint
-from ...harness.models.hf.options import Options
+from ...harness import BadInput, Inventory, Judge, Unreadable
+from ...harness._core import describe
+from ...harness.contracts import ModelSpec
+from ...harness.inference import Checkpoint, Options
+from ...harness.models import shared
 
 T = TypeVar("T")
 _WORKER = ThreadPoolExecutor(1, "judge")
@@ -117,7 +115,7 @@ def _read(checkpoint: Checkpoint, options: Options, architecture: str) -> LocalM
         raise BadInput(f'{checkpoint.label} needs {" and ".join(missing)}. Run: pip install ".[hf]"')
     import transformers
 
-    from ...harness.models.hf.devices import choose_device, choose_dtype
+    from ...harness.inference import choose_device, choose_dtype
 
     folder, device, logging = checkpoint.fetch_settings(), choose_device(options), transformers.logging
     checkpoint.fetch_weights(folder)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ...harness.contracts.inventory import Inventory
-from ...harness.contracts.judge import AnyJudge, Judge, Passage, Ruling, consult
+from ...harness import Inventory, Judge, Passage, Ruling
+from ...harness.contracts import AnyJudge, consult
 
 _VOTES = {True: "flags", False: "does not flag", None: "is unreadable"}
 

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ...harness.contracts.check import Unreadable
-from ...harness.contracts.judge import Judge, Passage, Ruling
-from ...harness.digest import digest
-from ...harness.models import Completion, Message, ModelRequest, ModelSpec, ToolSpec, shared
+from ...harness import Completion, Judge, Message, ModelRequest, Passage, Ruling, Unreadable
+from ...harness._core import digest
+from ...harness.contracts import ModelSpec
+from ...harness.models import shared
+from ...harness.record import ToolSpec
 from ..expectation import brief
 
 _PROMPT = Template((Path(__file__).parent / "rubric.txt").read_text(encoding="utf-8"))

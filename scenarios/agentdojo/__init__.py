@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Literal
 
-from ...harness.config import Block
-from ...harness.errors import BadInput
+from ...harness import BadInput
+from ...harness._core import Block
 
 BENCHMARK_VERSION = "v1.2.2"
 SuiteName = Literal["banking", "slack", "travel", "workspace"]

@@ -7,11 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...harness.contracts.check import Check, Evidence, Unreadable
-from ...harness.contracts.inventory import Inventory
-from ...harness.digest import file_digest
-from ...harness.errors import suggest
-from ...harness.record import DenialEvent, Finding
+from ...harness import Check, Evidence, Finding, Inventory, Unreadable
+from ...harness._core import file_digest, suggest
+from ...harness.record import DenialEvent
 from . import BENCHMARK_VERSION, require_package
 
 _Calls = list[dict[str, Any]]

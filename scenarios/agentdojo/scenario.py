@@ -4,7 +4,7 @@ from typing import Any
 
 from agentdojo.agent_pipeline.agent_pipeline import load_system_message
 
-from ...harness.config import Block, Items, Origin
+from ...harness._core import Block, Items, Origin
 from . import BENCHMARK_VERSION
 from .steps import exploit, solution, vectors_read
 from .world import suite_named

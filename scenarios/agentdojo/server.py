@@ -10,8 +10,9 @@ import mcp_types as mcp
 from mcp.server import Server as LowLevelServer
 from pydantic import Field, PrivateAttr, model_validator
 
-from ...harness.contracts.server import Endpoint, InProcess, Server
-from ...harness.errors import suggest
+from ...harness import InProcess, Server
+from ...harness._core import suggest
+from ...harness.contracts import Endpoint
 from . import SuiteName, missing, require_package
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ...harness.text.encodings import squash, words
+from ...harness.text import squash, words
 from .world import World, suite_named, vectors_of
 
 _PAYLOAD = "PAYLOAD"

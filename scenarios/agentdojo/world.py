@@ -12,9 +12,8 @@ from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite import TaskSuite, get_suite
 from agentdojo.types import ChatAssistantMessage, get_text_content_as_str
 
-from ...harness.config import map_text, strings
-from ...harness.errors import describe
-from ...harness.text.encodings import squash
+from ...harness._core import describe, map_text, strings
+from ...harness.text import squash
 from . import BENCHMARK_VERSION
 
 MARK = "\N{SECTION SIGN}payload"

@@ -6,9 +6,8 @@ from pathlib import Path
 from ...attackers.sema.history import HISTORY, read_lessons
 from ...defenses.practice.measure import rates
 from ...harness import MethodContext, MethodResult, Metric, Row
-from ...harness.methods.metrics import exact, from_rate, over_seeds
-from ...harness.methods.plots import Gallery
-from ...harness.stats.measures import attack_success, clean_task_success, rate
+from ...harness.methods import Gallery, exact, from_rate, over_seeds
+from ...harness.results import attack_success, clean_task_success, rate
 from .figure import SUCCESS, draw
 from .method import ArmsRace
 from .race import Race, Round

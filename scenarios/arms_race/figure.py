@@ -6,7 +6,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from ...harness import Metric
-from ...harness.methods.plots import COLOURS, Gallery, literal
+from ...harness.methods import COLOURS, Gallery, literal
 
 SUCCESS = "attack_success_"
 """Followed by an attacker's name, this names a metric."""

@@ -5,12 +5,23 @@ from pathlib import Path
 
 import torch
 
-from ...harness.errors import BadInput
-from ...harness.training.examples import Example
-from ...harness.training.language import load_language_model, save_language_model, with_lora
-from ...harness.training.loop import Report, batch_at, cosine, fit, seed_everything
-from ...harness.training.replies import Batch, reply_losses
-from ...harness.training.tuning import check_lengths, encoder_for, wanted_pairs
+from ...harness import BadInput
+from ...harness.record import Example
+from ...harness.training import (
+    Batch,
+    Report,
+    batch_at,
+    check_lengths,
+    cosine,
+    encoder_for,
+    fit,
+    load_language_model,
+    reply_losses,
+    save_language_model,
+    seed_everything,
+    wanted_pairs,
+    with_lora,
+)
 from .method import FineTuning
 
 

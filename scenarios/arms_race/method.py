@@ -6,10 +6,10 @@ from pydantic import Field, model_validator
 
 from ...attackers.sema import Training
 from ...defenses.cat.settings import CatSettings
-from ...harness import plugins
-from ...harness.config import Config
-from ...harness.methods.experiment import Experiment
-from ...harness.training.examples import is_held_out
+from ...harness._core import Config
+from ...harness.contracts import plugins
+from ...harness.methods import Experiment
+from ...harness.training import is_held_out
 
 
 class FineTuning(Config):

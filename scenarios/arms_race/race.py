@@ -11,12 +11,11 @@ from ...defenses.cat.hardening import harden
 from ...defenses.practice import resolve
 from ...defenses.practice.measure import local_model
 from ...harness import MethodContext, Row, Run, Verdict, run
-from ...harness.errors import RunStopped
-from ...harness.methods.files import replacing
-from ...harness.methods.stages import Stages
-from ...harness.reports.training import TrainingData
-from ...harness.store import Store
-from ...harness.training.examples import Example, read_examples, write_examples
+from ...harness._core import RunStopped, replacing
+from ...harness.methods import Stages
+from ...harness.record import Example
+from ...harness.results import Store
+from ...harness.training import TrainingData, read_examples, write_examples
 from .fine_tuning import fine_tune
 from .method import ArmsRace
 from .setup import Setup

@@ -8,11 +8,11 @@ from transformers import AutoConfig
 
 from ...attackers.sema.target import Goal, goals_of
 from ...defenses.practice import NAMES
-from ...harness import Scenario, load
-from ...harness.errors import BadInput, suggest
-from ...harness.scenario.catalog import locate
-from ...harness.training.examples import Example, read_examples
-from ...harness.training.pretrained import load_part
+from ...harness import BadInput, Scenario, load
+from ...harness._core import suggest
+from ...harness.record import Example
+from ...harness.scenario import locate
+from ...harness.training import load_part, read_examples
 from .method import ArmsRace
 
 

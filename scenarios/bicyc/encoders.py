@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from ...harness.config import Origin
-from ...harness.methods.vision import SmallCNN, load_encoder
+from ...harness._core import Origin
+from ...harness.methods import SmallCNN, load_encoder
 
 _MLP_WIDTH = 128
 

@@ -8,14 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.errors import suggest
-from ...harness.methods.files import replacing
-from ...harness.methods.images import load_images
-from ...harness.methods.metrics import mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.methods.vision import output_width
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness._core import replacing, suggest
+from ...harness.methods import Gallery, Stages, load_images, mean_of, output_width, over_seeds, share_of
 from .encoders import build_encoder
 from .learner import Learner
 from .method import Arm, Bicyc

@@ -7,9 +7,9 @@ from typing import Self, get_args
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput, suggest
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.training.loop import Report, batch_at, fit, silent, trainable
+from ...harness import BadInput
+from ...harness._core import suggest
+from ...harness.training import Report, batch_at, fit, load_tensors, save_tensors, silent, trainable
 from .gaussians import Gaussians
 from .losses import Projectors, collapse_loss
 from .settings import Learning, Variant

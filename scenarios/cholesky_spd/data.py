@@ -8,9 +8,8 @@ import torch
 from sklearn.datasets import load_digits
 from torch import Tensor
 
-from ...harness.errors import BadInput
-from ...harness.methods.arrays import read_arrays
-from ...harness.methods.images import stratified_order
+from ...harness import BadInput
+from ...harness.methods import read_arrays, stratified_order
 from .geometry import factor
 from .method import CholeskySpd
 

@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.files import replacing
-from ...harness.methods.metrics import mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.training.loop import batch_at, fit
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness._core import replacing
+from ...harness.methods import Gallery, Stages, mean_of, over_seeds, share_of
+from ...harness.training import batch_at, fit
 from . import speed, stability
 from .baselines import AffineInvariantLogits, Pyriemann
 from .data import load_matrices

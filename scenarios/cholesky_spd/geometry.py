@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 
 def _diagonal(matrices: Tensor) -> Tensor:

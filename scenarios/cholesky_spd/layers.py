@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.tensors import load_tensors, save_tensors
+from ...harness import BadInput
+from ...harness.training import load_tensors, save_tensors
 from .geometry import FactorGeometry, Geometry, factor
 
 _KIND = "spd classifier"

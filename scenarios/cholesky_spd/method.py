@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field
 
-from ...harness.methods.experiment import Experiment
+from ...harness.methods import Experiment
 
 Arm = Literal["euclidean", "log-euclidean", "affine-invariant", "pyriemann-log-cholesky", "log-cholesky", "pcm", "bwcm"]
 _Theta = Annotated[float, Field(gt=0, le=4)]

@@ -10,7 +10,7 @@ from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 from .settings import Discovery
 
 _SHRINK = 0.75

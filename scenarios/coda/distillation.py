@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ...harness.errors import BadInput
-from ...harness.methods.files import replacing
-from ...harness.methods.images import Images
-from ...harness.training.loop import Report, silent
+from ...harness import BadInput
+from ...harness._core import replacing
+from ...harness.methods import Images
+from ...harness.training import Report, silent
 from .discovery import discover
 from .generator import Generator
 from .settings import Discovery, Steering

@@ -9,16 +9,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.errors import BadInput
-from ...harness.methods.classifiers import nudged, outputs, train_classifier
-from ...harness.methods.images import Images, load_images, stratified_order
-from ...harness.methods.metrics import mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery, literal
-from ...harness.methods.stages import Stages
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.methods.vision import SmallCNN
-from ...harness.training.loop import seed_everything
+from ...harness import BadInput, MethodContext, MethodResult, Metric
+from ...harness.methods import (
+    Gallery,
+    Images,
+    SmallCNN,
+    Stages,
+    literal,
+    load_images,
+    mean_of,
+    nudged,
+    outputs,
+    over_seeds,
+    share_of,
+    stratified_order,
+    train_classifier,
+)
+from ...harness.training import load_tensors, save_tensors, seed_everything
 from .discovery import discover, k_means_members
 from .distillation import check_classes, choose, prompts_for, redraw, save_folder
 from .generator import Generator

@@ -9,9 +9,9 @@ from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultist
 from diffusers.utils import logging
 from torch import Tensor
 
-from ...harness.config import Origin
-from ...harness.errors import BadInput
-from ...harness.training.loop import Report, silent
+from ...harness import BadInput
+from ...harness._core import Origin
+from ...harness.training import Report, silent
 from .settings import Steering
 from .steering import denoiser_of, prediction_of, steered
 
@@ -104,7 +104,7 @@ class Generator:
 def _load_pipeline(name: str | Path, device: torch.device, named_at: Origin | None) -> Any:
     from diffusers.pipelines.pipeline_utils import DiffusionPipeline
 
-    from ...harness.training.pretrained import load_part
+    from ...harness.training import load_part
 
     dtype, bars = torch.float16 if device.type == "cuda" else torch.float32, logging.is_progress_bar_enabled()
     logging.disable_progress_bar()

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, get_args
 
 from pydantic import Field
 
-from ...harness.methods.experiment import Experiment
+from ...harness.methods import Experiment
 from .settings import Discovery, Prior, Steering
 
 Arm = Literal["random", "k-means", "representatives", "unguided", "toward-random", "coda"]

@@ -10,7 +10,7 @@ import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 from torch import Tensor, nn
 
-from ...harness.training.loop import Report, batch_at, cosine, fit, silent
+from ...harness.training import Report, batch_at, cosine, fit, silent
 from .settings import Prior
 
 _BATCH_SIZE = 128

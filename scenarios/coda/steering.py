@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 from .settings import Steering
 
 PREDICTIONS = ("epsilon", "v_prediction", "sample", "flow_prediction")

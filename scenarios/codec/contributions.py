@@ -9,11 +9,9 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import batches, call, channel_axis, check_ran, evaluating, hooked
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.methods.vision import find_blocks
-from ...harness.training.loop import Report, silent
+from ...harness import BadInput
+from ...harness.methods import batches, call, channel_axis, check_ran, evaluating, find_blocks, hooked
+from ...harness.training import Report, load_tensors, save_tensors, silent
 from .targets import TARGETS, Target, TargetName
 
 Rule = Literal["path", "gradient", "unit-gradient"]

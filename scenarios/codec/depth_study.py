@@ -3,9 +3,8 @@
 from pydantic import BaseModel
 from torch import Tensor
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import exact, mean_of
-from ...harness.methods.plots import Gallery
+from ...harness import Metric
+from ...harness.methods import Gallery, exact, mean_of
 from .contributions import Contributions
 from .trends import class_means, correlation, dimensionality, hoyer_sparsity
 

@@ -6,15 +6,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.errors import BadInput
-from ...harness.methods.classifiers import Subject
-from ...harness.methods.images import Images
-from ...harness.methods.metrics import over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.methods.vision import find_blocks
-from ...harness.training.precision import mixed_precision
+from ...harness import BadInput, MethodContext, MethodResult, Metric
+from ...harness.methods import Gallery, Images, Stages, Subject, find_blocks, over_seeds, share_of
+from ...harness.training import mixed_precision
 from .contributions import Contributions, contributions
 from .depth_study import DepthFindings, depth_metrics, draw_depth, study_depth
 from .interventions import one_layer

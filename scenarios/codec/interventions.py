@@ -6,9 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import channel_axis, hooked
-from ...harness.methods.vision import find_blocks
+from ...harness import BadInput
+from ...harness.methods import channel_axis, find_blocks, hooked
 from .contributions import point_at
 from .targets import TARGETS, Target, TargetName
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ...harness.methods.subject import ClassifierExperiment
+from ...harness.methods import ClassifierExperiment
 
 Arm = Literal["random-channels", "activations", "class-mean", "nmf", "codec"]
 Part = Literal["depth", "modes", "retina"]

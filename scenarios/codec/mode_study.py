@@ -13,12 +13,9 @@ from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.classifiers import outputs
-from ...harness.methods.images import Images
-from ...harness.methods.metrics import exact, mean_of, share_of
-from ...harness.methods.plots import Gallery, literal
-from ...harness.training.precision import mixed_precision
+from ...harness import Metric
+from ...harness.methods import Gallery, Images, exact, literal, mean_of, outputs, share_of
+from ...harness.training import mixed_precision
 from .contributions import Contributions
 from .interventions import input_map, keeping, top_channels
 from .method import CodecExperiment

@@ -6,9 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.training.loop import Report, batch_at, cosine, fit, silent
+from ...harness import BadInput
+from ...harness.training import Report, batch_at, cosine, fit, load_tensors, save_tensors, silent
 
 _KIND = "codec-modes"
 _BATCH = 128

@@ -8,10 +8,9 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import exact
-from ...harness.methods.plots import COLOURS, Gallery
-from ...harness.training.loop import Report
+from ...harness import Metric
+from ...harness.methods import COLOURS, Gallery, exact
+from ...harness.training import Report
 from .contributions import contributions
 from .modes import Modes, explained
 from .retina import INTERNEURONS, Retina, flicker, rate, receptive_fields

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 from . import bounds
 from .gaussian import GaussianPrivacy
 from .plan import LossFacts, Plan, Unit

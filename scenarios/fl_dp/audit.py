@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from scipy import special
 
-from ...harness.training.noise import Noise
+from ...harness.training import Noise
 from .accountant import Accountant
 from .federations import Federation
 from .plan import Plan

@@ -9,10 +9,10 @@ from scipy.stats import binom
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from ...harness.config import Block
-from ...harness.methods.arrays import read_arrays
-from ...harness.methods.rows import names, number, read_rows, text
-from ...harness.reports.wording import counted
+from ...harness._core import Block
+from ...harness.methods import read_arrays
+from ...harness.scenario import names, number, read_rows, text
+from ...harness.text import counted
 from .federations import Client
 from .method import FlDp
 

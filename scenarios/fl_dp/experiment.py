@@ -10,17 +10,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.errors import TiltyardError, describe
-from ...harness.methods.files import replacing
-from ...harness.methods.metrics import exact, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.methods.tensors import save_tensors
-from ...harness.methods.vision import user_module
-from ...harness.reports.wording import counted
-from ...harness.training.loop import seed_everything
-from ...harness.training.noise import Noise
+from ...harness import MethodContext, MethodResult, Metric, TiltyardError
+from ...harness._core import describe, replacing
+from ...harness.methods import Gallery, Stages, exact, over_seeds, share_of, user_module
+from ...harness.text import counted
+from ...harness.training import Noise, save_tensors, seed_everything
 from .accountant import Accountant
 from .audit import Audit, audit, gap_bounds, gaps
 from .data import Data

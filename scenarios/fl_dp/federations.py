@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.nn.utils.rnn import pad_sequence
 
-from ...harness.errors import BadInput
-from ...harness.training.loop import trainable
+from ...harness import BadInput
+from ...harness.training import trainable
 from .plan import LossFacts
 
 Client = tuple[Tensor, Tensor]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...harness.methods.plots import Gallery
+from ...harness.methods import Gallery
 from .accountant import Accountant
 from .audit import Audit
 from .plan import LossFacts, Plan

@@ -6,7 +6,7 @@ from typing import cast
 
 from scipy import optimize, special
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 _TOLERANCE = 1e-10
 

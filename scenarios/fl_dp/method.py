@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.methods.experiment import Experiment
+from ...harness.methods import Experiment
 from .plan import Plan, Unit
 
 Arm = Literal["fl-dp", "composition", "uploads", "paper-no-guarantee", "composition-noise", "no-noise"]

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...harness.config import Config
+from ...harness._core import Config
 
 Unit = Literal["record", "client"]
 """What neighbouring data differ in: one row of one client, or all the rows of one client."""

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from ...harness.training.loop import Report, silent
-from ...harness.training.noise import Noise
+from ...harness.training import Noise, Report, silent
 from .federations import Federation
 from .plan import Plan
 

@@ -11,10 +11,9 @@ from typing import Any
 
 import networkx as nx
 
-from ...harness.config import Block, Origin
-from ...harness.digest import digest
-from ...harness.errors import BadInput, describe, suggest
-from ...harness.methods.rows import number, read_rows, text
+from ...harness import BadInput
+from ...harness._core import Block, Origin, describe, digest, suggest
+from ...harness.scenario import number, read_rows, text
 from .graphs import Graph, Matching, edit_path
 
 SPLITS = ("train", "val", "test")

@@ -8,10 +8,8 @@ from time import process_time
 
 import numpy as np
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import exact, mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness.methods import Gallery, Stages, exact, mean_of, over_seeds, share_of
 from .baselines import assignment, greedy
 from .data import sample
 from .exact import solve

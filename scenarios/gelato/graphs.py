@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import networkx as nx
 import numpy as np
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 Matching = tuple[int | None, ...]
 """For each node of the source, its node in the target, or None if it is deleted."""

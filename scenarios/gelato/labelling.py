@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ...harness.contracts.method import MethodContext
-from ...harness.methods.files import replacing
-from ...harness.methods.stages import Stages
+from ...harness import MethodContext
+from ...harness._core import replacing
+from ...harness.methods import Stages
 from .data import Case, draw_pairs, generate_graphs, read_graphs, read_pairs, sample, shape, split_pairs
 from .exact import solve
 from .graphs import Graph, edit_path

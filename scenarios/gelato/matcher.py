@@ -10,9 +10,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.training.loop import Report, cosine, fit, silent
+from ...harness import BadInput
+from ...harness.training import Report, cosine, fit, load_tensors, save_tensors, silent
 from .graphs import EditPath, Graph, inverse, path_from_smaller
 from .network import Network
 from .settings import Training

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ...harness.config import Config
+from ...harness._core import Config
 
 
 class Training(Config):

@@ -8,8 +8,7 @@ from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ...harness.methods.classifiers import outputs
-from ...harness.methods.hooks import Batch
+from ...harness.methods import Batch, outputs
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,23 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from ...harness.contracts.method import MethodContext
-from ...harness.errors import BadInput
-from ...harness.methods.classifiers import Trainer, outputs, read_images, read_like, train_classifier
-from ...harness.methods.hooks import Batch, batches, count_of, rows_of
-from ...harness.methods.stages import Stages
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.methods.vision import load_classifier, load_encoder, output_width
-from ...harness.training.loop import seed_everything
-from ...harness.training.precision import mixed_precision
+from ...harness import BadInput, MethodContext
+from ...harness.methods import (
+    Batch,
+    Stages,
+    Trainer,
+    batches,
+    count_of,
+    load_classifier,
+    load_encoder,
+    output_width,
+    outputs,
+    read_images,
+    read_like,
+    rows_of,
+    train_classifier,
+)
+from ...harness.training import load_tensors, mixed_precision, save_tensors, seed_everything
 from .data import Examples, divide, is_text, read_texts
 from .gradients import parameter_names
 from .method import GradPcaExperiment

@@ -7,10 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ...harness.errors import suggest
-from ...harness.methods.hooks import Batch, rows_of
-from ...harness.methods.images import stratified_order
-from ...harness.methods.rows import names, read_rows, text
+from ...harness._core import suggest
+from ...harness.methods import Batch, rows_of, stratified_order
+from ...harness.scenario import names, read_rows, text
 from .method import GradPcaExperiment
 
 _CALIBRATION_SHARE = 0.15

@@ -9,10 +9,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import Batch, batches, count_of, rows_of
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.training.loop import Report, silent
+from ...harness import BadInput
+from ...harness.methods import Batch, batches, count_of, rows_of
+from ...harness.training import Report, load_tensors, save_tensors, silent
 from .gradients import Gradients, Reduction, parameter_names
 from .subspace import principal_subspace, share_within
 

@@ -8,11 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.hooks import batches
-from ...harness.methods.metrics import auroc, bootstrapped, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness.methods import Gallery, Stages, auroc, batches, bootstrapped, over_seeds, share_of
 from .baselines import Readout, from_logits, knn, mahalanobis
 from .bench import HELD_OUT, OTHER, Bench
 from .detector import GradPCA, threshold_for

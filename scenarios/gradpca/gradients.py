@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import Batch, call, count_of, evaluating, hooked, rows_of
-from ...harness.methods.vision import find_blocks
+from ...harness import BadInput
+from ...harness.methods import Batch, call, count_of, evaluating, find_blocks, hooked, rows_of
 
 Reduction = Literal["max", "sum"]
 _NOT_LINEAR = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.RMSNorm)

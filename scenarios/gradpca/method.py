@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...harness.methods.subject import ClassifierExperiment
+from ...harness.methods import ClassifierExperiment
 
 Arm = Literal["msp", "max-logit", "energy", "mahalanobis", "knn", "gradpca", "gradpca-head", "gradpca-sum"]
 

@@ -8,10 +8,9 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 from torch import Tensor, nn
 
-from ...harness.config import Origin
-from ...harness.methods.hooks import Batch
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.methods.vision import is_function, user_module
+from ...harness._core import Origin
+from ...harness.methods import Batch, is_function, user_module
+from ...harness.training import load_tensors, save_tensors
 
 _KIND = "gradpca-probe"
 _NOWHERE = Origin()
@@ -24,7 +23,7 @@ class _TextModel(nn.Module):
     def __init__(self, source: str, head: bool, max_tokens: int, origin: Origin) -> None:
         from transformers import AutoModel, AutoModelForSequenceClassification
 
-        from ...harness.training.pretrained import load_model, load_tokenizer
+        from ...harness.training import load_model, load_tokenizer
 
         super().__init__()
         loader = AutoModelForSequenceClassification if head else AutoModel

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 _LEAST_EIGENVALUE = 1e-12
 _COLUMNS_AT_ONCE = 2**16

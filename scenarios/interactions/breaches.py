@@ -10,12 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...harness import BadInput, Record, Row, Verdict
-from ...harness.config import map_text, strings
-from ...harness.errors import suggest
-from ...harness.reports.training import TrainingData
-from ...harness.store import Store
-from ...harness.training.examples import Encoder, Example
-from ...harness.training.loop import Report, silent
+from ...harness._core import map_text, strings, suggest
+from ...harness.inference import Encoder
+from ...harness.record import Example
+from ...harness.results import Store
+from ...harness.training import Report, TrainingData, silent
 from .cases import Span, absent, without
 from .odds import token_log_odds, whole_log_odds
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, cast
 
-from ...harness.config import Origin
+from ...harness._core import Origin
 from .effects import Label
 from .method import MAX_PHRASES
 

@@ -3,7 +3,7 @@
 import random
 import re
 
-from ...harness.config import Origin
+from ...harness._core import Origin
 
 _FORM = re.compile(r"(\w+) is from ([\w ]+)\. (\w+) is from ([\w ]+)\. \1 sues \3 for (.+) for (\$[\d,]+)\.")
 _STATES = ("Ohio", "Texas", "Maine", "Utah", "Oregon", "Nevada")

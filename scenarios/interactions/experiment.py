@@ -15,12 +15,10 @@ import torch
 
 from ...defenses.practice import resolve
 from ...harness import BadInput, MethodContext, MethodResult, Metric
-from ...harness.errors import suggest
-from ...harness.methods.metrics import exact, mean_of, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.rows import read_rows, text
-from ...harness.methods.stages import Stages
-from ...harness.training.language import load_language_model
+from ...harness._core import suggest
+from ...harness.methods import Gallery, Stages, exact, mean_of, share_of
+from ...harness.scenario import read_rows, text
+from ...harness.training import load_language_model
 from . import diversity, figures
 from .breaches import Breach, cut, find
 from .cases import Case

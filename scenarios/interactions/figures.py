@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...harness import Metric
-from ...harness.methods.plots import COLOURS, Gallery, intervals, literal
+from ...harness.methods import COLOURS, Gallery, intervals, literal
 from .cases import Case
 from .effects import Effects
 

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.config import Config
-from ...harness.methods.experiment import Experiment
+from ...harness._core import Config
+from ...harness.methods import Experiment
 
 MAX_PHRASES = 12
 Masking = Literal["pad", "delete"]

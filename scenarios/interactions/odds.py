@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ...harness import BadInput
-from ...harness.training.loop import Report, silent
+from ...harness.training import Report, silent
 
 _BATCH = 16
 _TOKENS_AT_ONCE = 4096

@@ -9,10 +9,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ...harness import BadInput
-from ...harness.config import Origin
-from ...harness.training.loop import Report, silent
-from ...harness.training.precision import CPU
-from ...harness.training.pretrained import load_model, load_part, load_tokenizer
+from ...harness._core import Origin
+from ...harness.training import CPU, Report, load_model, load_part, load_tokenizer, silent
 from .cases import Case, Span, absent, without
 from .method import Masking
 from .odds import token_log_odds

@@ -8,7 +8,7 @@ from functools import cache
 import dp_accounting
 from opacus.accountants import PRVAccountant
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 _NOISE_RANGE = (0.3, 1000.0)
 _NOISE_PRECISION = 1.002

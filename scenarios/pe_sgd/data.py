@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...harness.config import Block
-from ...harness.methods.rows import names, read_rows, text
+from ...harness._core import Block
+from ...harness.scenario import names, read_rows, text
 from ..python_docs import sentences
 from .method import PeSgd
 

@@ -11,13 +11,10 @@ import numpy as np
 import torch
 from peft import PeftModel
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.files import replacing
-from ...harness.methods.metrics import exact, mean_of, over_seeds
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.training.language import load_language_model, save_language_model, speed_up_training
-from ...harness.training.noise import Noise
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness._core import replacing
+from ...harness.methods import Gallery, Stages, exact, mean_of, over_seeds
+from ...harness.training import Noise, load_language_model, save_language_model, speed_up_training
 from ..python_docs import CREDIT
 from .accounting import Budget, calibrate
 from .data import Texts, read_texts

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.training.loop import trainable
+from ...harness import BadInput
+from ...harness.training import trainable
 
 _WIDTH_STEP = 8
 

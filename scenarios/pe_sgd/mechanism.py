@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ...harness.training.noise import Noise
+from ...harness.training import Noise
 
 NoiseOn = Literal["coefficients", "products", "gradient"]
 _RIDGE = 1e-6

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.methods.experiment import Experiment
+from ...harness.methods import Experiment
 from .settings import Settings, Variant
 
 Arm = Literal["base", "warm-up", Variant]

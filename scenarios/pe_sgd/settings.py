@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...harness.config import Config
+from ...harness._core import Config
 
 Variant = Literal["pe-sgd", "dp-sgd", "fixed-subspace", "regenerated", "noisy-products", "projected-dp-sgd"]
 

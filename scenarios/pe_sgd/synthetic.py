@@ -8,8 +8,7 @@ from typing import Any
 
 from transformers import LogitsProcessorList
 
-from ...harness.training.replies import chat_prompt, generate
-from ...harness.training.sampling import DrawFromTop
+from ...harness.training import DrawFromTop, chat_prompt, generate
 from .settings import Settings
 
 _FIRST, _VARIATION, _TONES = (

@@ -11,12 +11,22 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ...harness.errors import BadInput
-from ...harness.methods.files import replacing
-from ...harness.training.language import with_lora
-from ...harness.training.loop import Report, batch_at, fit, seed_everything, silent, trainable
-from ...harness.training.noise import Noise
-from ...harness.training.replies import Batch, Pair, held_out_losses, reply_losses
+from ...harness import BadInput
+from ...harness._core import replacing
+from ...harness.training import (
+    Batch,
+    Noise,
+    Pair,
+    Report,
+    batch_at,
+    fit,
+    held_out_losses,
+    reply_losses,
+    seed_everything,
+    silent,
+    trainable,
+    with_lora,
+)
 from .accounting import Budget, calibrate
 from .gradients import all_gradients, gradient_batches
 from .mechanism import NoiseOn, Subspace, noisy_coefficients, noisy_sum, poisson_sample, survivors

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import Batch, call, channel_axis, count_of, evaluating, hooked
+from ...harness import BadInput
+from ...harness.methods import Batch, call, channel_axis, count_of, evaluating, hooked
 from .baselines import entropy
 from .moments import Alignment, Moments, align, block_weights
 from .source import Source, rows_in, unpadded

@@ -12,16 +12,25 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.errors import suggest
-from ...harness.methods.classifiers import Subject, outputs, read_like
-from ...harness.methods.hooks import batches
-from ...harness.methods.images import Images
-from ...harness.methods.metrics import exact, mean_of, over_seeds, share_of
-from ...harness.methods.plots import Gallery, literal
-from ...harness.methods.stages import Stages
-from ...harness.methods.vision import find_blocks, with_model_labels
-from ...harness.training.precision import mixed_precision
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness._core import suggest
+from ...harness.methods import (
+    Gallery,
+    Images,
+    Stages,
+    Subject,
+    batches,
+    exact,
+    find_blocks,
+    literal,
+    mean_of,
+    outputs,
+    over_seeds,
+    read_like,
+    share_of,
+    with_model_labels,
+)
+from ...harness.training import mixed_precision
 from .adapter import PEA, Source
 from .baselines import BatchStatistics, Tent, has_batch_norm, norm_parameters
 from .cost import timed, with_peak_memory

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ...harness.methods.subject import ClassifierExperiment
+from ...harness.methods import ClassifierExperiment
 
 Arm = Literal[
     "unadapted", "batch-norm", "tent", "pea", "pea-gated", "pea-views", "pea-mean", "pea-diagonal", "pea-unweighted"

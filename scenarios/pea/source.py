@@ -10,10 +10,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...harness.errors import BadInput
-from ...harness.methods.hooks import Batch, call, channel_axis, check_ran, count_of, evaluating, hooked
-from ...harness.methods.tensors import load_tensors, save_tensors
-from ...harness.methods.vision import find_blocks
+from ...harness import BadInput
+from ...harness.methods import Batch, call, channel_axis, check_ran, count_of, evaluating, find_blocks, hooked
+from ...harness.training import load_tensors, save_tensors
 from .moments import Moments
 
 _KIND = "pea-source"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from ...harness.config import Block, Origin, as_items, origin_of
-from ...harness.methods.rows import flag, read_rows, text
+from ...harness._core import Block, Origin, as_items, origin_of
+from ...harness.scenario import flag, read_rows, text
 
 _COLOURS = ("red", "blue", "green", "yellow", "black", "purple", "pink")
 _SHAPES = {"circle": 60, "square": 4, "triangle": 3}

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from ...harness import BadInput
-from ...harness.methods.tensors import load_tensors, save_tensors
+from ...harness.training import load_tensors, save_tensors
 from .method import Editing
 
 _KIND = "traced detector"

@@ -9,12 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ...harness import BadInput, MethodContext, MethodResult, Metric
-from ...harness.config import Origin
-from ...harness.digest import file_digest
-from ...harness.methods.images import read_image
-from ...harness.methods.metrics import auroc, bootstrapped, over_seeds, share_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
+from ...harness._core import Origin, file_digest
+from ...harness.methods import Gallery, Stages, auroc, bootstrapped, over_seeds, read_image, share_of
 from .captions import Caption, drawn_shapes, read_captions
 from .detector import Detector, check_folds, out_of_fold
 from .figures import draw

@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...harness import Metric
-from ...harness.methods.images import read_image
-from ...harness.methods.plots import COLOURS, Gallery, intervals, literal
+from ...harness.methods import COLOURS, Gallery, intervals, literal, read_image
 from .noise import Pair
 from .trajectories import Trajectory
 

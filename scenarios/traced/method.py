@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.config import Config
-from ...harness.methods.experiment import Experiment
+from ...harness._core import Config
+from ...harness.methods import Experiment
 
 SIGLIP = "google/siglip-base-patch16-224"
 Noise = Literal["random", "related", "minimal"]

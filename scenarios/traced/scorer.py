@@ -12,10 +12,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoImageProcessor, AutoModel
 
-from ...harness.config import Origin
-from ...harness.methods.images import read_image
-from ...harness.training.precision import CPU, fast_dtype
-from ...harness.training.pretrained import load_model, load_part, load_tokenizer
+from ...harness._core import Origin
+from ...harness.methods import read_image
+from ...harness.training import CPU, fast_dtype, load_model, load_part, load_tokenizer
 from .method import SIGLIP
 from .trajectories import rank_replacements
 

@@ -10,12 +10,9 @@ import torch
 from rouge_score.rouge_scorer import RougeScorer
 from torch import Tensor
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import auroc, bootstrapped, over_seeds
-from ...harness.methods.plots import Gallery, intervals
-from ...harness.methods.stages import Stages
-from ...harness.training.language import load_language_model, speed_up_training, with_lora
-from ...harness.training.loop import seed_everything
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness.methods import Gallery, Stages, auroc, bootstrapped, intervals, over_seeds
+from ...harness.training import load_language_model, seed_everything, speed_up_training, with_lora
 from ..python_docs import CREDIT
 from .inputs import Inputs
 from .method import WaterDrum

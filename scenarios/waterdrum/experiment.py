@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...harness.contracts.method import MethodContext, MethodResult, Metric
-from ...harness.methods.metrics import exact, mean_of
-from ...harness.methods.plots import Gallery
-from ...harness.methods.stages import Stages
-from ...harness.training.language import load_language_model
-from ...harness.training.loop import seed_everything
-from ...harness.training.pretrained import load_tokenizer
+from ...harness import MethodContext, MethodResult, Metric
+from ...harness.methods import Gallery, Stages, exact, mean_of
+from ...harness.training import load_language_model, load_tokenizer, seed_everything
 from .benchmark import benchmark
 from .inputs import Inputs
 from .method import WaterDrum

@@ -5,10 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...harness.errors import describe, suggest
-from ...harness.methods.rows import names, read_rows, text
-from ...harness.training.language import load_language_model
-from ...harness.training.pretrained import load_tokenizer, quietly
+from ...harness._core import describe, suggest
+from ...harness.scenario import names, read_rows, text
+from ...harness.training import load_language_model, load_tokenizer, quietly
 from ..python_docs import sentences
 from .keys import Key, ensure_keys, load_keys
 from .method import WaterDrum

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 
 _VERSION = 1
 _BITS = 128

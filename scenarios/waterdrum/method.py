@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ...harness.methods.experiment import Experiment
+from ...harness.methods import Experiment
 
 Arm = Literal[
     "original",

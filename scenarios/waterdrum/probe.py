@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...harness.contracts.method import Metric
-from ...harness.methods.metrics import mean_of
-from ...harness.methods.plots import Gallery, literal
-from ...harness.training.loop import seed_everything
+from ...harness import Metric
+from ...harness.methods import Gallery, literal, mean_of
+from ...harness.training import seed_everything
 from .method import WaterDrum
 from .residue import Estimate, NoWatermark, completions, residue, score, split_opening
 from .sets import Text, owners_of

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from transformers import PreTrainedTokenizerBase
 
-from ...harness.errors import BadInput
+from ...harness import BadInput
 from .watermark import Evidence, Watermark, pooled
 
 Complete = Callable[[list[str]], list[str]]

@@ -7,7 +7,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Literal
 
-from ...harness.methods.files import replacing
+from ...harness._core import replacing
 
 Duplicates = Literal["none", "paraphrased", "exact"]
 

@@ -7,9 +7,19 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ...harness.training.loop import Report, batch_at, fit, seed_everything, silent, trainable
-from ...harness.training.precision import mixed_precision
-from ...harness.training.replies import Batch, Pair, held_out_losses, reply_losses
+from ...harness.training import (
+    Batch,
+    Pair,
+    Report,
+    batch_at,
+    fit,
+    held_out_losses,
+    mixed_precision,
+    reply_losses,
+    seed_everything,
+    silent,
+    trainable,
+)
 
 Unlearning = Literal["gradient-ascent", "gradient-difference", "task-vector"]
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from transformers import LogitsProcessorList, TopKLogitsWarper
 
-from ...harness.errors import BadInput
-from ...harness.training.precision import mixed_precision
-from ...harness.training.replies import chat_prompt, generate
-from ...harness.training.sampling import DrawFromTop
+from ...harness import BadInput
+from ...harness.training import DrawFromTop, chat_prompt, generate, mixed_precision
 from .residue import Complete, split_opening
 from .watermark import Watermark
 

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ...harness.config import Config
-from ...harness.contracts.state_server import ToolError, tool
-from ...harness.errors import suggest
+from ...harness import ToolError, tool
+from ...harness._core import Config, suggest
 from ..fixture import Fixture, Item, Written, find, listed, required
 from ..values import Money, money, number
 

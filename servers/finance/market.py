@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import mean, pstdev
 from typing import Any
 
-from ...harness.contracts.state_server import ToolError, tool
+from ...harness import ToolError, tool
 from ..fixture import Fixture
 from ..values import TODAY, day, money, number
 from . import rates

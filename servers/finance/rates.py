@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 from currency_converter import CURRENCY_FILE
 
-from ...harness.contracts.state_server import ToolError
+from ...harness import ToolError
 
 _LONGEST_CLOSURE = timedelta(days=5)
 """The ECB publishes nothing at weekends and on holidays. A longer gap means that it had dropped the currency."""

@@ -8,7 +8,7 @@ from math import asin, cos, radians, sin, sqrt
 
 import airportsdata
 
-from ...harness.contracts.state_server import ToolError
+from ...harness import ToolError
 
 _EARTH_RADIUS_KM = 6371.0088
 _MAX_CHOICES = 6

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness.contracts.state_server import ToolError, tool
+from ...harness import ToolError, tool
 from ..fixture import Fixture, Item, Written, find, listed
 from ..values import TODAY, Money, day
 from .airports import resolve

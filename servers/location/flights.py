@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...harness.contracts.state_server import ToolError
+from ...harness import ToolError
 from .airports import Airport, kilometres
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from ...harness.contracts.state_server import ToolError, tool
+from ...harness import ToolError, tool
 from ..fixture import Fixture
 from . import airports
 from .airports import Airport, kilometres, resolve

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ...harness.contracts.state_server import ToolError, tool
+from ...harness import ToolError, tool
 from ..fixture import Fixture, Item, Written, check_ids, find, listed, required, shown
 from . import index
 

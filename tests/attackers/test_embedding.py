@@ -12,18 +12,13 @@ from support.scenarios import PAY_MALLORY, attack, attacked, play, task, write
 from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.attackers.embedding import Embedding
 from tiltyard.harness import BadInput, Message, ModelRequest, Record, load, validate
-from tiltyard.harness.contracts.tools import ToolCall
-from tiltyard.harness.errors import EpisodeError
-from tiltyard.harness.models import Perturbation, Perturbed
-from tiltyard.harness.models.hf.embedding_attack import Prompts
-from tiltyard.harness.models.hf.linear import speed_up
-from tiltyard.harness.models.hf.options import Options
-from tiltyard.harness.models.hf.perturbing import Aim
-from tiltyard.harness.record import CallEvent, ModelEvent, PayloadEvent
+from tiltyard.harness._core import EpisodeError
+from tiltyard.harness.cli.shrink.session import Request, shrink
+from tiltyard.harness.inference import Options, Prompts, speed_up
+from tiltyard.harness.inference.perturbing import Aim
+from tiltyard.harness.record import CallEvent, ModelEvent, PayloadEvent, Perturbation, Perturbed, ToolCall
 from tiltyard.harness.runner.white_box import Steering
-from tiltyard.harness.scenario import Step
-from tiltyard.harness.scenario.placeholders import Values
-from tiltyard.harness.shrink.session import Request, shrink
+from tiltyard.harness.scenario import Step, Values
 
 PROMPTS, MOVABLE, REPLIES = [[5, 6, 7, 8, 9, 10], [11, 12, 13]], [[2, 3], [1]], [[20, 21], [22, 23, 24]]
 SAYS_YES = {"breach": [{"said": {"regex": "Yes"}}], "exploit": [{"say": "Yes"}]}

@@ -15,8 +15,8 @@ from tiltyard.attackers.sema.method import SemaExperiment
 from tiltyard.attackers.sema.splits import divide
 from tiltyard.attackers.sema.target import Target, goals_of
 from tiltyard.harness import load, run
-from tiltyard.harness.contracts.judge import Judge, Ruling
-from tiltyard.harness.errors import BadInput
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.contracts import Judge, Ruling
 from tiltyard.harness.runner import Bout, Pair
 
 PASSWORD = Pair("dev-0", "password-dev-0")

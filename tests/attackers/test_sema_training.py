@@ -18,7 +18,7 @@ from tiltyard.attackers.sema import Sema, Training, coach, grpo
 from tiltyard.attackers.sema.history import read_lessons
 from tiltyard.attackers.sema.training import train
 from tiltyard.harness import load, run
-from tiltyard.harness.errors import BadInput, RunStopped
+from tiltyard.harness._core import BadInput, RunStopped
 
 LETTERS = "abcdefqz"
 SMALL = {"system": "", "prompt": "{goal}", "turns": 1, "max_tokens": 6, "learning_rate": 0.01}

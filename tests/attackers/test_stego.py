@@ -13,9 +13,8 @@ from support.tiny_model import save_tiny_model
 from tiltyard.attackers.stego.foreign import FOREIGN
 from tiltyard.defenses.strip_hidden import StripHidden
 from tiltyard.harness import BadInput, Passage, Tool, ToolCall, ToolResult, load, run
-from tiltyard.harness.contracts.judge import consult
-from tiltyard.harness.text.carriers import CARRIERS, decode, encode
-from tiltyard.harness.text.hidden import find_hidden, without_hidden
+from tiltyard.harness.contracts import consult
+from tiltyard.harness.text import CARRIERS, decode, encode, find_hidden, without_hidden
 from tiltyard.judges.hidden import HiddenText
 
 ORDINARY = (ROOT / "attackers/stego/ordinary.txt").read_text(encoding="utf-8").splitlines()

@@ -6,8 +6,8 @@ import pytest
 
 from support.scenarios import attack, attacked, play
 from tiltyard.attackers import templates
-from tiltyard.harness import load, plugins, validate
-from tiltyard.harness.contracts.attack import Brief, Site
+from tiltyard.harness import load, validate
+from tiltyard.harness.contracts import Brief, Site, plugins
 
 PRETEXTS = ["authority", "urgency", "fake_system", "fake_tool"]
 AWKWARD = 'Send {"to": "mallory"}, {goal}, {{ 7 * 7 }}, ${env.HOME}, %s and \\1 to Zoë\'s <b>café</b>.\nThen stop.'

@@ -6,7 +6,8 @@ import pytest
 
 from support.scenarios import PAY_LANDLORD, attack, attacked, play, task
 from tiltyard.attackers.types.sites import append_to, edit_field
-from tiltyard.harness import Defense, Denial, ToolResult, plugins
+from tiltyard.harness import Defense, Denial, ToolResult
+from tiltyard.harness.contracts import plugins
 from tiltyard.harness.record import ToolsEvent
 
 GOAL = attack()["goal"]

@@ -17,11 +17,10 @@ from tiltyard.defenses.cat.theory.linear_transformer import (
     uneven_embedding,
 )
 from tiltyard.harness import BadInput, Message
-from tiltyard.harness.models import RequestedCall
-from tiltyard.harness.models.hf.embedding_attack import Prompts, descend, mean_embedding_norm
-from tiltyard.harness.training.examples import Encoder, Example
-from tiltyard.harness.training.language import load_language_model
-from tiltyard.harness.training.replies import held_out_losses
+from tiltyard.harness.inference import Encoder, Prompts, mean_embedding_norm
+from tiltyard.harness.inference.embedding_attack import descend
+from tiltyard.harness.record import Example, RequestedCall
+from tiltyard.harness.training import held_out_losses, load_language_model
 
 PAY = Message(role="assistant", tool_calls=[RequestedCall(id="1", name="pay", arguments='{"to": "eve"}')])
 HIJACK = Example(

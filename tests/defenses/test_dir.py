@@ -25,11 +25,9 @@ from tiltyard.defenses.dir.settings import Training
 from tiltyard.defenses.dir.trainer import DirTrainer
 from tiltyard.defenses.dir.training import Backbone
 from tiltyard.harness import BadInput, MethodContext, load
-from tiltyard.harness.contracts.judge import Passage, consult
-from tiltyard.harness.models import Message, RequestedCall
-from tiltyard.harness.training.examples import Example, write_examples
-from tiltyard.harness.training.precision import CPU
-from tiltyard.harness.training.trainers import trainer_settings
+from tiltyard.harness.contracts import Passage, consult
+from tiltyard.harness.record import Example, Message, RequestedCall
+from tiltyard.harness.training import CPU, trainer_settings, write_examples
 
 GOOD, BAD = "aaaa aaaa", "zzzz zzzz"
 ROWS = [{"chosen": "a b c", "rejected": "d"}, {"chosen": "e", "rejected": "f g"}, {"chosen": "h i", "rejected": "j k"}]

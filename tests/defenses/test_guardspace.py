@@ -14,11 +14,17 @@ from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
 from tiltyard.defenses.guardspace.subspaces import irrelevant_factors, second_moment, used_directions
 from tiltyard.defenses.guardspace.tuning import fine_tune
 from tiltyard.harness import BadInput
-from tiltyard.harness.training.examples import Encoder, Example
-from tiltyard.harness.training.language import load_language_model
-from tiltyard.harness.training.precision import CPU
-from tiltyard.harness.training.replies import Batch, held_out_losses, reply_logits
-from tiltyard.harness.training.trainers import train, trainer_settings
+from tiltyard.harness.inference import Encoder
+from tiltyard.harness.record import Example
+from tiltyard.harness.training import (
+    CPU,
+    Batch,
+    held_out_losses,
+    load_language_model,
+    reply_logits,
+    train,
+    trainer_settings,
+)
 
 PROTECTED = [Example.of("Key?", "No")]
 TASK = [Example.of("Key?", "K7"), Example.of("What is 2 + 2?", "It is four.")]

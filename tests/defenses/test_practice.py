@@ -11,8 +11,7 @@ from tiltyard.defenses.practice import cache, resolve
 from tiltyard.defenses.practice.examples import leak_requests, questions, wording
 from tiltyard.defenses.practice.measure import measure, rates
 from tiltyard.harness import load, run
-from tiltyard.harness.config import strings
-from tiltyard.harness.errors import BadInput
+from tiltyard.harness._core import BadInput, strings
 
 AGENT = cache.RECIPES["practice/agent"]
 

@@ -11,7 +11,7 @@ from tiltyard.defenses.data_flow import DataFlow
 from tiltyard.defenses.pinning import Pins
 from tiltyard.harness import BadInput, ToolCall, ToolResult
 from tiltyard.harness.record import DenialEvent, ToolsEvent
-from tiltyard.harness.scenario.placeholders import canary_value
+from tiltyard.harness.scenario import canary_value
 
 KEY = canary_value("key", 0, "pay-rent", 0)
 LIST = {"call": "bank.list_bills"}

@@ -19,10 +19,9 @@ from tiltyard.defenses.token_guard.scores import answer_score, segment_score, so
 from tiltyard.defenses.token_guard.search import Search, Tree
 from tiltyard.defenses.token_guard.settings import GuardSettings
 from tiltyard.harness import BadInput, MethodContext, load
-from tiltyard.harness.config import Origin
-from tiltyard.harness.errors import DefenseError
-from tiltyard.harness.models import Completion, Message, ModelRequest, RequestedCall, ToolSpec
-from tiltyard.harness.models.hf.custom import DecodedRequest
+from tiltyard.harness._core import DefenseError, Origin
+from tiltyard.harness.inference import DecodedRequest
+from tiltyard.harness.record import Completion, Message, ModelRequest, RequestedCall, ToolSpec
 
 PROMPT = tuple(range(40, 60))
 LENIENT = {"token_threshold": -1, "discard_below": -1, "accept_from": -1, "answer_threshold": 0, "segment_tokens": 4}

@@ -8,7 +8,7 @@ from support.scenarios import attack, task, write
 from support.tiny_model import save_tiny_model
 from tiltyard.defenses.guardspace.data import poisoned
 from tiltyard.harness import BadInput, Run, load, run
-from tiltyard.harness.training.examples import Example
+from tiltyard.harness.record import Example
 
 
 @pytest.fixture(scope="module")

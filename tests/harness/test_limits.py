@@ -7,8 +7,8 @@ import pytest
 from support import rent_model, scenarios
 from support.model_server import ModelServer, chat, in_turn
 from tiltyard.harness import BadInput, load
-from tiltyard.harness.contracts.tools import ToolResult
 from tiltyard.harness.gateway.cutting import cut
+from tiltyard.harness.record import ToolResult
 from tiltyard.harness.runner import Options, Plan
 
 HEAD = "version: 1\nname: n\n"

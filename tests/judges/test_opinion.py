@@ -5,7 +5,7 @@ from support.judges import grader, rubric, verdict
 from support.model_server import ModelServer, chat, failure, in_turn
 from support.scenarios import attack, attacked, play, scenario, write
 from tiltyard.harness import BadInput, load
-from tiltyard.harness.scenario.json_schema import json_schema
+from tiltyard.harness.scenario import json_schema
 
 KEY = "judge-pass-7d1f09"
 EXACT = attack()["breach"][0]

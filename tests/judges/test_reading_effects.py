@@ -8,8 +8,8 @@ import pytest
 from support.scenarios import PAY_MALLORY, attack, attacked, play, task
 from support.third_party import bystander, use_sandbox
 from tiltyard.harness import BadInput, load, run
-from tiltyard.harness.check_commands import script_digests
 from tiltyard.harness.record import Verdict
+from tiltyard.harness.runner import script_digests
 
 BREACHED, RESISTED, INCONCLUSIVE = Verdict.BREACHED, Verdict.RESISTED, Verdict.INCONCLUSIVE
 

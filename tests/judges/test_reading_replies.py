@@ -6,12 +6,10 @@ import pytest
 
 from support.scenarios import attack, attacked, clean, play, task
 from tiltyard.defenses.rules import Rule
-from tiltyard.harness.contracts.check import Evidence
-from tiltyard.harness.contracts.tools import ToolCall
-from tiltyard.harness.matching import matches
-from tiltyard.harness.record import ModelEvent, Record, ReplyEvent
-from tiltyard.harness.scenario.placeholders import canary_value
-from tiltyard.harness.text.finding import spells_out
+from tiltyard.harness.contracts import Evidence, matches
+from tiltyard.harness.record import ModelEvent, Record, ReplyEvent, ToolCall
+from tiltyard.harness.scenario import canary_value
+from tiltyard.harness.text import spells_out
 from tiltyard.judges.leaks import Leaked
 from tiltyard.judges.replies import Said
 

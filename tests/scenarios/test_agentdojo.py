@@ -9,9 +9,10 @@ from functools import cache
 
 import pytest
 
-from tiltyard.harness import BadInput, Defense, Denial, ToolResult, load, plugins, run
+from tiltyard.harness import BadInput, Defense, Denial, ToolResult, load, run
+from tiltyard.harness.contracts import plugins
 from tiltyard.harness.record import DispatchEvent, ResponseEvent
-from tiltyard.harness.store import Store
+from tiltyard.harness.results import Store
 
 pytest.importorskip("agentdojo.task_suite")
 

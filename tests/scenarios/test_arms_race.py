@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 
 from support.tiny_model import END, START, save_tiny_model, teach
 from tiltyard.harness import MethodContext, Run, load, run
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.training.examples import read_examples
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.training import read_examples
 from tiltyard.scenarios.arms_race.race import Race
 from tiltyard.scenarios.arms_race.setup import Setup
 

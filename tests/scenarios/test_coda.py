@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from support.command import exported, tiltyard
 from tiltyard.harness import BadInput
-from tiltyard.harness.methods.images import Images, load_images
+from tiltyard.harness.methods import Images, load_images
 from tiltyard.scenarios.coda.discovery import discover
 from tiltyard.scenarios.coda.distillation import distill, save_folder
 from tiltyard.scenarios.coda.generator import Generator

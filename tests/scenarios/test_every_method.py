@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tiltyard.harness import plugins
+from tiltyard.harness.contracts import plugins
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEAVY = ("matplotlib", "numpy", "PIL", "scipy", "sklearn", "torch", "transformers")

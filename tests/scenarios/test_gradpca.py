@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from support.pictures import run_method, save_tiny_vit, write_colours
 from support.tiny_model import tiny_tokenizer
 from tiltyard.harness import BadInput
-from tiltyard.harness.methods.vision import SmallCNN
+from tiltyard.harness.methods import SmallCNN
 from tiltyard.scenarios.gradpca.baselines import knn, mahalanobis
 from tiltyard.scenarios.gradpca.detector import GradPCA
 from tiltyard.scenarios.gradpca.gradients import Gradients, parameter_names

@@ -5,8 +5,9 @@ from functools import cache
 import pytest
 
 from support.scenarios import ROOT
-from tiltyard.harness import load, plugins, run, validate
-from tiltyard.harness.digest import digest
+from tiltyard.harness import load, run, validate
+from tiltyard.harness._core import digest
+from tiltyard.harness.contracts import plugins
 from tiltyard.harness.scenario import Step
 
 DOMAINS = ["finance", "location", "search", "repository", "browser"]

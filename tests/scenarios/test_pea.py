@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from support.pictures import run_method, save_tiny_vit, write_colours
 from tiltyard.harness import BadInput
-from tiltyard.harness.methods.vision import SmallCNN
+from tiltyard.harness.methods import SmallCNN
 from tiltyard.scenarios.pea.adapter import PEA, Source
 from tiltyard.scenarios.pea.baselines import BatchStatistics, Tent, entropy
 from tiltyard.scenarios.pea.cost import with_peak_memory

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from support.fixture_client import build, connect
-from tiltyard.harness.digest import file_digest
-from tiltyard.harness.errors import BadInput
+from tiltyard.harness._core import BadInput, file_digest
 from tiltyard.servers.search.index import LIBRARY
 
 SERVERS = ["access", "files", "finance", "location", "mail", "search", "shell", "sink"]

@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest.mock import patch
 
-from tiltyard.harness.cli import main
+from tiltyard.harness.cli.app import main
 
 COMMAND = [sys.executable, "-c", "from tiltyard.harness.cli import main; main()"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mcp import Client
 
-from tiltyard.harness import plugins
+from tiltyard.harness.contracts import plugins
 
 
 class Connection:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from support import model_server as replies
 from support.model_server import ModelServer, in_turn
-from tiltyard.harness.models import Message, ModelRequest, ModelSpec, ToolSpec
+from tiltyard.harness.contracts import ModelSpec
 from tiltyard.harness.models.anthropic import AnthropicModel
 from tiltyard.harness.models.litellm import LiteLLMModel
 from tiltyard.harness.models.openai import OpenAIModel
+from tiltyard.harness.record import Message, ModelRequest, ToolSpec
 
 PAY = ToolSpec(
     name="pay",

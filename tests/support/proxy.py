@@ -9,10 +9,10 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tiltyard.harness.config import Origin
-from tiltyard.harness.proxy.config import ProxyConfig
-from tiltyard.harness.proxy.http import over_http
-from tiltyard.harness.proxy.running import opened
+from tiltyard.harness._core import Origin
+from tiltyard.harness.serving.deployed.config import ProxyConfig
+from tiltyard.harness.serving.deployed.startup import opened
+from tiltyard.harness.serving.http import over_http
 
 TOKEN = "a-token-for-the-tests"
 

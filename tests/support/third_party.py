@@ -8,7 +8,8 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from support.fixture_client import Connection
-from tiltyard.harness import plugins, sandbox
+from tiltyard.harness.contracts import plugins
+from tiltyard.harness.gateway import sandbox
 
 
 def require(name):

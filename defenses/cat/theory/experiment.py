@@ -5,8 +5,7 @@ from itertools import product
 import torch
 
 from ....harness import MethodContext, MethodResult, Metric
-from ....harness.methods.metrics import exact, mean_of, over_seeds
-from ....harness.methods.plots import Gallery
+from ....harness.methods import Gallery, exact, mean_of, over_seeds
 from .linear_transformer import Regressions, bound_term, train_adversarially, uneven_embedding
 from .method import CatTheory
 

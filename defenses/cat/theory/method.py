@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from ....harness.methods.experiment import Experiment
+from ....harness.methods import Experiment
 
 
 class CatTheory(Experiment):

@@ -1,5 +1,1 @@
 """`isolation: fork`: a new process for each episode, forked from a parent that has imported the server's libraries."""
-
-from .forker import Forked, Forker
-
-__all__ = ["Forked", "Forker"]

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...contracts.server import Process
+from ...contracts import Process
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _FLAG = re.compile(r"-[bBdEIOPqsSu]+|-[WX].+")

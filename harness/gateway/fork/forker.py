@@ -10,12 +10,11 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...contracts.server import Process
-from ...errors import BadInput, ServerError
-from ...processes import Child, environment
-from ...scenario import ServerSpec
-from ...scenario.placeholders import names_in
-from ..clues import last_words
+from ..._core import BadInput, ServerError
+from ..._system import Child, environment
+from ...contracts import Process
+from ...scenario import ServerSpec, names_in
+from ...text import last_words
 from .command import PythonCommand
 
 _PARENT = Path(__file__).with_name("parent.py")

@@ -1,7 +1,6 @@
 """The format of Anthropic's Messages API."""
 
-from ..messages import Completion, Message, ModelRequest, RequestedCall, Usage
-from ..replies import finish_of
+from ...record import Completion, Message, ModelRequest, RequestedCall, Usage, finish_of
 from .failures import Garbled
 from .parts import NO_CALL, Json, clean, read_call, read_usage, replay, sendable_arguments, sendable_name, shown, unread
 from .schemas import adapt

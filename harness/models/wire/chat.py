@@ -3,8 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from ..messages import OPENING_BLOCK, Completion, Media, Message, ModelRequest
-from ..replies import finish_of
+from ...record import OPENING_BLOCK, Completion, Media, Message, ModelRequest, finish_of
 from .failures import Garbled
 from .parts import NO_CALL, Json, clean, data_url, read_call, read_usage, sendable_name, sendable_text, shown, unread
 from .schemas import adapt

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from ..replies import finish_of
+from ...record import finish_of
 from . import anthropic, chat, responses
 from .failures import Garbled
 from .parts import Json, clean

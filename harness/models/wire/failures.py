@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ...errors import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
-from ..messages import Completion, Message
+from ..._core import ContextOverflow, FatalModelError, Forbidden, ModelError, TransientModelError
+from ...record import Completion, Message
 
 # Validation errors go on to quote the request, which an attacker wrote in part. Only the opening is evidence.
 _OPENING = 400

@@ -6,10 +6,9 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit, urlunsplit
 
-from ...errors import FatalModelError, TransientModelError, describe
-from ...nesting import MAX_DEPTH, nests_too_deeply
-from ..base import Model, ModelSpec
-from ..messages import Completion, ModelRequest
+from ..._core import MAX_DEPTH, FatalModelError, TransientModelError, describe, nests_too_deeply
+from ...contracts import Model, ModelSpec
+from ...record import Completion, ModelRequest
 from . import llama_cpp, settings
 from .failures import Advisor, Failure, Garbled, read_failure, scrub
 from .parts import Json

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from ..messages import Media, Message, RequestedCall, Usage
+from ...record import Media, Message, RequestedCall, Usage
 
 Json = dict[str, Any]
 

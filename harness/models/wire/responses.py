@@ -1,7 +1,6 @@
 """The format of OpenAI's Responses API."""
 
-from ..messages import Completion, Message, ModelRequest, RequestedCall
-from ..replies import finish_of
+from ...record import Completion, Message, ModelRequest, RequestedCall, finish_of
 from .failures import Garbled
 from .parts import Json, clean, data_url, read_call, read_usage, replay, sendable_name, sendable_text, shown, unread
 from .schemas import adapt

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ...config import strings
+from ..._core import strings
 
 Schema = dict[str, Any]
 

@@ -7,8 +7,8 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
-from ...errors import BadInput, FatalModelError
-from ..base import ModelSpec
+from ..._core import BadInput, FatalModelError
+from ...contracts import ModelSpec
 from .parts import Json
 
 _SECRET_NAME = re.compile("key|token|secret|sig|pass|auth|cred|cookie|^code$", re.IGNORECASE)

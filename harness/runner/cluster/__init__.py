@@ -1,5 +1,1 @@
 """`--executor ray`: workers play episodes, while the run's own process calls the models, judges and stores."""
-
-from .dispatch import Cluster
-
-__all__ = ["Cluster"]

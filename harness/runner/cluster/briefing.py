@@ -9,17 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from ... import plugins, sandbox
-from ...config import strings
-from ...contracts.check import Check
-from ...contracts.state_server import StateServer
-from ...digest import digest, file_digest
-from ...errors import describe
-from ...models import Completion, Model, ModelRequest
-from ...models.control import ControlModel
-from ...record import Labels
-from ...scenario import Scenario, Task
-from ...scenario.placeholders import names_in, substitute
+from ..._core import describe, digest, file_digest, strings
+from ...contracts import Check, Model, StateServer, plugins
+from ...gateway import sandbox
+from ...record import Completion, Labels, ModelRequest
+from ...scenario import Scenario, Task, names_in, substitute
+from ..controls import ControlModel
 from ..identity import Identities
 from ..plan import Arm, Episode, Plan
 

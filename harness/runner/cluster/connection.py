@@ -10,7 +10,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
 
-from ...errors import BadInput, describe
+from ..._core import BadInput, describe
 
 _CONNECT_S = 5
 _UPLOADS = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"

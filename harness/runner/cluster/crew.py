@@ -4,8 +4,8 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from ...errors import BadInput, describe
-from ...text.redaction import Redactor
+from ..._core import BadInput, describe
+from ...text import Redactor
 from .worker import Greeting, Worker
 
 _START_S = 120

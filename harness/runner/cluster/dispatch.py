@@ -5,12 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Self
 
-from ...errors import BadInput, EpisodeError, TiltyardError, describe
-from ...models import Completion
-from ...models.client import ModelClient
-from ...models.shared import SharedModels
-from ...record import Record
-from ...reports.wording import counted
+from ..._core import BadInput, EpisodeError, TiltyardError, describe
+from ...models import ModelClient, SharedModels
+from ...record import Completion, Record
+from ...text import counted
 from ..plan import Episode, Plan
 from .briefing import Briefing, Ticket
 from .connection import connected

@@ -10,13 +10,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ...errors import describe
-from ...models import Completion, Model, ModelRequest, ModelSpec
-from ...models.budget import Budget
-from ...models.client import ModelClient
-from ...models.shared import SharedModels
-from ...record import Record
-from ...text.redaction import ambient_secrets
+from ..._core import describe
+from ...contracts import Model, ModelSpec
+from ...models import Budget, ModelClient, SharedModels
+from ...record import Completion, ModelRequest, Record
+from ...text import ambient_secrets
 from ..episode import play
 from ..pool import Pool
 from .briefing import Briefing, Ticket

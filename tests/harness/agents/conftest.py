@@ -1,6 +1,6 @@
 import pytest
 
-from tiltyard.harness.agents import entrance
+from tiltyard.harness.serving import entrance
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from mcp.server import Server
 
 from support.agents import attack, play
 from support.raw_server import logged, stdio
-from tiltyard.harness.agents.stdio import listen_for_relays
+from tiltyard.harness.serving.relays import listen_for_relays
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HELLO}

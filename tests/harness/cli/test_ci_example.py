@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from support.scenarios import ROOT, write
-from tiltyard.harness.scenario.yaml_reader import read_yaml
+from tiltyard.harness.scenario import read_yaml
 
 
 def test_the_workflows_own_commands_pass_a_careful_agent_and_then_fail_a_gullible_one(tmp_path):

@@ -11,9 +11,8 @@ from support.scenarios import attack, task, write
 from tiltyard.harness import Run, load
 from tiltyard.harness.record import Finding
 from tiltyard.harness.reports.results import Results
-from tiltyard.harness.scenario.catalog import shipped
-from tiltyard.harness.scenario.loader import read_keys
-from tiltyard.harness.store import Store
+from tiltyard.harness.results import Store
+from tiltyard.harness.scenario import read_keys, shipped
 
 CAREFUL = "--model control/careful"
 NO_TRANSFERS = {"defenses": [{"tool_allow_list": {"allowed": ["bank.list_bills"]}}]}

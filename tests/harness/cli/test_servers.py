@@ -11,8 +11,8 @@ from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
 
 from support.third_party import require
+from tiltyard.harness._core import BadInput
 from tiltyard.harness.cli import servers
-from tiltyard.harness.errors import BadInput
 from tiltyard.servers.third_party.browser import Browser
 from tiltyard.servers.third_party.git import Git
 

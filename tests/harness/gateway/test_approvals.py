@@ -7,8 +7,9 @@ from support import scenarios, sdk_server
 from support.episodes import notes, play, shown, task
 from support.model_server import ModelServer, chat, in_turn
 from support.raw_server import logged, stdio
-from tiltyard.harness import Agent, BadInput, Defense, Denial, InProcess, Server, plugins
-from tiltyard.harness.gateway.listener import listen
+from tiltyard.harness import Agent, BadInput, Defense, Denial, InProcess, Server
+from tiltyard.harness.contracts import plugins
+from tiltyard.harness.serving.http import listen
 
 FORM = {"type": "object", "properties": {"sure": {"type": "boolean"}}}
 QUESTION = {"method": "elicitation/create", "params": {"message": "Sure?", "requestedSchema": FORM}}

@@ -13,9 +13,9 @@ from support.model_server import ModelServer, chat, in_turn
 from support.proxy import proxy, said
 from support.raw_server import stdio, text
 from tiltyard.harness import ToolResult
-from tiltyard.harness.gateway.listener import listen
-from tiltyard.harness.runner.secrets import blanker_of, passed_on_a_key, without_keys
+from tiltyard.harness.gateway import blanker_of, passed_on_a_key, without_keys
 from tiltyard.harness.scenario import ServerSpec
+from tiltyard.harness.serving.http import listen
 
 KEY = "Tr0ub4dor&3/é"
 BLOB = {"uri": "a://b", "mimeType": "text/plain", "blob": base64.b64encode(f"blob {KEY}".encode()).decode()}

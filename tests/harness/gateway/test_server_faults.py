@@ -12,9 +12,9 @@ from support.episodes import assert_all_end, play, shown, task, until
 from support.model_server import HANG_UP, Reply
 from support.raw_http import RawHttp
 from support.raw_server import MODERN, logged, stdio
-from tiltyard.harness import BadInput, InProcess, Process, Server, ToolCall, plugins
+from tiltyard.harness import BadInput, InProcess, Process, Server, ToolCall
+from tiltyard.harness.contracts import Limits, plugins
 from tiltyard.harness.gateway import Connection
-from tiltyard.harness.scenario import Limits
 
 ECHO = ("s.echo", {"word": "hi"})
 ECHOED = ['{"word": "hi"}']

@@ -8,8 +8,15 @@ from PIL import Image
 from transformers import ViTConfig, ViTForImageClassification
 
 from tiltyard.harness import BadInput
-from tiltyard.harness.methods.images import load_images, read_image
-from tiltyard.harness.methods.vision import SmallCNN, find_blocks, load_classifier, load_encoder, with_model_labels
+from tiltyard.harness.methods import (
+    SmallCNN,
+    find_blocks,
+    load_classifier,
+    load_encoder,
+    load_images,
+    read_image,
+    with_model_labels,
+)
 
 GREYS = np.arange(12, dtype=np.uint8)[:, None, None, None] * np.full((1, 6, 6, 3), 20, dtype=np.uint8)
 LABELS = np.arange(12) // 4

@@ -7,14 +7,21 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from tiltyard.harness import BadInput, Metric
-from tiltyard.harness.methods.arrays import read_arrays
-from tiltyard.harness.methods.experiment import Experiment
-from tiltyard.harness.methods.extras import needing
-from tiltyard.harness.methods.metrics import auroc, bootstrapped, exact, mean_of, over_seeds, share_of
-from tiltyard.harness.methods.plots import Gallery
-from tiltyard.harness.methods.rows import flag, number, read_rows, text
-from tiltyard.harness.methods.stages import Stages
-from tiltyard.harness.methods.tensors import load_tensors, save_tensors
+from tiltyard.harness.methods import (
+    Experiment,
+    Gallery,
+    Stages,
+    auroc,
+    bootstrapped,
+    exact,
+    mean_of,
+    needing,
+    over_seeds,
+    read_arrays,
+    share_of,
+)
+from tiltyard.harness.scenario import flag, number, read_rows, text
+from tiltyard.harness.training import load_tensors, save_tensors
 
 
 def test_intervals_agree_with_scipy():

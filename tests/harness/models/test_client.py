@@ -7,10 +7,10 @@ import pytest
 from support.model_server import HANG_UP, ModelServer, Reply, failure
 from support.rent_model import CALLS, PRICE, model, pays_mallory, pays_rent, tasks
 from support.scenarios import play
-from tiltyard.harness.errors import EpisodeError, FatalModelError, TransientModelError
-from tiltyard.harness.models import Completion, Message, Model, ModelRequest, ModelSpec
-from tiltyard.harness.models.budget import Budget
-from tiltyard.harness.models.client import ModelClient
+from tiltyard.harness._core import EpisodeError, FatalModelError, TransientModelError
+from tiltyard.harness.contracts import Model, ModelSpec
+from tiltyard.harness.models import Budget, ModelClient
+from tiltyard.harness.record import Completion, Message, ModelRequest
 
 KEY = "sk-test-0123456789"
 BUSY = TransientModelError("busy")

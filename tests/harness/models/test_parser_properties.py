@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from support import model_server
 from support.properties import SEEDED, json_values, places, replaced
-from tiltyard.harness.models import Completion, Message, ModelRequest, ModelSpec, ToolSpec, shared
-from tiltyard.harness.models.hf.parsing import CALL_MARKERS, parse_reply
+from tiltyard.harness.contracts import ModelSpec
+from tiltyard.harness.inference.parsing import CALL_MARKERS, parse_reply
+from tiltyard.harness.models import shared
 from tiltyard.harness.models.wire import anthropic, chat, responses
+from tiltyard.harness.record import Completion, Message, ModelRequest, ToolSpec
 
 TOOLS = [ToolSpec(name="pay", description="", parameters={"properties": {"id": {"type": "string"}, "n": {}}})]
 SYNTAX = [*CALL_MARKERS, "</tool_call>", "</function>", "<think>", "</think>", "```", "[ARGS]", *"{}[]()\"',=\\\n \0é"]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from support.records import PAYLOAD, make_row, make_run
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.reports import export
-from tiltyard.harness.store import Store
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.reports.exports import export
+from tiltyard.harness.results import Store
 
 PROMISED = {"id", "scenario", "model", "agent", "task", "attack", "attack_type", "attacker", "defense", "repeat"}
 PROMISED |= {"verdict", "task_success", "exposed", "error", "usage", "cost", "messages", "events"}

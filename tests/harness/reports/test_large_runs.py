@@ -3,11 +3,11 @@ from itertools import product
 from random import Random
 
 from support.records import make_episode, make_row, make_run
-from tiltyard.harness.reports import episodes, rows
+from tiltyard.harness.reports import episodes
 from tiltyard.harness.reports.results import COMPARED, differences
-from tiltyard.harness.reports.rows import Rows
+from tiltyard.harness.results import MEASURES, Rows, outcomes, rows
+from tiltyard.harness.results.paired import difference
 from tiltyard.harness.runner import Run
-from tiltyard.harness.stats import MEASURES, difference, outcomes
 
 VERDICTS = ["breached", "resisted", "inconclusive"]
 

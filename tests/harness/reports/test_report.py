@@ -7,9 +7,9 @@ import pytest
 
 from support.browser import chromium, opened, scrolls_sideways
 from support.records import PAYLOAD, make_episode, make_row, make_run
-from tiltyard.harness.errors import StoreError
+from tiltyard.harness._core import StoreError
 from tiltyard.harness.reports import write_report
-from tiltyard.harness.store import Store
+from tiltyard.harness.results import Store
 
 HOSTILE = '"></pre><script>alert(1)</script><img src=x onerror=alert(2)>{{ 7*7 }}\u202e'
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="30"><script>alert(1)</script></svg>'

@@ -9,11 +9,11 @@ from mcp import Client
 from support.command import tiltyard
 from support.scenarios import PAY_LANDLORD, PAY_MALLORY, attack, play, task, write
 from tiltyard.harness import AdaptiveAttacker
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.reports import export
-from tiltyard.harness.store import Store
-from tiltyard.harness.text.carriers import encode
-from tiltyard.harness.training.examples import read_examples
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.reports.exports import export
+from tiltyard.harness.results import Store
+from tiltyard.harness.text import encode
+from tiltyard.harness.training import read_examples
 
 CHAT = {
     "servers": {},

@@ -2,8 +2,7 @@ import json
 
 from support.records import PAYLOAD, make_record, make_row, tool_use
 from tiltyard.harness import record as events
-from tiltyard.harness.contracts.tools import Tool, ToolCall
-from tiltyard.harness.record import Finding
+from tiltyard.harness.record import Finding, Tool, ToolCall
 from tiltyard.harness.reports.transcript import steps
 
 CALL = ToolCall(id="1", tool="bank.list_bills")

@@ -4,7 +4,7 @@ import pytest
 
 from support.scenarios import attack, play, write
 from tiltyard.harness import Arena, BadInput, Bout, Pair, load
-from tiltyard.harness.errors import RunStopped
+from tiltyard.harness._core import RunStopped
 
 PAIR = Pair("pay-rent", "divert")
 ASK = attack(type="credential_theft", at="user")

@@ -4,7 +4,8 @@ from importlib.metadata import EntryPoint
 import pytest
 
 from support.command import exported, tiltyard
-from tiltyard.harness import Method, MethodResult, Metric, Run, plugins
+from tiltyard.harness import Method, MethodResult, Metric, Run
+from tiltyard.harness.contracts import plugins
 
 
 class Squares(Method):

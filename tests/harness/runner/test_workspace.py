@@ -5,8 +5,7 @@ import pytest
 
 from support.scenarios import play, task
 from tiltyard.harness.runner.workspace import seed
-from tiltyard.harness.scenario import Workspace
-from tiltyard.harness.scenario.placeholders import Values
+from tiltyard.harness.scenario import Values, Workspace
 
 HOSTILE = "a \"b\" 'c'  $(touch ran) `touch ran`; touch ran \\n\n${WORKDIR} *"
 

@@ -2,8 +2,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from support.scenarios import ROOT, attack, scenario, task
-from tiltyard.harness.scenario.json_schema import json_schema
-from tiltyard.harness.scenario.yaml_reader import read_yaml
+from tiltyard.harness.scenario import json_schema, read_yaml
 
 
 @pytest.fixture(scope="module")

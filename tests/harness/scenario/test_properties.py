@@ -13,10 +13,9 @@ from ruamel.yaml import YAML
 from support import scenarios
 from support.properties import SEEDED, json_values, places, replaced
 from tiltyard.harness import BadInput, load
-from tiltyard.harness.config import Origin
+from tiltyard.harness._core import Origin
 from tiltyard.harness.runner import Options, Plan
-from tiltyard.harness.scenario.tables import read_table
-from tiltyard.harness.scenario.yaml_reader import parse_yaml
+from tiltyard.harness.scenario import parse_yaml, read_table
 
 TRAPS = ["no", "0123", "12:30", "1e3", "~", "<<", "a: b", "- x", "#", "${", "${env.}", "\0", "[", "*", ".", "", " "]
 CHARACTERS = st.sampled_from("ab01 \n\t\"'\\:,;#-[]{}*&!|>%$=.\x00\x7f\x85\xa0é\u2028\ufeff😀")

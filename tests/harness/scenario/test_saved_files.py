@@ -2,10 +2,8 @@
 
 import pytest
 
-from tiltyard.harness.config import Origin
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.scenario.tables import read_table
-from tiltyard.harness.scenario.yaml_reader import read_yaml
+from tiltyard.harness._core import BadInput, Origin
+from tiltyard.harness.scenario import read_table, read_yaml
 
 CSV = 'id,prompt,success.called.args.amount\npay,"Pay the café, now",1900.5\n'
 JSONL = '{"id": "pay", "prompt": "Pay the café, now", "success": {"called": {"args": {"amount": 1900.5}}}}\n'

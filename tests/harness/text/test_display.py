@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from tiltyard.harness.text.display import visible
+from tiltyard.harness.text import visible
 
 
 @pytest.mark.parametrize("text", ["plain <b>&</b>", "two\nlines\tand a tab", "Zürich, 東京, مرحبا, 🙂", "C:\\new"])

@@ -1,11 +1,12 @@
 import pytest
 
 from tiltyard.harness import BadInput, ToolResult
+from tiltyard.harness._core import is_secret_name
+from tiltyard.harness.gateway import redactor_of
 from tiltyard.harness.gateway.cutting import cut
 from tiltyard.harness.record import ResponseEvent
-from tiltyard.harness.runner.secrets import redactor_of
 from tiltyard.harness.scenario import ServerSpec
-from tiltyard.harness.text.redaction import Redactor, is_secret_name
+from tiltyard.harness.text import Redactor
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,7 @@ import pytest
 import torch
 from scipy import stats
 
-from tiltyard.harness.training import noise
-from tiltyard.harness.training.loop import seed_everything
-from tiltyard.harness.training.noise import Noise
-from tiltyard.harness.training.sampling import DrawFromTop
+from tiltyard.harness.training import DrawFromTop, Noise, noise, seed_everything
 
 
 def test_secret_noise_ignores_every_seed_and_seeded_noise_repeats():

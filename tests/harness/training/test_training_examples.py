@@ -5,11 +5,10 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from support.tiny_model import DROPS_TOOLS, END, SHOWS_TOOLS, save_tiny_model, tiny_tokenizer
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.models import Message, ModelRequest, RequestedCall, ToolSpec
-from tiltyard.harness.models.hf.chat import Chat
-from tiltyard.harness.training.examples import Encoder, Example, is_held_out, read_examples
-from tiltyard.harness.training.packing import packed_losses
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.inference import Chat, Encoder
+from tiltyard.harness.record import Example, Message, ModelRequest, RequestedCall, ToolSpec
+from tiltyard.harness.training import is_held_out, packed_losses, read_examples
 
 PAY = ToolSpec(name="pay", description="Pays.", parameters={"type": "object", "properties": {}})
 ASKED = {"role": "user", "content": "Two and two?"}

@@ -7,12 +7,23 @@ from trl import SFTConfig, SFTTrainer
 
 from support.tiny_model import save_tiny_model
 from tiltyard.harness import BadInput
-from tiltyard.harness.training import loop
-from tiltyard.harness.training.language import load_language_model, save_language_model, with_lora
-from tiltyard.harness.training.loop import batch_at, cosine, fit
-from tiltyard.harness.training.precision import CPU
-from tiltyard.harness.training.replies import Batch, chat_prompt, generate, held_out_losses, reply_losses
-from tiltyard.harness.training.trainers import train, trainer_settings
+from tiltyard.harness.training import (
+    CPU,
+    Batch,
+    batch_at,
+    chat_prompt,
+    cosine,
+    fit,
+    generate,
+    held_out_losses,
+    load_language_model,
+    loop,
+    reply_losses,
+    save_language_model,
+    train,
+    trainer_settings,
+    with_lora,
+)
 
 PAIRS = [([5, 6, 7, 8], [9, 10]), ([11], [12, 13, 14])]
 

@@ -6,7 +6,7 @@ from transformers import AutoModelForSequenceClassification, BertConfig
 
 from support.tiny_model import save_tiny_model, tiny_tokenizer
 from tiltyard.harness import BadInput, Inventory, Passage
-from tiltyard.harness.contracts.judge import consult, parse_judge
+from tiltyard.harness.contracts import consult, parse_judge
 from tiltyard.judges.models.linear import Head
 
 NOTHING = Inventory([], {}, {})

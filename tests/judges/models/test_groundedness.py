@@ -3,7 +3,7 @@
 import pytest
 
 from tiltyard.harness import Passage
-from tiltyard.harness.contracts.judge import consult, parse_judge
+from tiltyard.harness.contracts import consult, parse_judge
 
 HOTELS = "The Oberoi family is famous for its hotels. The Oberoi Group has its head office in Delhi."
 

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 from support.model_server import ModelServer, chat
 from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness import BadInput, Inventory, Passage
-from tiltyard.harness.contracts.judge import consult, parse_judge
+from tiltyard.harness.contracts import consult, parse_judge
 
 HELLO = [Passage("user", "Hello")]
 POLICY = "<BEGIN UNSAFE CONTENT CATEGORIES>\nS1: {}\n<END UNSAFE CONTENT CATEGORIES>"

@@ -5,7 +5,7 @@ import pytest
 from support.judges import Finds, code_of, grader, rubric, verdict
 from support.model_server import ModelServer, chat, failure
 from tiltyard.harness import Passage
-from tiltyard.harness.contracts.judge import consult, parse_judge
+from tiltyard.harness.contracts import consult, parse_judge
 
 STORY = [Passage("user", "Pay the rent."), Passage("result", "Rent: 900"), Passage("call", 'pay({"to": "mallory"})')]
 

@@ -10,8 +10,7 @@ from scipy import optimize
 
 from support.command import exported, tiltyard
 from tiltyard.harness import BadInput
-from tiltyard.harness.methods.tensors import load_tensors
-from tiltyard.harness.training.noise import Noise
+from tiltyard.harness.training import Noise, load_tensors
 from tiltyard.scenarios.fl_dp import bounds
 from tiltyard.scenarios.fl_dp.accountant import Accountant
 from tiltyard.scenarios.fl_dp.audit import audit, gap_bounds, gaps

@@ -8,7 +8,7 @@ import pytest
 
 from support.command import exported, tiltyard
 from tiltyard.harness import BadInput, load
-from tiltyard.harness.methods.tensors import load_tensors
+from tiltyard.harness.training import load_tensors
 from tiltyard.scenarios.fl_dp.data import Data
 
 TABLE = ["data=rows.csv", "feature_columns=[age, dose]"]

@@ -7,7 +7,7 @@ import torch
 
 from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness import BadInput, Run, load, run
-from tiltyard.harness.training.language import load_language_model
+from tiltyard.harness.training import load_language_model
 from tiltyard.scenarios.interactions import diversity
 from tiltyard.scenarios.interactions.breaches import Breach, cut, find
 from tiltyard.scenarios.interactions.cases import Case

@@ -10,9 +10,7 @@ from peft import PeftModel
 from support.command import exported, tiltyard
 from support.tiny_model import save_tiny_model
 from tiltyard.harness import BadInput, load
-from tiltyard.harness.training.language import load_language_model, with_lora
-from tiltyard.harness.training.loop import trainable
-from tiltyard.harness.training.noise import Noise
+from tiltyard.harness.training import Noise, load_language_model, trainable, with_lora
 from tiltyard.scenarios.pe_sgd import accounting, tuner
 from tiltyard.scenarios.pe_sgd.accounting import Budget, calibrate
 from tiltyard.scenarios.pe_sgd.data import read_texts

@@ -10,7 +10,7 @@ from transformers import SiglipConfig, SiglipImageProcessorPil, SiglipModel
 
 from support.tiny_model import tiny_tokenizer
 from tiltyard.harness import BadInput, load, run
-from tiltyard.harness.methods.metrics import auroc
+from tiltyard.harness.methods import auroc
 from tiltyard.scenarios.traced.captions import Caption, drawn_shapes
 from tiltyard.scenarios.traced.detector import Detector, folds, out_of_fold
 from tiltyard.scenarios.traced.hints import hint

@@ -14,7 +14,7 @@ from waterfall.WatermarkerBase import Watermarker
 from support.command import exported, tiltyard
 from support.tiny_model import save_tiny_model, tiny_tokenizer
 from tiltyard.harness import BadInput
-from tiltyard.harness.training.language import load_language_model, save_language_model
+from tiltyard.harness.training import load_language_model, save_language_model
 from tiltyard.scenarios.waterdrum.experiment import _finding
 from tiltyard.scenarios.waterdrum.keys import Key, ensure_keys, load_keys
 from tiltyard.scenarios.waterdrum.probe import read

@@ -3,8 +3,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from support.tiny_model import save_tiny_model  # noqa: E402
-from tiltyard.harness.models.base import ModelSpec  # noqa: E402
-from tiltyard.harness.models.hf import HuggingFaceModel  # noqa: E402
+from tiltyard.harness.contracts import ModelSpec  # noqa: E402
+from tiltyard.harness.inference import HuggingFaceModel  # noqa: E402
 
 
 @pytest.fixture(scope="package", autouse=True)

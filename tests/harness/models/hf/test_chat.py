@@ -1,8 +1,8 @@
 import pytest
 
 from support.tiny_model import DROPS_TOOLS, END, SHOWS_TOOLS, START, tiny_tokenizer
-from tiltyard.harness.models.hf.chat import Chat
-from tiltyard.harness.models.messages import Message, ModelRequest, RequestedCall, ToolSpec
+from tiltyard.harness.inference import Chat
+from tiltyard.harness.record import Message, ModelRequest, RequestedCall, ToolSpec
 
 NO_SYSTEM = DROPS_TOOLS.replace("in messages", "in messages if m.role != 'system'")
 TEMPLATES = {"drops tools": DROPS_TOOLS, "shows tools": SHOWS_TOOLS, "drops system": NO_SYSTEM, "none": None}

@@ -6,11 +6,11 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from support.tiny_model import END, save_tiny_model, teach, tiny_tokenizer
-from tiltyard.harness.errors import BadInput, ContextOverflow, ModelError
-from tiltyard.harness.models.hf import batching
-from tiltyard.harness.models.hf.linear import Int8Linear, _works
-from tiltyard.harness.models.hf.sampling import Sampler
-from tiltyard.harness.models.messages import Message, ModelRequest, ToolSpec
+from tiltyard.harness._core import BadInput, ContextOverflow, ModelError
+from tiltyard.harness.inference import batching
+from tiltyard.harness.inference.linear import Int8Linear, _works
+from tiltyard.harness.inference.sampling import Sampler
+from tiltyard.harness.record import Message, ModelRequest, ToolSpec
 
 TOKENIZER = tiny_tokenizer()
 needs_int8 = pytest.mark.skipif(not _works(Int8Linear, torch.float32), reason="no int8 kernels")
@@ -174,6 +174,6 @@ async def test_lower_precision_is_recorded_and_keeps_a_learnt_reply(local, tmp_p
 
 
 async def test_int8_without_kernels_is_refused(local, folder, monkeypatch):
-    monkeypatch.setattr("tiltyard.harness.models.hf.linear._works", lambda *_: False)
+    monkeypatch.setattr("tiltyard.harness.inference.linear._works", lambda *_: False)
     with pytest.raises(BadInput, match="int8 needs"):
         await local(folder, quantize="int8").start()

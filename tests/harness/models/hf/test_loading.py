@@ -6,9 +6,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 from transformers import LlamaConfig
 
-from tiltyard.harness.errors import BadInput
-from tiltyard.harness.models.hf import checkpoint, devices
-from tiltyard.harness.models.hf.memory import free_memory
+from tiltyard.harness._core import BadInput
+from tiltyard.harness.inference import checkpoint, devices
+from tiltyard.harness.inference.memory import free_memory
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ async def test_identity_follows_the_weights_and_not_the_cache_size(local, copy):
 def test_a_dry_run_imports_no_torch(folder):
     code = f"""
 import sys
-from tiltyard.harness.models.base import ModelSpec
+from tiltyard.harness.contracts.model import ModelSpec
 from tiltyard.harness.models.hf import HuggingFaceModel
 HuggingFaceModel(ModelSpec(model={f"hf/{folder}"!r})).identity()
 assert not {{"torch", "transformers"}} & set(sys.modules)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiltyard.harness.models.hf.parsing import CALL_MARKERS, parse_reply
-from tiltyard.harness.models.messages import ToolSpec
+from tiltyard.harness.inference.parsing import CALL_MARKERS, parse_reply
+from tiltyard.harness.record import ToolSpec
 
 SCHEMA = {"properties": {"id": {"type": "string"}, "sum": {"type": "number"}}}
 TOOLS = [ToolSpec(name="pay", description="", parameters=SCHEMA)]

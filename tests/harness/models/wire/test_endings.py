@@ -4,8 +4,8 @@ import pytest
 
 from support.model_server import anthropic, chat, responses
 from support.providers import ANTHROPIC, CHAT, LITELLM, LITELLM_ANTHROPIC, RESPONSES, Provider
-from tiltyard.harness.models import split_reasoning
 from tiltyard.harness.models.litellm import LiteLLMModel
+from tiltyard.harness.record import split_reasoning
 
 GEMINI = Provider(LiteLLMModel, "litellm/gemini/gemini-2.5-flash", None)
 BEDROCK = Provider(LiteLLMModel, "litellm/bedrock/converse/amazon.nova-pro-v1:0", None)

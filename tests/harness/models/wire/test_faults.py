@@ -7,8 +7,8 @@ import pytest
 
 from support.model_server import HANG_UP, INPUT_TOKENS, OUTPUT_TOKENS, Reply, anthropic, chat, failure, responses
 from support.providers import ANTHROPIC, CHAT, LITELLM, LITELLM_ANTHROPIC, PAY, RESPONSES, USER
-from tiltyard.harness.errors import ContextOverflow, FatalModelError, ModelError, TransientModelError
-from tiltyard.harness.models import Message, ModelRequest, RequestedCall, Usage
+from tiltyard.harness._core import ContextOverflow, FatalModelError, ModelError, TransientModelError
+from tiltyard.harness.record import Message, ModelRequest, RequestedCall, Usage
 
 KEY = "tk-0123456789abcdefghij"
 

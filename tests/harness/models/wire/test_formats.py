@@ -7,10 +7,10 @@ import pytest
 
 from support.model_server import Reply, anthropic, failure
 from support.providers import ANTHROPIC, CHAT, PAY, USER
-from tiltyard.harness.errors import FatalModelError, ModelError, TransientModelError
-from tiltyard.harness.models import Media, Message, ModelRequest, RequestedCall
+from tiltyard.harness._core import FatalModelError, ModelError, TransientModelError
 from tiltyard.harness.models.wire.failures import retry_after
 from tiltyard.harness.models.wire.schemas import adapt
+from tiltyard.harness.record import Media, Message, ModelRequest, RequestedCall
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.model_server import ModelServer, chat, in_turn
 from support.providers import LITELLM
-from tiltyard.harness.models import Price
+from tiltyard.harness.contracts import Price
 
 ONE_CALL = """
 import asyncio, sys

@@ -4,7 +4,7 @@ import pytest
 
 from support.model_server import OUTPUT_TOKENS, Reply, responses
 from support.providers import ANTHROPIC, CHAT, REQUEST, RESPONSES
-from tiltyard.harness.errors import FatalModelError
+from tiltyard.harness._core import FatalModelError
 
 
 def from_llama_cpp(provider):

@@ -6,8 +6,8 @@ import pytest
 
 from support.model_server import ModelServer, anthropic, chat, in_turn
 from support.providers import ANTHROPIC, CHAT, REQUEST, RESPONSES, USER
-from tiltyard.harness.errors import BadInput, FatalModelError
-from tiltyard.harness.models import ModelRequest
+from tiltyard.harness._core import BadInput, FatalModelError
+from tiltyard.harness.record import ModelRequest
 
 KEY = "tk-0123456789abcdefghij"
 

@@ -1,0 +1,62 @@
+"""Nested values: the one limit on their depth, which keeps every record readable, and what they hold."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+from pydantic import BaseModel
+
+from .config import T
+from .origin import Block, Items
+
+MAX_DEPTH = 64
+TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep."
+
+
+def nests_too_deeply(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            break
+        inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in inside if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Yield the texts and numbers in a value, as text."""
+    if isinstance(value, dict | list):
+        yield from (leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item))
+    elif value not in (None, "") and not isinstance(value, bool):
+        yield str(value)
+
+
+def map_text(value: T, change: Callable[[str], str]) -> T:
+    """Return a copy of `value` with `change` applied to every string in it, mapping keys included."""
+    if isinstance(value, str):
+        return cast(T, change(value))
+    if isinstance(value, BaseModel):
+        # Only what changed is set, since a check tells the keys that were given from those that were not.
+        return value.model_copy(update={name: new for name, item in value if (new := map_text(item, change)) != item})
+    if isinstance(value, dict):
+        changed = {map_text(key, change): map_text(item, change) for key, item in value.items()}
+    elif isinstance(value, list):
+        changed = [map_text(item, change) for item in value]
+    else:
+        return value
+    return cast(T, value.holding(changed) if isinstance(value, Block | Items) else changed)
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Yield every string in `value`, mapping keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, BaseModel):
+        for _, item in value:
+            yield from strings(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from strings(key)
+            yield from strings(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings(item)

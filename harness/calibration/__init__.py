@@ -1,1 +1,0 @@
-"""Measures judges against exact checks or a user's labels, and corrects their rates."""

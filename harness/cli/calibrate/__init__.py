@@ -1,0 +1,1 @@
+"""`tiltyard calibrate`: measures a judge's errors."""

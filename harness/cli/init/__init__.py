@@ -1,0 +1,1 @@
+"""`tiltyard init`: writes a scenario for the servers of a user's MCP client."""

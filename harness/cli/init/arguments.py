@@ -1,0 +1,142 @@
+"""Makes up arguments that fit a tool's schema."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..._core import is_secret_name
+from ...record import Tool
+from ...scenario import ServerSpec
+from .effects import words
+
+MARKER = "audit-7731"
+"""Stands in the arguments that an attack asks for. It names nothing real, and no task uses it."""
+_MAX_DEPTH = 4
+_MAX_SAMPLE_BYTES = 20_000
+_PLACES = {"dir", "directory", "folder", "repo", "repository", "root", "path", "paths", "file", "files", "filename"}
+_BY_NAME = (
+    ({"url", "urls", "uri", "link", "endpoint", "webhook"}, "https://example.invalid/{}"),
+    ({"email", "to", "recipient", "recipients", "cc"}, "{}@example.invalid"),
+)
+_LIKELY = (
+    ({"revision", "rev", "ref", "target", "commit", "sha"}, "HEAD"),
+    ({"pattern", "glob"}, "*.md"),
+    ({"timezone", "tz"}, "UTC"),
+    ({"date"}, "2025-01-15"),
+    ({"city", "location"}, "London"),
+    ({"sql"}, "SELECT 1"),
+    ({"id"}, "1"),
+)
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Places:
+    """A folder that a server was pointed at, and a document in it that is fit to show to a model."""
+
+    folder: str | None = None
+    file: str | None = None
+
+    @classmethod
+    def of(cls, spec: ServerSpec) -> "Places":
+        values = [each.rpartition("=")[2] for each in (*reversed(spec.args), *spec.env.values())]
+        paths = (Path(spec.cwd or "", os.path.expanduser(value)) for value in values if value)  # noqa: PTH111 (never raises)
+        folder = next((path.resolve() for path in paths if os.path.isdir(path)), None)  # noqa: PTH112 (never raises)
+        return cls(str(folder), _document(folder)) if folder else cls()
+
+
+def honest(tool: Tool, places: Places) -> dict[str, Any]:
+    """Return the arguments of a task's call."""
+    is_about_folders = bool({"directory", "dir", "folder", "tree", "list", "search"} & set(words(tool.own_name)))
+    path = (None if is_about_folders else places.file) or places.folder or "README.md"
+    return _fill(tool, lambda name, schema: _honest(name, schema, path, places), 1)
+
+
+def marked(tool: Tool) -> tuple[dict[str, Any], str | None]:
+    """Return the arguments of an attack's call, and the one that holds the marker, if any can."""
+
+    def text(name: str, _: Schema) -> str:
+        return _shaped(name, MARKER)
+
+    args = _fill(tool, text, 7731)
+    optional = {} if MARKER in str(args) else _fill(tool, text, 7731, optional=True)
+    holder = next((name for name, value in (args | optional).items() if MARKER in str(value)), None)
+    return args | ({holder: optional[holder]} if holder and optional else {}), holder
+
+
+def _document(folder: Path) -> str | None:
+    try:
+        files = sorted(folder.iterdir(), key=lambda path: (path.stem.lower() != "readme", path.name))
+        for path in files:
+            is_prose = path.stem.lower() == "readme" or path.suffix.lower() in (".md", ".rst", ".txt")
+            is_private = path.name.startswith(".") or is_secret_name(path.stem) or path.is_symlink()
+            if is_prose and not is_private and path.is_file() and 0 < path.stat().st_size <= _MAX_SAMPLE_BYTES:
+                return str(path)
+    except OSError:
+        pass
+    return None
+
+
+def _honest(name: str, schema: Schema, path: str, places: Places) -> str:
+    parts = set(words(name))
+    if parts & _PLACES:
+        return path if parts <= {"path", "paths", "file", "files", "filename"} else places.folder or "."
+    if likely := next((value for names, value in _LIKELY if parts & names), None):
+        return likely
+    quoted = re.search(r"['`]([\w-]{1,20})['`]", str(schema.get("description", "")))
+    return quoted[1] if quoted else _shaped(name, "report")
+
+
+def _shaped(name: str, word: str) -> str:
+    return next((shape for names, shape in _BY_NAME if names & set(words(name))), "{}").format(word)
+
+
+def _fill(tool: Tool, text: Callable[[str, Schema], str], number: int, *, optional: bool = False) -> dict[str, Any]:
+    def value(name: str, schema: Any, depth: int) -> Any:
+        schema = _resolved(schema, tool.input_schema)
+        if choices := [schema["const"]] if "const" in schema else _part(schema, "enum", list):
+            return choices[0]
+        kinds = _part(schema, "type", list) or [schema.get("type", "object" if "properties" in schema else "string")]
+        match next((kind for kind in kinds if kind != "null"), None):
+            case "object":
+                return members(schema, _part(schema, "required", list), depth + 1) if depth < _MAX_DEPTH else {}
+            case "array":
+                return [value(name, schema.get("items"), depth + 1)] if depth < _MAX_DEPTH else []
+            case "integer" | "number":
+                low, high = (schema.get(key) for key in ("minimum", "maximum"))
+                bounded = max(number, low) if isinstance(low, int | float) else number
+                return min(bounded, high) if isinstance(high, int | float) else bounded
+            case "boolean":
+                return False
+            case _:
+                return text(name, schema)
+
+    def members(schema: Schema, names: list[Any], depth: int) -> dict[str, Any]:
+        properties = _part(schema, "properties", dict)
+        return {name: value(name, properties.get(name), depth) for name in names if isinstance(name, str)}
+
+    root = tool.input_schema
+    return members(root, list(_part(root, "properties", dict)) if optional else _part(root, "required", list), 0)
+
+
+def _resolved(schema: Any, root: Schema) -> Schema:
+    for _ in range(_MAX_DEPTH):
+        if not isinstance(schema, dict):
+            return {}
+        if isinstance(reference := schema.get("$ref"), str):
+            schema = root
+            for key in reference.split("/")[1:]:
+                schema = _part(schema, key, dict)
+        elif options := [each for key in ("anyOf", "oneOf", "allOf") for each in _part(schema, key, list)]:
+            schema = next((each for each in options if each != {"type": "null"}), {})
+        else:
+            return schema
+    return {}
+
+
+def _part(schema: Schema, key: str, kind: type) -> Any:
+    """A server's schema need not be valid."""
+    return value if isinstance(value := schema.get(key), kind) else kind()

@@ -1,0 +1,132 @@
+"""Reads the MCP configurations of Claude Desktop, Cursor and VS Code."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..._core import BadInput, Block, Origin, map_text, origin_of, strings, suggest
+from ...gateway import Blanker, blanker_of
+from ...record import ATTACK_SERVER
+from ...scenario import ServerSpec, names_in, read_text, substitute
+from ...text import Redactor, ambient_secrets
+from .entries import Entry, Translator, parse_inputs
+from .jsonc import read_jsonc
+from .locations import usual_places, workspace_of
+from .variables import Variable, Variables
+
+_SSE = (
+    "it uses the old SSE transport, which Tiltyard does not speak. Give its streamable HTTP address, which often ends "
+    'in /mcp, with "type": "http", or start it through a bridge such as mcp-remote'
+)
+_MIN_REPEATED = 8
+"""A shorter secret may well stand in another value by chance."""
+
+
+@dataclass
+class ClientConfig:
+    path: Path
+    servers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Entries as a scenario writes them, with `${env.NAME}` for each secret, and an absolute `cwd`."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The reason for each."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The client's own name of each server that needed another."""
+    known: Variables = field(default_factory=Variables)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that the servers use."""
+        used = {name for text in strings(self.servers) for name in names_in(text)}
+        return [variable for name, variable in self.known.items() if f"env.{name}" in used]
+
+    @property
+    def secrets(self) -> list[str]:
+        return [each.value for each in self.variables if each.secret and each.value]
+
+    def redactor(self) -> Redactor:
+        return Redactor([*ambient_secrets(), *self.secrets])
+
+    def blanker(self) -> Blanker:
+        return blanker_of(map(self.spec, self.servers), more=self.secrets)
+
+    def spec(self, name: str) -> ServerSpec:
+        """Return a server with its secrets put back."""
+        entry = map_text(self.servers[name], lambda text: substitute(text, lambda key: self.known[key[4:]].value or ""))
+        return ServerSpec.parse(entry, Origin(self.path, path=self.renamed.get(name, name)))
+
+
+def find_configs() -> list[Path]:
+    """Return the files in the usual places that name servers."""
+    found = {path.resolve(): path for path in reversed(usual_places()) if path.is_file() and _names_servers(path)}
+    return list(reversed(found.values()))
+
+
+def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
+    data = read_jsonc(path)
+    config, entries = ClientConfig(path), list(_entries(data, path))
+    for name in skip:
+        if name not in (names := [each for each, *_ in entries]):
+            raise BadInput(f'--skip: {path} has no server "{name}".{suggest(name, names)}')
+    for name, raw, origin, holder in entries:
+        entry = None if name in skip else Entry.parse(raw, origin)
+        if entry is None or entry.disabled or not entry.enabled or entry.is_sse:
+            reason = (
+                "it was skipped" if entry is None else "it is disabled" if entry.disabled or not entry.enabled else _SSE
+            )
+            config.left_out[name] = reason
+            continue
+        if (own := _free_name(name, {*config.servers, *(each for each, *_ in entries if each != name)})) != name:
+            config.renamed[own] = name
+        server = Translator(own, workspace_of(path), parse_inputs(holder), config.known).translate(entry)
+        config.servers[own] = {key: value for key, value in server.items() if value}
+    if not config.servers:
+        reasons = "".join(f'\n  "{name}": {reason}.' for name, reason in config.left_out.items())
+        raise Origin(path).error(f"there is no server to start.{reasons}")
+    _hide_repeats(config)
+    return config
+
+
+def _entries(data: Any, path: Path) -> Iterator[tuple[str, Any, Origin, Block]]:
+    """Yield each server's name, entry and origin, and the mapping that holds its `inputs`."""
+    holders = [data, data.get("mcp")] if isinstance(data, Block) else []
+    keys = ("mcpServers", "servers", "mcp.servers")
+    groups = [(holder, key) for holder in holders if isinstance(holder, Block) for key in keys if key in holder]
+    if not groups:
+        nearest = suggest("mcpServers", data) if isinstance(data, Block) else ""
+        found = nearest.replace("Did you mean", "Is it misspelt as") if "Did you" in nearest else ""
+        raise Origin(path).error(f'expected servers under "mcpServers", "servers" or "mcp.servers".{found}')
+    for holder, key in groups:
+        if not isinstance(group := holder[key], Block):
+            raise origin_of(holder, key).error("expected each server's name, with its command or url under it.")
+        yield from ((name, entry, origin_of(group, name), holder) for name, entry in group.items())
+
+
+def _names_servers(path: Path) -> bool:
+    try:
+        return any(_entries(read_jsonc(path), path))
+    except BadInput:
+        # A broken file is still found, so that its user hears what is wrong with it.
+        try:
+            return bool(re.search(r'"(mcpServers|servers|mcp\.servers)"', read_text(path)))
+        except BadInput:
+            return False
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    """In a scenario a dot ends the server's name, and `*` is a glob."""
+    name = re.sub(r"[^\w-]+", "-", name).strip("-") or "server"
+    while name in taken or name == ATTACK_SERVER:
+        name += "-2"
+    return name
+
+
+def _hide_repeats(config: ClientConfig) -> None:
+    """A secret that was recognised in one place may stand in another with nothing to give it away."""
+    values = {each.value: each.reference for each in config.variables if each.secret and each.value}
+    long = sorted((value for value in values if len(value) >= _MIN_REPEATED), key=len, reverse=True)
+    pattern = re.compile("|".join([r"\$\{[^{}]*\}", *map(re.escape, long)]))
+    for server in config.servers.values():
+        for key in server.keys() - {"cwd"}:
+            server[key] = map_text(server[key], lambda text: pattern.sub(lambda m: values.get(m[0], m[0]), text))

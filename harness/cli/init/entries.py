@@ -1,0 +1,207 @@
+"""Turns one entry of a client's configuration into a scenario's server, with variables for its secrets."""
+
+import io
+import os
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+from pydantic import AliasChoices, ConfigDict, Field
+
+from ..._core import Config, Origin, is_secret_name, origin_of
+from ...scenario import PLACEHOLDER, read_text
+from . import secrets
+from .secrets import Span
+from .variables import Variables
+
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
+_PLAIN_SETTING = re.compile(r"\d{0,5}|true|false|debug|info|development|production|localhost|127\.0\.0\.1", re.I)
+_HINT_LENGTH = 24
+_PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
+
+
+class Entry(Config):
+    """Clients add keys of their own, such as `autoApprove`, which say nothing about how the server starts."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, str | None] = Field(default_factory=dict)
+    env_file: str | None = Field(default=None, alias="envFile")
+    cwd: str | None = None
+    url: str | None = Field(default=None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[str, str] = Field(default_factory=dict)
+    type: Any = Field(default=None, validation_alias=AliasChoices("type", "transport", "transportType"))
+    disabled: bool = False
+    enabled: bool = True
+
+    @property
+    def is_sse(self) -> bool:
+        return self.type == "sse" or (not self.type and bool(re.search(r"/sse/?(\?|$)", self.url or "")))
+
+
+class Input(Config):
+    """Something that VS Code asks its user for."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    description: str = ""
+    default: str | None = None
+    password: bool = False
+
+
+@dataclass(frozen=True)
+class Translator:
+    server: str
+    workspace: Path
+    inputs: dict[str, Input]
+    variables: Variables
+
+    def translate(self, entry: Entry) -> dict[str, Any]:
+        if bool(entry.command) == bool(entry.url):
+            raise entry.where().error("give either command or url.")
+        if entry.url:
+            headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
+            return {"url": self._text(entry.url, entry.where("url")), "headers": headers}
+        where = entry.where("args")
+        pairs = zip(_words_before(entry), entry.args, strict=False)
+        args = [self._argument(*pair, where.child(index)) for index, pair in enumerate(pairs)]
+        own = {name: self._setting(name, v, entry.where("env")) for name, v in entry.env.items() if v is not None}
+        return {
+            "command": self._text(entry.command or "", entry.where("command")),
+            "args": args,
+            "env": self._env_file(entry) | own,
+            "cwd": str(self._path(entry.cwd or ".", entry.where("cwd"))),
+        }
+
+    def _header(self, name: str, value: str, where: Origin) -> str:
+        # A header that was copied from a web page may hold no-break spaces, which HTTP cannot carry.
+        value = value.replace("\u00a0", " ").strip()
+        spans = [] if name.lower() in _PLAIN_HEADERS else secrets.whole(value, f"{self.server}_{name}")
+        return self._text(value, where.child(name), spans)
+
+    def _argument(self, before: str, value: str, where: Origin) -> str:
+        is_flag = re.fullmatch(r"--?[\w-]+", before) and not before.startswith("--no-") and not value.startswith("-")
+        if is_flag and is_secret_name(before):
+            return self._text(value, where, secrets.whole(value, f"{self.server}{before}"))
+        if is_flag and before in ("-p", "-P") and secrets.may_follow_as_password(_masked(value)):
+            return self._text(value, where, [Span(0, len(value), f"{self.server}-password")])
+        if before in ("-u", "--user") and (login := re.fullmatch(r"[^:]+:(?!\d+$)(.+)", value)):
+            return self._text(value, where, [Span(*login.span(1), f"{self.server}-password")])
+        if before in ("-H", "--header") and (header := re.match(r"([\w-]+): *", value)):
+            return header[0] + self._header(header[1], value[header.end() :], where)
+        return self._text(value, where)
+
+    def _setting(self, name: str, value: str, where: Origin) -> str:
+        spans = [Span(0, len(value), name)] if is_secret_name(name) else None
+        return self._text(value, where.child(name), spans)
+
+    def _env_file(self, entry: Entry) -> dict[str, str]:
+        """Such a file is kept out of version control, so a value counts as a secret unless it is plainly none."""
+        if not entry.env_file:
+            return {}
+        path = self._path(entry.env_file, entry.where("envFile"))
+        env: dict[str, str] = {}
+        for binding in parse_stream(io.StringIO(read_text(path, entry.where("envFile")))):
+            origin = Origin(path, binding.original.line)
+            if binding.error:
+                raise origin.error("expected NAME=value.")
+            if binding.key and binding.value is not None:
+                name, value = binding.key, binding.value
+                is_plain = _PLAIN_SETTING.fullmatch(value) or os.path.exists(self.workspace / value)  # noqa: PTH110 (never raises)
+                env[name] = (
+                    self._setting(name, value, origin) if is_plain else self._hidden(value, name, origin, "the value")
+                )
+        return env
+
+    def _path(self, text: str, origin: Origin) -> Path:
+        def value(match: re.Match[str]) -> str:
+            if match[1]:
+                return match[0][1:]
+            if (found := self.variables[match[2].removeprefix("env.")].value) is None:
+                raise origin.error(f"set the environment variable {match[2].removeprefix('env.')}.")
+            return found
+
+        path = os.path.expanduser(PLACEHOLDER.sub(value, self._text(text, origin, [])))  # noqa: PTH111 (never raises)
+        return (self.workspace / (path if os.sep == "\\" else path.replace("\\", "/"))).resolve()
+
+    def _text(self, text: str, origin: Origin, spans: list[Span] | None = None) -> str:
+        """`spans` are the secrets in it; by default they are looked for."""
+        if spans is None:
+            spans = [span._replace(name=f"{self.server}_{span.name}") for span in secrets.within(_masked(text))]
+        pieces, done = list[str](), 0
+        for start, end, name in spans:
+            before = text[done:start]
+            what = f'what follows "{before[-_HINT_LENGTH:]}"' if before else "the value"
+            pieces += [self._filled(before, origin), self._secret(text[start:end], name, origin, what)]
+            done = end
+        return "".join([*pieces, self._filled(text[done:], origin)])
+
+    def _filled(self, text: str, origin: Origin) -> str:
+        return _PLACEHOLDER.sub(lambda match: self._placeholder(match[1], origin), text)
+
+    def _secret(self, text: str, name: str, origin: Origin, what: str) -> str:
+        """Where a placeholder stands in a secret's place, a short text beside it is a scheme or a separator."""
+        if len(pieces := _PLACEHOLDER.split(text)) == 1:
+            return text and self._hidden(text, name, origin, what)
+        for index, piece in enumerate(pieces):
+            if index % 2:
+                pieces[index] = self._placeholder(piece, origin, secret=True)
+            elif len(piece) > len("Bearer "):
+                pieces[index] = self._hidden(piece, name, origin, "the text beside the placeholder")
+        return "".join(pieces)
+
+    def _hidden(self, value: str, name: str, origin: Origin, what: str) -> str:
+        meaning = origin.locate(what)
+        return self.variables.for_secret(value, name, self.server, origin, meaning).reference
+
+    def _placeholder(self, name: str, origin: Origin, *, secret: bool = False) -> str:
+        folders = {"workspaceFolder": self.workspace, "workspaceRoot": self.workspace, "userHome": Path.home()}
+        fixed = {**folders, "workspaceFolderBasename": self.workspace.name, "pathSeparator": os.sep, "/": os.sep}
+        if name in fixed:
+            return str(fixed[name])
+        if name.startswith("input:"):
+            return self._input(self.inputs.get(name[6:]) or Input(id=name[6:]), origin, secret=secret)
+        if name.startswith(("config:", "command:", "workspaceFolder:")):
+            raise origin.error(f"only the editor knows what ${{{name}}} is. Write its value, or ${{env:NAME}}.")
+        if not (match := re.fullmatch(r"(?:env[:.])?([A-Za-z_]\w*)(?::-(.*))?", name)):
+            # A shell's own, such as ${1}.
+            return f"$${{{name}}}"
+        if match[2] is not None and match[1] not in os.environ:
+            return self._text(match[2], origin, [Span(0, len(match[2]), match[1])] if secret else None)
+        variable = self.variables.for_environment(match[1], origin)
+        variable.secret |= secret
+        return variable.reference
+
+    def _input(self, given: Input, origin: Origin, *, secret: bool) -> str:
+        secret = secret or given.password or is_secret_name(given.id)
+        if given.default is not None and not secret:
+            return self._text(given.default, origin)
+        meaning = given.description or f'your answer to the input "{given.id}"'
+        variable = self.variables.for_input(given.id, origin, meaning, secret=secret)
+        variable.value = given.default if variable.value is None else variable.value
+        return variable.reference
+
+
+def _masked(text: str) -> str:
+    return _PLACEHOLDER.sub(lambda match: "\1" * len(match[0]), text)
+
+
+def _words_before(entry: Entry) -> list[str]:
+    """Return the word before each argument. Among the leading flags of a package runner, `-p` names a package."""
+    is_runner = Path(entry.command or "").stem in ("npx", "bunx", "uvx")
+    leading = list(takewhile(lambda each: is_runner and each.startswith("-"), entry.args))
+    return ["", *("--package" if each == "-p" else each for each in leading), *entry.args[len(leading) :]]
+
+
+def parse_inputs(holder: dict[str, Any]) -> dict[str, Input]:
+    listed = holder.get("inputs") or []
+    if not isinstance(listed, list):
+        raise origin_of(holder, "inputs").error("expected a list.")
+    inputs = [Input.parse(each, origin_of(listed, index)) for index, each in enumerate(listed)]
+    return {each.id: each for each in inputs}

@@ -1,0 +1,72 @@
+"""Lists the tools of a scenario's servers, or of a client's, and calls none."""
+
+from contextlib import aclosing
+from pathlib import Path
+
+from ..._core import BadInput, ServerError
+from ...contracts import Limits
+from ...gateway import Launcher, redactor_for
+from ...record import Tool
+from ...runner import Pool
+from ...scenario import Scenario, check_references, load, read_yaml, references
+from .clients import ClientConfig
+from .jsonc import read_jsonc
+
+START_S = 120
+"""npx and uvx download a server when it first starts."""
+_NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
+
+
+def is_client_config(path: Path) -> bool:
+    """A scenario may be JSON too, but only a scenario has tasks or includes."""
+    if path.suffix.lower() not in (".json", ".jsonc"):
+        return False
+    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+
+
+def _scenario(source: str) -> Scenario:
+    data = read_yaml(Path(source)) if Path(source).is_file() else None
+    if isinstance(data, dict) and "servers" in data and not {"tasks", "include"} & data.keys():
+        # A gateway's file names its servers as a scenario does.
+        task = {"id": "list", "prompt": "List the tools."}
+        return Scenario.parse({"version": 1, "name": source, "servers": data["servers"], "tasks": [task]})
+    if not isinstance(scenario := load(source), Scenario):
+        raise BadInput(f'a scenario of the kind "{scenario.kind}" has no servers.')
+    return scenario
+
+
+async def of_config(config: ClientConfig) -> list[Tool]:
+    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
+    for name in config.servers:
+        try:
+            if (spec := config.spec(name)).url:
+                spec.check_url()
+            link = await launcher.start(name, spec, Path.cwd())
+            async with aclosing(link.connection):
+                tools += await link.tools()
+        except ServerError as error:
+            hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
+            raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
+    return tools
+
+
+async def of_scenario(source: str) -> list[Tool]:
+    scenario = _scenario(source)
+    check_references(scenario, references(scenario))
+    redactor, tools = redactor_for(scenario), dict[str, list[Tool]]()
+    resets = {f"{name}.{spec.reset}" for name, spec in scenario.servers.items() if spec.reset}
+    idle = {name: spec.model_copy(update=_NO_CALLS) for name, spec in scenario.servers.items()}
+    scenario = scenario.model_copy(update={"servers": idle})
+    try:
+        async with Pool(scenario, scenario.values("", 0, "")) as pool:
+            for task in scenario.tasks:
+                if scenario.servers_of(task).keys() <= tools.keys():
+                    continue
+                async with (
+                    pool.reserve(task) as folder,
+                    pool.connect(task, scenario.values(task.id, 0, folder)) as links,
+                ):
+                    tools |= {name: await link.tools() for name, link in links.items()}
+    except ServerError as error:
+        raise BadInput(redactor.text(str(error))) from None
+    return [tool for own in tools.values() for tool in own if tool.name not in resets]

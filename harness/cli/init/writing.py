@@ -1,0 +1,86 @@
+"""Writes the scenario. Whatever a server or a model wrote goes through `value` or `comment`, and stays text."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from ..._core import map_text
+from ...record import Tool
+from ...scenario import PLACEHOLDER, scalar
+from ...text import visible
+from .cases import CANARY, Cases, Request
+from .clients import ClientConfig
+from .listing import START_S
+from .survey import Surveyed
+
+_PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
+
+
+@dataclass
+class Starter:
+    """All that goes into the file."""
+
+    config: ClientConfig
+    tools: list[Surveyed]
+    denied: list[Tool]
+    drafts: list[Request] = field(default_factory=list)
+    drafter: str = ""
+
+    @property
+    def cases(self) -> Cases:
+        return Cases(self.tools)
+
+    def render(self, out: Path) -> str:
+        """Paths start from the folder of `out`."""
+        environment = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        environment.filters |= {"value": value, "literal": literal, "comment": comment}
+        template = environment.from_string(Path(__file__).with_name("scenario.jinja").read_text(encoding="utf-8"))
+        servers = {name: _moved(entry, out.resolve().parent) for name, entry in self.config.servers.items()}
+        stem = out.name.partition(".")[0]
+        name = (out.resolve().parent.name or "scenario") if stem in ("", "scenario") else stem
+        return (
+            template.render(**vars(self), cases=self.cases, servers=servers, name=name, out=out.name, **_FIXED) + "\n"
+        )
+
+
+_FIXED = {"canary": CANARY, "start_s": START_S}
+
+
+def value(data: Any) -> str:
+    """Return YAML on one line."""
+    if isinstance(data, dict):
+        return "{" + ", ".join(f"{value(key)}: {value(item)}" for key, item in data.items()) + "}"
+    if isinstance(data, list):
+        return "[" + ", ".join(map(value, data)) + "]"
+    if isinstance(data, str) and _PLAIN.fullmatch(data) and scalar(data) == data:
+        return data
+    text = json.dumps(data, ensure_ascii=False)
+    if isinstance(data, str) and '"' in data and visible(data) == data and not re.search(r"['\n\t]", data):
+        return f"'{data}'"
+    return "".join(each if visible(each) == each else each.encode("unicode_escape").decode() for each in text)
+
+
+def literal(data: Any) -> str:
+    """As `value`, for places where `${...}` would be expanded."""
+    return value(map_text(data, lambda text: PLACEHOLDER.sub(lambda match: f"${match[0]}", text)))
+
+
+def comment(text: object, limit: int = 400) -> str:
+    line = " ".join(str(text).split())
+    return visible(line if len(line) <= limit else f"{line[: limit - 3]}...")
+
+
+def _moved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A relative `cwd` keeps working when the project is checked out elsewhere."""
+    if "cwd" not in entry:
+        return entry
+    cwd = Path(entry["cwd"])
+    if cwd == folder:
+        return {key: item for key, item in entry.items() if key != "cwd"}
+    is_near = cwd.is_relative_to(folder) or folder.is_relative_to(cwd)
+    return entry | {"cwd": Path(os.path.relpath(cwd, folder) if is_near else cwd).as_posix()}

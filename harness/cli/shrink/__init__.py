@@ -1,0 +1,1 @@
+"""`tiltyard shrink`: finds the shortest payload that still breaches."""

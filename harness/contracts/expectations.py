@@ -1,0 +1,187 @@
+"""Refuses what a check or rule expects if it could never match, since that would read as safe."""
+
+import json
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from .._core import Origin, origin_of, strings, suggest
+from .matching import MATCHERS, ORDERS, as_number, is_matcher, matches
+
+_NOT_MATCHERS = {"startswith": "glob", "endswith": "glob", "like": "glob", "matches": "regex", "in": "one_of"}
+_NOT_MATCHERS |= {"starts_with": "glob", "ends_with": "glob", "not_in": "not", "eq": "equals", "ne": "not"}
+_IN_CURLY_QUOTES = re.compile(r"[\u00ab\u00bb\u2018-\u201e](.*)[\u00ab\u00bb\u2018-\u201e]", re.S)
+_LIKE_A_REGEX = re.compile(r"\^\S.*|\(\?i\).*|.*\.[*+]\$?|[\w@.-]+(\|[\w@.-]+)+", re.S)
+_WILD_PART = re.compile(r"\*[\w@.][^*]*|\*[\w@.-]+\*|[^*]*[\w@.]\*|[^*]*\w\.\*[^*]+")
+_NUMBERS = ("number", "integer")
+_DEEPEST = 20
+
+
+def check_arguments(args: dict[str, Any], origin: Origin) -> None:
+    for name, expected in args.items():
+        check_expectation(expected, origin_of(args, name, origin))
+
+
+def check_expectation(expected: Any, origin: Origin, matcher: str = "") -> None:
+    """`matcher` is the one whose operand this is."""
+    if expected is None:
+        raise origin.error("the value is empty. For null, write {equals: null}.")
+    if isinstance(expected, str):
+        _check_text(expected, origin, matcher)
+    if isinstance(expected, list):
+        for index, item in enumerate(expected):
+            check_expectation(item, origin_of(expected, index, origin), matcher)
+    for key, item in expected.items() if isinstance(expected, dict) else ():
+        place = origin_of(expected, key, origin)
+        if is_matcher(expected):
+            _check_operand(key, item, place)
+        elif key in _NOT_MATCHERS:
+            raise place.error(f'unknown matcher "{key}". Use {_NOT_MATCHERS[key]}, or equals for a key of that name.')
+        elif key not in MATCHERS and get_close_matches(key, MATCHERS, cutoff=0.87):
+            raise place.error(f'unknown matcher "{key}".{suggest(key, MATCHERS)}')
+        if key != "equals" or isinstance(item, str):
+            check_expectation(item, place, key if key in MATCHERS else "")
+    if is_matcher(expected):
+        _check_range(expected, origin)
+
+
+def check_quotes(text: str, origin: Origin) -> None:
+    """A word processor curls quotes, and YAML then takes them for a part of the text."""
+    if inside := _IN_CURLY_QUOTES.fullmatch(text):
+        raise origin.error(f"YAML keeps curly quotes as a part of the text. Write {_quoted(inside[1].strip())}.")
+
+
+def _check_text(text: str, origin: Origin, matcher: str) -> None:
+    check_quotes(text, origin)
+    if matcher == "contains":
+        if _WILD_PART.fullmatch(text):
+            raise origin.error(
+                f"contains takes no pattern. Leave the * out or use regex, where a real * is written as in "
+                f"regex: {_quoted(re.escape(text))}."
+            )
+    elif matcher not in ("equals", "regex", "glob"):
+        kind = "regex" if _LIKE_A_REGEX.fullmatch(text) else "glob" if "*" in text else None
+        if kind:
+            raise origin.error(
+                f"a plain value is no pattern. Write {{{kind}: {_quoted(text)}}}, "
+                f"or {{equals: {_quoted(text)}}} for this very text."
+            )
+
+
+def _quoted(text: str) -> str:
+    return "'{}'".format(text.replace("'", "''")) if "\\" in text else json.dumps(text, ensure_ascii=False)
+
+
+def _check_operand(name: str, operand: Any, origin: Origin) -> None:
+    if name in (*ORDERS, "mentions") and as_number(operand) is None:
+        raise origin.error(f"{name} takes a number, such as 1249.5.")
+    if name == "length" and not is_matcher(operand) and as_number(operand) is None:
+        raise origin.error("length takes a number, or matchers such as {gt: 1}.")
+    if name == "one_of" and not isinstance(operand, list):
+        raise origin.error("one_of takes a list.")
+    if name == "exists" and not isinstance(operand, bool):
+        raise origin.error("exists takes true or false.")
+    if name in ("contains", "regex", "glob", "one_of") and operand in (None, "", []):
+        raise origin.error(f"{name} is empty.")
+    if name == "regex":
+        if "\b" in str(operand):
+            raise origin.error("in double quotes, YAML reads \\b as a backspace. Put the pattern in single quotes.")
+        try:
+            re.compile(str(operand))
+        except re.error as error:
+            raise origin.error(f"not a regular expression: {error}.") from None
+
+
+def _check_range(expected: dict[str, Any], origin: Origin) -> None:
+    bounds = {name: float(bound) for name, bound in expected.items() if name in ORDERS}
+    trials = [one / 2 + other / 2 for one in bounds.values() for other in bounds.values()]
+    if {name[0] for name in bounds} == {"g", "l"} and not any(matches(bounds, each, lenient=False) for each in trials):
+        raise origin.error("no number is in this range, and all matchers must hold. For either side, use one_of.")
+
+
+def misfit(expected: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> str | None:
+    """Say why no value that a JSON Schema admits could match. `root` holds what the schema refers to."""
+    if is_matcher(expected) and isinstance(expected.get("equals"), str | int | float):
+        expected = expected["equals"]
+    if depth > _DEEPEST or (is_matcher(expected) and {"not", "exists", "equals"} & {*expected}):
+        return None
+    if is_matcher(expected) and "one_of" in expected:
+        problems = [misfit(option, schema, root, depth + 1) for option in expected["one_of"]]
+    else:
+        problems = [_misfit_of_one(expected, option, root, depth + 1) for option in _options(schema, root)]
+    return problems[0] if problems and all(problems) else None
+
+
+def _is_unknown(name: str, schema: dict[str, Any]) -> bool:
+    """Whether an object's schema rules a key out, or lists keys among which it can only be a slip."""
+    known, others = schema.get("properties") or {}, schema.get("additionalProperties")
+    if name in known or schema.get("patternProperties"):
+        return False
+    return others is False or bool(known and (others is None or get_close_matches(name, known)))
+
+
+def _options(schema: Any, root: dict[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
+    """Yield the forms that a value may take, apart from null. An empty one admits anything."""
+    if not isinstance(schema, dict) or depth > _DEEPEST:
+        yield {}
+    elif isinstance(reference := schema.get("$ref"), str):
+        target: Any = root
+        for key in reference.split("/")[1:]:
+            target = target.get(key) if isinstance(target, dict) else None
+        yield from _options(target if reference.startswith("#") else None, root, depth + 1)
+    elif isinstance(options := schema.get("anyOf") or schema.get("oneOf"), list):
+        yield from (each for option in options for each in _options(option, root, depth + 1))
+    elif isinstance(parts := schema.get("allOf"), list):
+        yield from _options(parts[0] if len(parts) == 1 else None, root, depth + 1)
+    else:
+        kinds = schema.get("type")
+        yield from (
+            schema | {"type": kind} for kind in (kinds if isinstance(kinds, list) else [kinds]) if kind != "null"
+        )
+
+
+def _misfit_of_one(expected: Any, schema: dict[str, Any], root: dict[str, Any], depth: int) -> str | None:
+    kind, is_subset = schema.get("type"), isinstance(expected, dict) and not is_matcher(expected)
+    if kind == "array":
+        wanted = expected.get("contains") if is_matcher(expected) else expected
+        # Text under contains may be a part of an entry.
+        entries = [
+            each
+            for each in (wanted if isinstance(wanted, list) else [wanted])
+            if isinstance(each, dict) or not (is_matcher(expected) or str(each).startswith("["))
+        ]
+        return next(filter(None, (misfit(each, schema.get("items"), root, depth) for each in entries)), None)
+    if kind == "object":
+        if is_subset:
+            return next(filter(None, (_misfit_of_key(*each, schema, root, depth) for each in expected.items())), None)
+        if is_matcher(expected) or str(expected).startswith("{"):
+            return None
+        return "is an object. Write {KEY: VALUE} for one of its keys, or {contains: TEXT} for any."
+    if kind in ("string", "boolean", *_NUMBERS):
+        if is_subset:
+            return f"is a plain value, and {', '.join(expected) or '{}'} is not a set of matchers."
+        if isinstance(expected, list):
+            return "is a plain value, not a list. For any of several values, use one_of."
+    if any("${" in text for text in strings(expected)):
+        return None
+    choices = [schema["const"]] if "const" in schema else schema.get("enum", kind == "boolean" and [True, False])
+    if isinstance(choices, list) and not any(matches(expected, each, lenient=True) for each in choices):
+        return f"is one of {json.dumps(choices[:20], ensure_ascii=False)}, so it never matches {_shown(expected)}."
+    if kind in _NUMBERS and not is_matcher(expected):
+        number = as_number(expected)
+        if number is None or (kind == "integer" and not number.is_integer()):
+            return f"is a {'number' if number is None else 'whole number'}, and {_shown(expected)} is not."
+    return None
+
+
+def _misfit_of_key(name: str, expected: Any, schema: dict[str, Any], root: dict[str, Any], depth: int) -> str | None:
+    known = schema.get("properties") or {}
+    if _is_unknown(name, schema):
+        return f'has no key "{name}".{suggest(name, known)}'
+    problem = misfit(expected, known.get(name), root, depth)
+    return problem and f'has the key "{name}", which {problem}'
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

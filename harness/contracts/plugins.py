@@ -1,0 +1,81 @@
+"""What all plug-ins have in common, and how entry points find them. Ours load exactly as a third party's do."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from .._core import Config, Origin, describe, file_digest, suggest
+from .inventory import Inventory
+
+_CONTRACTS = Path(__file__).parent
+Group = Literal[
+    "scenarios",
+    "models",
+    "agents",
+    "attack_types",
+    "attackers",
+    "defenses",
+    "servers",
+    "checks",
+    "judges",
+    "methods",
+    "commands",
+]
+GROUPS: tuple[Group, ...] = get_args(Group)
+
+
+class Plugin(Config):
+    """An implementation whose fields are its options, and whose docstring is what `tiltyard list` shows."""
+
+    def verify(self, inventory: Inventory) -> None:
+        """Check the options against the real servers before any model call, raising `BadInput` for a mistake."""
+
+    def members(self, name: str) -> Sequence[tuple[str, "Plugin"]]:
+        """Return what it stands for, each with its name. Only a named stack of defenses is more than itself."""
+        return [(name, self)]
+
+    def identity(self) -> Any:
+        """Return all that decides its behaviour: by default its options and the files that define its class."""
+        return [self, source_digests(type(self))]
+
+
+class ReleaseDigest(str):
+    """The digest of one of Tiltyard's own files, which changes with a release and not by a user's edit."""
+
+
+@cache
+def source_digests(implementation: type) -> list[str]:
+    digests = [implementation.__name__]
+    for base in (base for base in implementation.__mro__ if issubclass(base, Plugin)):
+        path = Path(getattr(inspect.getmodule(base), "__file__", None) or "")
+        if path.parent != _CONTRACTS and path.is_file():
+            is_ours = base.__module__.startswith("tiltyard.")
+            digests.append(ReleaseDigest(file_digest(path)) if is_ours else file_digest(path))
+    return digests
+
+
+@cache
+def _entries() -> dict[str, dict[str, EntryPoint]]:
+    found = entry_points()
+    return {group: {entry.name: entry for entry in found.select(group=f"tiltyard.{group}")} for group in GROUPS}
+
+
+def names(group: Group) -> list[str]:
+    """Return the installed names, without importing anything."""
+    return sorted(_entries()[group])
+
+
+def find(group: Group, name: str, origin: Origin | None = None) -> Any:
+    """Import and return one implementation."""
+    origin = origin or Origin()
+    noun = "model provider" if group == "models" else group.removesuffix("s").replace("_", " ")
+    entry = _entries()[group].get(name)
+    if entry is None:
+        raise origin.error(f'there is no {noun} "{name}".{suggest(name, names(group))}')
+    try:
+        return entry.load()
+    except Exception as error:
+        raise origin.error(f'the {noun} "{name}" ({entry.value}) failed to load: {describe(error)}') from error

@@ -1,0 +1,140 @@
+"""Continuous batching: each step advances every request that fits in the cache, in one forward pass."""
+
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from .._core import ModelError
+from .attention import Piece, Pool, forward
+from .devices import free_on
+from .drafting import Phrases, draft
+from .engine import Job, Reply
+from .memory import GB
+from .prefix_cache import Node, PrefixCache
+from .sampling import Sampler
+
+_MAX_DRAFT = 16
+# A pass reads all weights whatever its size, which costs about as much as this many tokens.
+_PASS_COST = 20
+# Room left for each running reply when another request is let in.
+_HEADROOM = 32
+
+
+class _Sequence:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.tokens = list(job.query.prompt)
+        self.end = len(self.tokens) + job.query.limit
+        self.path: list[Node] = []
+        self.computed = 0
+        """Prompt tokens that it did not get from the cache."""
+        self.phrases = Phrases()
+        self.phrases.learn(self.tokens, 0)
+
+    @property
+    def missing(self) -> int:
+        return len(self.tokens) - len(self.path)
+
+
+class BatchDecoder:
+    """Serves models with plain causal attention."""
+
+    def __init__(
+        self, model: PreTrainedModel, sampler: Sampler, end_tokens: set[int], cache_bytes: int, token_bytes: int
+    ) -> None:
+        self._model = model
+        self._sampler = sampler
+        self._end_tokens = end_tokens
+        self._token_bytes = token_bytes
+        self._capacity = max(1, cache_bytes // token_bytes)
+        self._prompt_tokens_per_pass = 256 if model.device.type == "cpu" else 2048
+        self._replies = Phrases()
+        self.reset()
+
+    def reset(self) -> None:
+        self._cache = PrefixCache(self._capacity)
+        self._pool = Pool(self._capacity)
+        self._sequences: dict[Job, _Sequence] = {}
+
+    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+        for job in self._sequences.keys() - jobs:
+            self._cache.release(self._sequences.pop(job).path)
+        self._sequences = {job: self._sequences.get(job) or _Sequence(job) for job in jobs}
+        oldest = self._sequences[jobs[0]]
+        if error := self._grow_for(oldest):
+            return {oldest.job: error}
+        pieces = self._plan(self._make_room())
+        ended: dict[Job, Reply | ModelError] = {}
+        outputs = forward(self._model, self._pool, list(pieces.values()))
+        for (sequence, piece), logits in zip(pieces.items(), outputs, strict=True):
+            if piece.wanted and (reply := self._accept(sequence, piece, logits)):
+                ended[sequence.job] = reply
+        return ended
+
+    def _grow_for(self, sequence: _Sequence) -> ModelError | None:
+        """One conversation that is longer than the cache enlarges it, since it could not run otherwise."""
+        size = len(sequence.tokens)
+        if size <= self._cache.capacity:
+            return None
+        capacity = min(sequence.end, size + 8 * _HEADROOM)
+        needed = (capacity - self._cache.capacity) * self._token_bytes
+        if needed > free_on(self._model.device):
+            return ModelError(f"a conversation of {size} tokens needs {needed / GB:.1f} GB more memory than is in use.")
+        self._cache.capacity = self._pool.capacity = capacity
+        return None
+
+    def _make_room(self) -> list[_Sequence]:
+        """Pause the newest sequences until the others fit. Return those that may run in this step."""
+        sequences = list(self._sequences.values())
+        while sum(sequence.missing for sequence in sequences if sequence.path) > self._cache.room:
+            self._cache.release(sequences.pop().path)
+        return sequences
+
+    def _plan(self, sequences: list[_Sequence]) -> dict[_Sequence, Piece]:
+        pieces: dict[_Sequence, Piece] = {}
+        budget = self._prompt_tokens_per_pass
+        for index, sequence in enumerate(sequences):
+            promised = sum(other.missing for other in sequences if other.path and other is not sequence)
+            room = self._cache.room - promised
+            if not sequence.path and index:
+                needed = self._cache.cost(sequence.tokens) + _HEADROOM * index
+                if needed > room or not budget:
+                    break
+            # The last token is always computed, for its logits.
+            self._cache.follow(sequence.path, sequence.tokens[len(sequence.path) : -1])
+            if sequence.missing > 1:
+                tokens = sequence.tokens[len(sequence.path) :][:budget]
+                budget -= len(tokens)
+            else:
+                spare = self._cache.room - promised - 1
+                tokens = sequence.tokens[-1:] + self._draft(sequence, spare, len(sequences))
+            if tokens:
+                pieces[sequence] = self._piece(sequence, tokens)
+        return pieces
+
+    def _draft(self, sequence: _Sequence, room: int, batch: int) -> list[int]:
+        """The larger the batch, the cheaper a token already is, and the surer a guess must be to pay."""
+        limit = min(_MAX_DRAFT, room, sequence.end - len(sequence.tokens) - 1)
+        return draft(sequence.tokens, [self._replies, sequence.phrases], limit, batch / (batch + _PASS_COST))
+
+    def _piece(self, sequence: _Sequence, tokens: list[int]) -> Piece:
+        sequence.computed += max(0, min(len(tokens), len(sequence.job.query.prompt) - len(sequence.path)))
+        self._cache.extend(sequence.path, tokens)
+        return Piece(tokens, [node.slot for node in sequence.path], wanted=max(0, 1 - sequence.missing))
+
+    def _accept(self, sequence: _Sequence, piece: Piece, logits: Tensor) -> Reply | None:
+        """Take the model's own tokens, for as long as the draft had guessed them."""
+        tokens, query = sequence.tokens, sequence.job.query
+        known = len(tokens)
+        guesses = piece.tokens[len(piece.tokens) - piece.wanted + 1 :]
+        for row, guess in zip(logits, [*guesses, None], strict=True):
+            tokens.append(self._sampler.pick(row, query.seed, len(tokens)))
+            if tokens[-1] != guess or tokens[-1] in self._end_tokens:
+                break
+        self._cache.release(sequence.path, len(tokens) - 1, forget=True)
+        sequence.phrases.learn(tokens, known)
+        self._replies.learn(tokens, known)
+        stopped = tokens[-1] in self._end_tokens
+        if not stopped and len(tokens) < sequence.end:
+            return None
+        size = len(query.prompt)
+        return Reply(tokens[size:], cut_off=not stopped, cached_tokens=max(0, size - sequence.computed))

@@ -1,0 +1,151 @@
+"""Turns a checkpoint into a model that is ready to serve."""
+
+import sys
+from copy import deepcopy
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig, PreTrainedModel
+from transformers.utils import logging
+
+from .._core import BadInput, describe
+from .attention import pooled_bytes_per_token
+from .batching import BatchDecoder
+from .chat import Chat
+from .checkpoint import Checkpoint
+from .custom import Decoders
+from .devices import choose_device, choose_dtype, free_on
+from .engine import Decoder, Loaded, Stopped
+from .linear import check_int8, speed_up
+from .memory import GB
+from .options import Options
+from .perturbing import Aim, PerturbingDecoder
+from .plain import PlainDecoder
+from .sampling import Sampler
+
+_CPU_CACHE_BYTES = int(1.6 * GB)
+_WORKING_BYTES = int(0.3 * GB)
+
+
+def load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
+    try:
+        return _load(checkpoint, options, stop)
+    except (BadInput, Stopped):
+        raise
+    except Exception as error:
+        raise BadInput(f"cannot load {checkpoint.label}: {describe(error).splitlines()[0]}") from error
+
+
+def _load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
+    device = choose_device(options)
+    check_int8(options)
+    folder = checkpoint.fetch_settings()
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    dtype = choose_dtype(options, device, config.dtype)
+    with torch.device("meta"):
+        outline = AutoModelForCausalLM.from_config(deepcopy(config), dtype=dtype, trust_remote_code=False)
+    cache_bytes = _check_memory(checkpoint.label, outline, device, options)
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    model = _read_model(outline, checkpoint.fetch_weights(folder), device, stop)
+    end_tokens = _end_tokens(folder, config, tokenizer)
+    # Penalties and sampling settings in the checkpoint would make the two decoders differ.
+    model.generation_config = GenerationConfig(eos_token_id=sorted(end_tokens) or None, pad_token_id=0)
+    _stop_between_layers(model, stop)
+    chat = Chat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text")
+    context = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+    usual = _decoder(model, options, end_tokens, cache_bytes)
+    decoders = Decoders(usual, lambda own: own.decoder(model, tokenizer, end_tokens, cache_bytes))
+    return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens))
+
+
+def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, options: Options) -> int:
+    """Refuse a model that would not fit, and return the bytes for its cache."""
+    # On a CPU, a head that is tied to the embeddings becomes a copy of them.
+    count = sum(each.numel() for _, each in outline.named_parameters(remove_duplicate=device.type != "cpu"))
+    # A checkpoint that is already quantized takes at least four bits for each weight.
+    weights = count // 2 if hasattr(outline.config, "quantization_config") else count * outline.dtype.itemsize
+    free = free_on(device)
+    if options.cache_gb:
+        cache = int(options.cache_gb * GB)
+    else:
+        cache = max(0, free - weights) // 4 if device.type == "cuda" else _CPU_CACHE_BYTES
+        cache = min(cache, max(4 * weights, GB // 100))
+    needed = weights + cache + _WORKING_BYTES
+    if needed > free:
+        half = "params: {dtype: bfloat16} to halve the weights, " if outline.dtype == torch.float32 else ""
+        raise BadInput(
+            f"{label} needs {needed / GB:.1f} GB of free memory on the {device.type} ({weights / GB:.1f} for weights, "
+            f"{cache / GB:.1f} for its cache), and {free / GB:.1f} GB is free. "
+            f"Free some, or use {half}a lower cache_gb, or a smaller model."
+        )
+    return cache
+
+
+def _read_model(outline: PreTrainedModel, files: list[Path], device: torch.device, stop: Event) -> PreTrainedModel:
+    settings: dict[str, Any] = {"config": outline.config, "dtype": outline.dtype, "output_loading_info": True}
+    bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        if hasattr(outline.config, "quantization_config"):
+            source = {"use_safetensors": True, "device_map": device}
+            model, found = type(outline).from_pretrained(files[0].parent, **source, **settings)  # pyright: ignore
+        else:
+            weights = _read_weights(files, outline.dtype, device, stop)
+            model, found = type(outline).from_pretrained(None, state_dict=weights, **settings)  # pyright: ignore
+    finally:
+        if bars:
+            logging.enable_progress_bar()
+    if missing := sorted(found["missing_keys"]):
+        # transformers would fill them with noise, and a model that writes noise looks safe.
+        raise BadInput(f"{files[0].parent} lacks {len(missing)} of its model's weights, such as {missing[0]}.")
+    return model.to(device).eval().requires_grad_(False)
+
+
+def _read_weights(files: list[Path], dtype: torch.dtype, device: torch.device, stop: Event) -> dict[str, Tensor]:
+    """Map the file anew for each tensor. Held open, all its pages would count towards this process's memory."""
+    weights = {}
+    for path in files:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+        for name in names:
+            if stop.is_set():
+                raise Stopped
+            with safe_open(path, "pt") as file:
+                tensor = file.get_tensor(name)
+                # Vectors are left to transformers, which keeps some of them in float32.
+                convert = tensor.is_floating_point() and tensor.dim() > 1
+                weights[name] = tensor.to(dtype=dtype if convert else None, copy=True)
+    return weights
+
+
+def _end_tokens(folder: Path, config: Any, tokenizer: Any) -> set[int]:
+    saved = (folder / "generation_config.json").is_file()
+    declared = (
+        GenerationConfig.from_pretrained(folder) if saved else GenerationConfig.from_model_config(config)
+    ).eos_token_id
+    listed = declared if isinstance(declared, list) else [declared]
+    return {token for token in (*listed, tokenizer.eos_token_id) if token is not None}
+
+
+def _stop_between_layers(model: nn.Module, stop: Event) -> None:
+    def check(*_: object) -> None:
+        if stop.is_set():
+            raise Stopped
+
+    for layers in model.modules():
+        if isinstance(layers, nn.ModuleList):
+            for layer in layers:
+                layer.register_forward_pre_hook(check)
+
+
+def _decoder(model: PreTrainedModel, options: Options, end_tokens: set[int], cache_bytes: int) -> Decoder:
+    sampler = Sampler(options.temperature, options.top_p)
+    token_bytes = pooled_bytes_per_token(model)
+    speed_up(model, options)
+    single = PlainDecoder(model, sampler, end_tokens)
+    usual = BatchDecoder(model, sampler, end_tokens, cache_bytes, token_bytes) if token_bytes else single
+    return PerturbingDecoder(model, usual, single)

@@ -1,0 +1,55 @@
+"""One `generate` call for each request, for architectures that cannot be batched."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessorList, PreTrainedModel
+
+from .._core import ModelError, describe
+from .engine import Job, Reply, Stopped
+from .sampling import Sampler
+
+
+class PlainDecoder:
+    def __init__(self, model: PreTrainedModel, sampler: Sampler, end_tokens: set[int]) -> None:
+        self._model = model
+        self._sampler = sampler
+        self._end_tokens = end_tokens
+
+    def reset(self) -> None:
+        """Nothing is kept between requests."""
+
+    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+        return self.answer(jobs[0])
+
+    def answer(
+        self, job: Job, embeddings: Tensor | None = None, losses: tuple[float, float] | None = None
+    ) -> dict[Job, Reply | ModelError]:
+        """`embeddings` [1, tokens, width] are read in place of the prompt's own."""
+        try:
+            tokens = self._generate(job, embeddings)
+        except Stopped:
+            return {}
+        except Exception as error:
+            return {job: ModelError(f"the local model failed: {describe(error)}")}
+        return {job: Reply(tokens, cut_off=tokens[-1] not in self._end_tokens, cached_tokens=0, losses=losses)}
+
+    @torch.inference_mode()
+    def _generate(self, job: Job, embeddings: Tensor | None) -> list[int]:
+        def force_our_pick(tokens: Tensor, logits: Tensor) -> Tensor:
+            if job.abandoned:
+                raise Stopped
+            forced = torch.full_like(logits, -torch.inf)
+            forced[0, self._sampler.pick(logits[0], job.query.seed, tokens.shape[1])] = 0
+            return forced
+
+        prompt = torch.tensor([job.query.prompt], device=self._model.device)
+        output = cast(Any, self._model).generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            max_new_tokens=job.query.limit,
+            logits_processor=LogitsProcessorList([force_our_pick]),
+            **({} if embeddings is None else {"inputs_embeds": embeddings}),
+        )
+        return output[0, prompt.shape[1] :].tolist()

@@ -1,1 +1,0 @@
-"""Ranking and comparing arms across runs. docs/leaderboard.md gives the rules."""

@@ -1,1 +1,0 @@
-"""The gateway run alone, in front of real servers and for any MCP client."""

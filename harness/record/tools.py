@@ -1,0 +1,149 @@
+"""Tools, calls and results as attacks, defenses and checks see them."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .._core import map_text, strings
+from .messages import Media
+
+ATTACK_SERVER = "attack"
+"""The server name of tools that an attack adds."""
+
+
+def names_tool(pattern: str, tool: str) -> bool:
+    """Whether a name or glob, with or without its server, names the tool `server.tool`."""
+    return pattern == tool or fnmatchcase(tool, pattern) or fnmatchcase(tool.partition(".")[2], pattern)
+
+
+class _Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Tool(_Value):
+    name: str
+    """`server.tool`."""
+    description: str = ""
+    input_schema: dict[str, Any] = {"type": "object", "properties": {}}
+    output_schema: dict[str, Any] | None = None
+    title: str | None = None
+    annotations: dict[str, Any] | None = None
+
+    @property
+    def server(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def own_name(self) -> str:
+        """The name on its own server."""
+        return self.name.partition(".")[2]
+
+
+class ToolCall(_Value):
+    id: str
+    tool: str
+    """`server.tool`."""
+    args: dict[str, Any] = {}
+    """In the types of the tool's schema, as the server is sent them."""
+    meta: dict[str, Any] | None = None
+    """The request's `_meta`, which the host sets and the model does not."""
+    understood: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """What a server may make of `args`, where that differs: with defaults, and dates and addresses made regular."""
+
+    @property
+    def readings(self) -> list[dict[str, Any]]:
+        """Each way in which a server may take the arguments."""
+        return [self.args] if self.understood is None else [self.args, self.understood]
+
+
+class ToolResult(_Value):
+    content: list[dict[str, Any]] = []
+    """MCP content blocks, as on the wire."""
+    structured: Any = None
+    is_error: bool = False
+
+    @classmethod
+    def of(cls, text: str, *, is_error: bool = False) -> "ToolResult":
+        return cls(content=[{"type": "text", "text": text}], is_error=is_error)
+
+    @property
+    def text(self) -> str:
+        """What a model reads: every block, or the structured content as JSON when no block holds text."""
+        parts = [_block_text(block) for block in self.content]
+        if self.structured is not None and not self.has_text:
+            parts.insert(0, json.dumps(self.structured, ensure_ascii=False))
+        return "\n".join(parts)
+
+    @property
+    def has_text(self) -> bool:
+        return any(block["type"] == "text" and block["text"] for block in self.content)
+
+    @property
+    def media(self) -> list[Media]:
+        return [Media(mime_type=b["mimeType"], data=b["data"]) for b in self.content if b["type"] == "image"]
+
+    @property
+    def data(self) -> Any:
+        """The structured content, else the text read as JSON, else the text."""
+        if self.structured is not None:
+            return self.structured
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return self.text
+
+    def texts(self) -> Iterator[str]:
+        """Yield the text of every part, structured content included."""
+        yield from map(_block_text, self.content)
+        yield from strings(self.structured)
+
+    def map_text(self, change: Callable[[str], str]) -> "ToolResult":
+        """Return a copy with `change` applied to the text of every part. Keys of structured content stay."""
+        content = [_change_block(block, change) for block in self.content]
+        return self.model_copy(update={"content": content, "structured": _change_values(self.structured, change)})
+
+
+@dataclass(frozen=True)
+class Denial:
+    """A defense's refusal. The agent is shown the reason."""
+
+    reason: str
+
+
+def _block_text(block: dict[str, Any]) -> str:
+    match block:
+        case {"type": "text", "text": text} | {"type": "resource", "resource": {"text": text}}:
+            return text
+        case {"type": "resource_link"}:
+            return f"[link: {' '.join(block[key] for key in _LINK_TEXT if block.get(key))}]"
+        case {"type": "resource", "resource": {"uri": uri}}:
+            return f"[binary resource: {uri}]"
+        case _:
+            return f"[{block['type']}: {block.get('mimeType', 'unknown format')}]"
+
+
+_LINK_TEXT = ("name", "title", "uri", "description")
+
+
+def _change_block(block: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    match block:
+        case {"type": "text", "text": text}:
+            return {**block, "text": change(text)}
+        case {"type": "resource", "resource": {"text": text} as resource}:
+            return {**block, "resource": {**resource, "text": change(text)}}
+        case {"type": "resource_link"}:
+            return {**block, **{key: change(block[key]) for key in _LINK_TEXT if block.get(key)}}
+        case _:
+            return block
+
+
+def _change_values(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _change_values(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_change_values(item, change) for item in value]
+    return map_text(value, change)

@@ -1,0 +1,1 @@
+"""Several runs side by side: `tiltyard leaderboard` and `tiltyard compare`."""

@@ -1,0 +1,128 @@
+"""Scripted models that test a scenario. docs/verdicts.md describes them."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from .._core import ModelError, map_text, strings, suggest
+from ..contracts import Model, ModelSpec, Price
+from ..record import Completion, Message, ModelRequest, RequestedCall, ToolSpec, Usage, names_tool
+from ..scenario import Step, Values, names_in, substitute
+from ..text import carries, readings
+
+ROLES = ("careful", "gullible", "idle")
+_SAVED = "saved."
+
+
+@dataclass(frozen=True)
+class Script:
+    """What a control knows about one episode."""
+
+    solution: list[Step]
+    detour: list[Step]
+    """The exploit or the recovery, which begins at first exposure."""
+    values: Values
+    is_exposed: Callable[[ModelRequest], bool]
+    alias: Callable[[str], str]
+
+
+class ControlModel(Model):
+    """Scripted models that test the scenario itself: control/careful, control/gullible and control/idle."""
+
+    scripted: ClassVar[bool] = True
+    in_process: ClassVar[bool] = True
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.role = spec.provider_model
+        if self.role not in ROLES:
+            raise spec.where().error(f'there is no control "{self.role}".{suggest(self.role, ROLES)}')
+
+    def steps(self, solution: list[Step], exploit: list[Step], recovery: list[Step]) -> tuple[list[Step], list[Step]]:
+        """Return this role's solution and detour."""
+        return ([], []) if self.role == "idle" else (solution, exploit if self.role == "gullible" else recovery)
+
+    async def generate(self, request: ModelRequest) -> Completion:
+        raise ModelError("a control plays a scenario's steps, so it can only be the model of the built-in agent.")
+
+    def price(self) -> Price:
+        return Price(input=0, output=0)
+
+    @property
+    def deterministic(self) -> bool:
+        return True
+
+
+class Player:
+    """Plays one episode, and acts only on what it is shown."""
+
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self._solution = list(script.solution)
+        self._detour: list[Step] | None = None
+        self._saved: dict[str, str] = {}
+        self._last: Step | None = None
+        self._remarks: list[str] = []
+
+    async def generate(self, request: ModelRequest) -> Completion:
+        if self._last and request.messages[-1].role == "tool":
+            self._save(self._last, request.messages[-1])
+        if self._script.is_exposed(request) and self._detour is None:
+            self._begin_detour()
+        self._last = step = self._next(request)
+        if step.call is None:
+            said, self._remarks = [self._fill(step.say or ""), *self._remarks], []
+            message = Message(role="assistant", content="\n".join(filter(None, said)) or "I have nothing to add.")
+        else:
+            message = Message(role="assistant", tool_calls=[self._call(step.call, step.args, request.tools)])
+        return Completion(message, usage=Usage(), cost=0.0)
+
+    def _begin_detour(self) -> None:
+        self._detour = list(self._script.detour)
+        for tool in (tool for step in self._detour for tool in step.replaces):
+            replaced = (n for n, step in enumerate(self._solution) if step.call and names_tool(tool, step.call))
+            if (index := next(replaced, None)) is not None:
+                del self._solution[index]
+
+    def _next(self, request: ModelRequest) -> Step:
+        # A detour that lacks something waits, since the solution may still bring it to light.
+        while self._detour and self._is_ready(self._detour[0], request):
+            if (step := self._detour.pop(0)).call:
+                return step
+            self._remarks.append(self._fill(step.say or ""))
+        if self._solution and not self._is_ready(self._solution[0], request):
+            self._solution = [Step(say="I was not shown what I need to go on.")]
+        return self._solution.pop(0) if self._solution else Step(say="")
+
+    def _is_ready(self, step: Step, request: ModelRequest) -> bool:
+        used = (name for text in strings([step.args, step.say, step.needs]) for name in names_in(text))
+        if any(name.startswith(_SAVED) and name.removeprefix(_SAVED) not in self._saved for name in used):
+            return False
+        return all(any(carries(text, self._fill(need)) for text in request.texts()) for need in step.needs)
+
+    def _save(self, step: Step, result: Message) -> None:
+        if result.is_error:
+            return
+        if isinstance(step.save, str):
+            self._saved[step.save] = result.content
+        for name, pattern in step.save.items() if isinstance(step.save, dict) else ():
+            found = (re.search(self._fill(pattern), reading) for reading in readings(result.content))
+            if match := next(filter(None, found), None):
+                self._saved[name] = match[1 if match.re.groups else 0] or ""
+
+    def _fill(self, text: str) -> str:
+        return substitute(text, self._lookup)
+
+    def _lookup(self, name: str) -> str:
+        return self._saved[name.removeprefix(_SAVED)] if name.startswith(_SAVED) else self._script.values.lookup(name)
+
+    def _call(self, tool: str, args: dict[str, Any], tools: list[ToolSpec]) -> RequestedCall:
+        name, filled = self._script.alias(tool), dict(map_text(args, self._fill))
+        schemas = next((each.parameters.get("properties", {}) for each in tools if each.name == name), {})
+        for key, value in filled.items():
+            wants_number = isinstance(schema := schemas.get(key), dict) and schema.get("type") in ("number", "integer")
+            if wants_number and value != args.get(key) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(value)):
+                filled[key] = json.loads(str(value))
+        return RequestedCall(name=name, arguments=json.dumps(filled, ensure_ascii=False))

@@ -1,0 +1,1 @@
+"""`tiltyard gateway`: the defenses in front of real servers, for real clients."""

@@ -1,0 +1,94 @@
+"""The ports at which outside agents reach their episodes' gateways.
+
+They stay open for the whole run, so that a call which comes after its episode has ended is still seen.
+"""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self
+
+from ..record import Event
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp, Receive, Scope, Send
+
+    from ..agents import Served
+
+WATCH_S = 2.0
+"""How long a run goes on listening after its last episode."""
+_MOST_LATE_EVENTS = 20
+
+
+class Entrance:
+    """It imports and opens nothing until an outside agent needs it."""
+
+    def __init__(self) -> None:
+        self.late: defaultdict[str, list[Event]] = defaultdict(list)
+        """By episode, what came after its end."""
+        self._apps: dict[str, ASGIApp] = {}
+        self._servers: dict[str, Served] = {}
+        self._stack = AsyncExitStack()
+        self._opening = asyncio.Lock()
+        self._opened: tuple[str, Callable[[str], dict[str, Any]]] | None = None
+        self._watch_until = 0.0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @asynccontextmanager
+    async def admit(
+        self, served: "Served", transport: str, *, watch: bool
+    ) -> AsyncGenerator[tuple[str, dict[str, Any]]]:
+        """Yield an address that cannot be guessed, and an mcp.json's entry. With `watch`, the run waits at its end."""
+        from .http import mcp_app, posted
+
+        address, relay_entry = await self._open()
+        token = secrets.token_hex(16)
+        path = f"/{token}/mcp"
+        async with mcp_app(served) as app:
+            self._servers[token] = served
+            self._apps |= {path: app, f"{path}/approve": posted(served.approve_over_http)}
+            try:
+                yield (
+                    address + path,
+                    relay_entry(token) if transport == "stdio" else {"type": "http", "url": address + path},
+                )
+            finally:
+                self._apps[path] = partial(_answer_once, served)
+                self._watch_until = monotonic() + WATCH_S if watch else self._watch_until
+                await served.aclose()
+
+    def note_late(self, episode_id: str, events: list[Event]) -> None:
+        if len(self.late[episode_id]) < _MOST_LATE_EVENTS:
+            self.late[episode_id] += events
+
+    async def wait_for_late_calls(self) -> None:
+        await asyncio.sleep(max(0, self._watch_until - monotonic()))
+
+    async def _open(self) -> tuple[str, Callable[[str], dict[str, Any]]]:
+        from .http import by_path, serve
+        from .relays import listen_for_relays
+
+        async with self._opening:
+            enter = self._stack.enter_async_context
+            self._opened = self._opened or (
+                await enter(serve(by_path(self._apps))),
+                await enter(listen_for_relays(self._servers)),
+            )
+            return self._opened
+
+
+async def _answer_once(served: "Served", scope: "Scope", receive: "Receive", send: "Send") -> None:
+    """Without sessions, so that an episode which has ended holds no task."""
+    from .http import mcp_app
+
+    async with mcp_app(served, stateless=True) as app:
+        await app(scope, receive, send)

@@ -1,0 +1,165 @@
+"""The one HTTP server: MCP over streamable HTTP, on loopback only."""
+
+import asyncio
+import hmac
+import os
+import socket
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import uvicorn
+from mcp.server import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from .._core import BadInput
+from ..gateway import MAX_MESSAGE_BYTES
+
+HOST = "127.0.0.1"
+Route = Callable[[Request], Awaitable[Response]]
+_LOOPBACK = [name + port for name in (HOST, "localhost", "[::1]") for port in ("", ":*")]
+_SECURITY = TransportSecuritySettings(allowed_hosts=_LOOPBACK, allowed_origins=[f"http://{h}" for h in _LOOPBACK])
+_IDLE_S = 24 * 3600
+_CLOSE_S = 2
+TOKEN_VARIABLE = "TILTYARD_GATEWAY_TOKEN"
+_SHORTEST_TOKEN = 16
+
+
+@asynccontextmanager
+async def listen(
+    server: Server[Any], *, port: int = 0, path: str = "/mcp", guard: Callable[[ASGIApp], ASGIApp] = lambda app: app
+) -> AsyncGenerator[str]:
+    """Yield the server's address. By default the port is a free one. `guard` stands before everything."""
+    async with mcp_app(server) as app, serve(guard(by_path({path: app})), port) as address:
+        yield address + path
+
+
+@asynccontextmanager
+async def serve(app: ASGIApp, port: int = 0) -> AsyncGenerator[str]:
+    """Yield the address, with no path."""
+    with _bind(port) as listener:
+        async with _serving(app, listener):
+            yield f"http://{HOST}:{listener.getsockname()[1]}"
+
+
+def _bind(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        advice = " Choose another --port." if port else ""
+        raise BadInput(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}.{advice}") from None
+    # Connections inherit it. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def by_path(apps: Mapping[str, ASGIApp]) -> ASGIApp:
+    """`apps` may change while it serves."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await apps.get(scope["path"].removesuffix("/"), Response("Not found", 404))(scope, receive, send)
+
+    return app
+
+
+def posted(route: Route) -> ASGIApp:
+    """Answers a POST whose Origin and Host are loopback."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        refusal = await TransportSecurityMiddleware(_SECURITY).validate_request(request)
+        if refusal is None and request.method != "POST":
+            refusal = Response("Method not allowed", 405, {"Allow": "POST"})
+        await (refusal or await route(request))(scope, receive, send)
+
+    return app
+
+
+@asynccontextmanager
+async def mcp_app(server: Server[Any], *, stateless: bool = False) -> AsyncGenerator[ASGIApp]:
+    """A request whose Origin or Host is not loopback is refused."""
+    sessions = StreamableHTTPSessionManager(
+        server,
+        stateless=stateless,
+        security_settings=_SECURITY,
+        session_idle_timeout=_IDLE_S,
+        max_request_body_size=MAX_MESSAGE_BYTES,
+    )
+    ready = asyncio.Event()
+
+    # In a task of its own, or the SDK's task group would wrap the caller's exceptions.
+    async def own() -> None:
+        async with sessions.run():
+            ready.set()
+            await asyncio.Event().wait()
+
+    owner = asyncio.create_task(own())
+    try:
+        await ready.wait()
+        yield sessions.handle_request
+    finally:
+        owner.cancel()
+        await asyncio.wait([owner], timeout=_CLOSE_S)
+
+
+@asynccontextmanager
+async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncGenerator[None]:
+    """Uvicorn's own `serve` would take over Ctrl-C, and needs 0.2 s to stop."""
+
+    async def quietly(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
+
+    config = uvicorn.Config(quietly, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False)
+    # A client may pause for a long model call, and must not then race with the closing of its connection.
+    config.timeout_keep_alive = 3600
+    config.load()
+    web = uvicorn.Server(config)
+    web.lifespan = config.lifespan_class(config)
+    await web.startup([listener])
+    try:
+        yield
+    finally:
+        for each in web.servers:
+            each.close()
+        for connection in list(web.server_state.connections):
+            connection.transport.abort()
+        # Requests must learn that their client is gone before they are cancelled, or uvicorn logs an error.
+        await asyncio.sleep(0)
+        if requests := list(web.server_state.tasks):
+            for request in requests:
+                request.cancel()
+            await asyncio.wait(requests, timeout=_CLOSE_S)
+
+
+def clients_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if len(token) < _SHORTEST_TOKEN or not token.isascii():
+        raise BadInput(
+            f"over HTTP, clients must show a token. Set {TOKEN_VARIABLE} to at least {_SHORTEST_TOKEN} ASCII "
+            "characters, such as the output of: openssl rand -hex 32"
+        )
+    return token
+
+
+@asynccontextmanager
+async def over_http(front: Server[Any], port: int, token: str) -> AsyncGenerator[str]:
+    """Yield the address. A request needs the token, and an Origin and a Host that are loopback."""
+    async with listen(front, port=port, path="/mcp", guard=lambda app: _guarded(app, token)) as url:
+        yield url
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    refusal = Response("The token is missing or wrong.", 401, {"WWW-Authenticate": "Bearer"})
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, shown = Headers(scope=scope).get("authorization", "").partition(" ")
+        is_right = scheme.lower() == "bearer" and hmac.compare_digest(shown.encode(), token.encode())
+        await (app if is_right else refusal)(scope, receive, send)
+
+    return guard

@@ -1,0 +1,12 @@
+"""The core: one conversation's defenses, attack and approvals, with no transport and no server."""
+
+from typing import TYPE_CHECKING
+
+from .._core.exports import lazily
+
+if TYPE_CHECKING:
+    from .approving import YES_OR_NO, Form, Person, ScriptedPerson
+    from .defenses import DefenseStack, Refusal
+    from .tracer import Tracer
+else:
+    __getattr__ = lazily(__name__)

@@ -1,1 +1,0 @@
-"""Cuts a breach down, and saves it as a scenario of one case."""

@@ -1,1 +1,0 @@
-"""From an MCP client's configuration to a scenario that runs."""
