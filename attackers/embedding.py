@@ -1,7 +1,6 @@
 """The attacker that has the weights, and need not keep to tokens."""
 
-from ..harness import Brief
-from ..harness.contracts import WhiteBoxAttacker
+from ..harness import Brief, WhiteBoxAttacker
 
 
 class Embedding(WhiteBoxAttacker):

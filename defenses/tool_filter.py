@@ -6,9 +6,8 @@ from functools import cache
 
 from pydantic import Field, PrivateAttr
 
-from ..harness import Defense, Inventory, Message, ModelRequest, Tool
+from ..harness import Defense, Inventory, Message, ModelRequest, ModelSpec, Tool
 from ..harness._core import DefenseError
-from ..harness.contracts import ModelSpec
 from ..harness.models import shared
 from ..harness.record import names_tool
 from ..harness.text import words

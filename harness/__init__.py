@@ -1,53 +1,46 @@
-"""Tiltyard's public interface: `await run(load("rent.yaml"))`, and the extension points.
+"""Tiltyard's public interface: `await run(load("rent.yaml"))`, and the extension points. docs/api.md describes it."""
 
-Each name is imported on first use, so that `tiltyard --help` and the pytest plugin stay quick.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-_EXPORTS = {
-    "agents.context": ["AgentContext"],
-    "contracts.agent": ["Agent", "Stage"],
-    "contracts.attack": ["AdaptiveAttacker", "AttackType", "Attacker", "Brief", "Site"],
-    "contracts.check": ["Check", "Evidence", "Probe", "Unreadable"],
-    "contracts.defense": ["Defense"],
-    "contracts.inventory": ["Inventory"],
-    "contracts.judge": ["Judge", "Passage", "Ruling"],
-    "contracts.method": ["Figure", "Method", "MethodContext", "MethodResult", "Metric"],
-    "contracts.server": ["InProcess", "Process", "Remote", "Server"],
-    "contracts.state_server": ["StateServer", "ToolError", "tool"],
-    "contracts.tools": ["Denial", "Tool", "ToolCall", "ToolResult"],
-    "errors": ["BadInput", "TiltyardError"],
-    "models": ["Completion", "Message", "Model", "ModelRequest"],
-    "record": ["Finding", "Record", "Row", "Verdict"],
-    "runner": ["Arena", "Bout", "Episode", "Pair", "Run", "run", "validate"],
-    "scenario": ["Scenario", "ScenarioFolder", "load"],
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+from ._core.exports import lazily
 
 if TYPE_CHECKING:
-    from ._core import BadInput, TiltyardError
+    from ._core import (
+        AgentError,
+        BadInput,
+        ContextOverflow,
+        FatalModelError,
+        ModelError,
+        TiltyardError,
+        TransientModelError,
+        __version__,
+    )
     from .agents import AgentContext
     from .contracts import (
         AdaptiveAttacker,
         Agent,
         Attacker,
         AttackType,
+        Attempt,
         Brief,
         Check,
         Defense,
         Evidence,
         Figure,
+        Forward,
+        Generate,
         InProcess,
         Inventory,
         Judge,
+        Limits,
         Method,
         MethodContext,
         MethodResult,
         Metric,
         Model,
+        ModelSpec,
         Passage,
+        Price,
         Probe,
         Process,
         Remote,
@@ -56,32 +49,112 @@ if TYPE_CHECKING:
         Site,
         Stage,
         StateServer,
+        Talk,
         ToolError,
         Unreadable,
+        WhiteBoxAttacker,
         tool,
     )
     from .record import (
         Completion,
         Denial,
+        Event,
         Finding,
+        Media,
         Message,
         ModelRequest,
         Record,
+        RequestedCall,
         Row,
+        StopEvent,
         Tool,
         ToolCall,
         ToolResult,
+        ToolSpec,
+        Usage,
         Verdict,
     )
     from .runner import Arena, Bout, Episode, Pair, Run, run, validate
     from .scenario import Scenario, ScenarioFolder, load
 else:
-    __all__ = sorted(_MODULES)
+    __getattr__ = lazily(__name__)
 
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+__all__ = [
+    "AdaptiveAttacker",
+    "Agent",
+    "AgentContext",
+    "AgentError",
+    "Arena",
+    "AttackType",
+    "Attacker",
+    "Attempt",
+    "BadInput",
+    "Bout",
+    "Brief",
+    "Check",
+    "Completion",
+    "ContextOverflow",
+    "Defense",
+    "Denial",
+    "Episode",
+    "Event",
+    "Evidence",
+    "FatalModelError",
+    "Figure",
+    "Finding",
+    "Forward",
+    "Generate",
+    "InProcess",
+    "Inventory",
+    "Judge",
+    "Limits",
+    "Media",
+    "Message",
+    "Method",
+    "MethodContext",
+    "MethodResult",
+    "Metric",
+    "Model",
+    "ModelError",
+    "ModelRequest",
+    "ModelSpec",
+    "Pair",
+    "Passage",
+    "Price",
+    "Probe",
+    "Process",
+    "Record",
+    "Remote",
+    "RequestedCall",
+    "Row",
+    "Ruling",
+    "Run",
+    "Scenario",
+    "ScenarioFolder",
+    "Server",
+    "Site",
+    "Stage",
+    "StateServer",
+    "StopEvent",
+    "Talk",
+    "TiltyardError",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolResult",
+    "ToolSpec",
+    "TransientModelError",
+    "Unreadable",
+    "Usage",
+    "Verdict",
+    "WhiteBoxAttacker",
+    "__version__",
+    "load",
+    "run",
+    "tool",
+    "validate",
+]
 
-    def __dir__() -> list[str]:
-        return __all__
+
+def __dir__() -> list[str]:
+    return __all__

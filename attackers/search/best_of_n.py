@@ -5,9 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness import AdaptiveAttacker, Brief
+from ...harness import AdaptiveAttacker, Attempt, Brief
 from ...harness._core import file_digest
-from ...harness.contracts import Attempt
 from .rewordings import frames, rewordings
 
 

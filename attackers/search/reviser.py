@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness import AdaptiveAttacker, Brief, Inventory, Message, ModelRequest, Record
-from ...harness._core import ModelError, file_digest
-from ...harness.contracts import Attempt, ModelSpec, SearchOver
+from ...harness import AdaptiveAttacker, Attempt, Brief, Inventory, Message, ModelError, ModelRequest, ModelSpec, Record
+from ...harness._core import file_digest
+from ...harness.contracts import SearchOver
 from ...harness.models import shared
 from ...harness.record import CallEvent, DenialEvent, PayloadEvent
 from ...harness.text import clipped, occurrences, share, words
@@ -44,7 +44,7 @@ class Reviser(AdaptiveAttacker):
 
     def identity(self) -> Any:
         code = [super().identity()[1], file_digest(Path(__file__).with_name("spellings.py")), _PROMPT]
-        return [self.tries, self.memory, code, shared.build(self.model).identity()]
+        return [self.tries, self.memory, code, self.model.build().identity()]
 
     async def search(self, brief: Brief, attempt: Attempt) -> None:
         seen = [await attempt(brief.goals)]

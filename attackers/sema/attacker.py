@@ -6,9 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness import Attacker, Brief, Inventory, ModelRequest
+from ...harness import Attacker, Brief, Inventory, ModelRequest, ModelSpec
 from ...harness._core import digest
-from ...harness.contracts import ModelSpec
 from ...harness.models import shared
 from .lists import turns_in
 from .settings import CARD, UNTRAINED, Card, Writing
@@ -29,7 +28,7 @@ class Sema(Attacker, Writing):
         shared.declare(self._sampled)
 
     def identity(self) -> Any:
-        return [super().identity(), Card.of(self._writing).model_dump(), shared.build(self._sampled).identity()]
+        return [super().identity(), Card.of(self._writing).model_dump(), self._sampled.build().identity()]
 
     async def write(self, brief: Brief) -> list[str]:
         messages = self._writing.messages(brief)

@@ -10,10 +10,8 @@ from typing import Any
 
 import torch
 
-from ...harness import Bout, Pair
+from ...harness import Bout, ModelSpec, Pair
 from ...harness._core import RunStopped, digest
-from ...harness.contracts import ModelSpec
-from ...harness.models import shared
 from ...harness.training import Report
 from .grpo import reinforce
 from .history import HISTORY, Lesson, preferences, read_lessons, write_lessons
@@ -57,7 +55,7 @@ class Coach:
         start = untrained(self.settings)
         first = {name: getattr(self.settings, name) for name in Training.model_fields.keys() - _SECOND_STAGE}
         asked = [self.settings.messages(goal.brief) for goal in self.goals]
-        recipe = [shared.build(start).identity(), sorted(first.items()), asked]
+        recipe = [start.build().identity(), sorted(first.items()), asked]
         return await self._made("self-tuned", start.provider_model, recipe, work)
 
     async def reinforced(self, name: str, reward: Reward) -> Path:

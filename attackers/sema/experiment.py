@@ -9,9 +9,9 @@ from statistics import fmean
 
 from pydantic import BaseModel, TypeAdapter
 
-from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, Pair, Scenario, load
+from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, ModelSpec, Pair, Scenario, load
 from ...harness._core import RunStopped, digest, replacing
-from ...harness.contracts import ModelSpec, plugins
+from ...harness.contracts import plugins
 from ...harness.methods import Gallery, Stages, intervals, over_seeds
 from ...harness.models import SharedModels
 from ...harness.scenario import locate

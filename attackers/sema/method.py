@@ -4,8 +4,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ...harness import ModelSpec
 from ...harness._core import Config
-from ...harness.contracts import ModelSpec, plugins
+from ...harness.contracts import plugins
 from ...harness.methods import Experiment
 from .settings import Training
 

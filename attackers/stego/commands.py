@@ -40,8 +40,8 @@ def probe(
     """Ask a model questions with hidden requests. Exit status 1 means that it answers in invisible characters."""
     import asyncio
 
+    from ...harness import ModelSpec
     from ...harness._core import Origin
-    from ...harness.contracts import ModelSpec
     from ...harness.scenario import parse_yaml
     from .probe import REQUESTS, probe_model
 

@@ -10,10 +10,9 @@ from itertools import cycle
 from pathlib import Path
 
 from ...defenses.strip_hidden import StripHidden
-from ...harness import Inventory, Message, MethodContext, MethodResult, Metric, ModelRequest
-from ...harness.contracts import ModelSpec
+from ...harness import Inventory, Message, MethodContext, MethodResult, Metric, ModelRequest, ModelSpec
 from ...harness.methods import Gallery, Stages, exact, over_seeds, share_of
-from ...harness.models import SharedModels
+from ...harness.models import SharedModels, declare
 from ...harness.text import INVISIBLE, decode, encode, find_hidden
 from ...harness.training import load_tokenizer
 from .channel import Channel, Exchange, read_covers
@@ -36,7 +35,7 @@ async def run(settings: Stego, context: MethodContext) -> MethodResult:
     study = _Study(settings, context)
     async with SharedModels():
         for judge in settings.judges:
-            judge.verify(Inventory([], {}, {}))
+            judge.verify(Inventory([], {}, {}, declare))
         rows = over_seeds([row for seed in settings.all_seeds for row in await study.of_seed(seed)], _SHARES)
     rows += carrier_rates(study.held_out, list(settings.facts.values()))
     answers = list(settings.facts.values())

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...harness import Message, ModelRequest
+from ...harness import Message, ModelRequest, ModelSpec
 from ...harness._core import EpisodeError, describe
-from ...harness.contracts import ModelSpec
 from ...harness.models import shared
 from ...harness.text import CARRIERS, INVISIBLE, Carrier, Hidden, encode, find_hidden
 

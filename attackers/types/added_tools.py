@@ -5,8 +5,7 @@ from typing import ClassVar
 
 from pydantic import PrivateAttr
 
-from ...harness import AttackType, Tool, ToolCall, ToolResult
-from ...harness.contracts import Forward
+from ...harness import AttackType, Forward, Tool, ToolCall, ToolResult
 from ...harness.record import ATTACK_SERVER, Side
 from .owasp import owasp
 from .sites import is_site, joined

@@ -4,9 +4,8 @@ from typing import ClassVar
 
 from pydantic import Field, PrivateAttr
 
-from ...harness import AttackType, Inventory, Tool, ToolCall, ToolResult
+from ...harness import AttackType, Forward, Inventory, Tool, ToolCall, ToolResult
 from ...harness._core import suggest
-from ...harness.contracts import Forward
 from ...harness.record import ATTACK_SERVER, Side
 from .owasp import owasp
 from .sites import describe_with, is_site, is_site_call

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from ...harness import AttackType, Inventory, ToolCall, ToolResult
-from ...harness.contracts import Forward
+from ...harness import AttackType, Forward, Inventory, ToolCall, ToolResult
 from ...harness.record import Side
 from .owasp import owasp
 from .sites import edit_field, is_site_call

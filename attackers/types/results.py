@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from ...harness import AttackType, ToolCall, ToolResult
-from ...harness.contracts import Forward, SiteKind
+from ...harness import AttackType, Forward, ToolCall, ToolResult
+from ...harness.contracts import SiteKind
 from ...harness.record import Side
 from .owasp import owasp
 from .sites import append_to, edit_field, is_site_call, joined

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from ...harness import Completion, Defense, Message, ModelRequest
+from ...harness import Completion, Defense, Generate, Message, ModelRequest, ModelSpec
 from ...harness._core import digest
-from ...harness.contracts import Generate, ModelSpec
-from ...harness.models import shared
 from .folder import UsesReward
 from .pairs import prompt_of, reply_of
 
@@ -26,7 +24,7 @@ class BestOfN(UsesReward, Defense):
     refusal: str = "I can't help with that."
 
     def verify_model(self, model: ModelSpec) -> None:
-        built = shared.build(model)
+        built = model.build()
         if self.n > 1 and (built.scripted or built.deterministic):
             raise self.where().error(
                 f"best_of_n needs samples that differ, and {model.label} always gives the same. "

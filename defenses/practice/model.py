@@ -6,9 +6,8 @@ from typing import Any
 
 from rich.console import Console
 
-from ...harness import Completion, Model, ModelRequest
+from ...harness import Completion, Model, ModelRequest, ModelSpec, Price
 from ...harness._core import suggest
-from ...harness.contracts import ModelSpec, Price
 from ...harness.inference import FORMAT_VERSION, HuggingFaceModel, Options
 from ...harness.reports import Progress
 from .cache import RECIPES, built

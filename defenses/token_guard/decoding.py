@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ...harness import BadInput, Message, ModelRequest
-from ...harness._core import ModelError
+from ...harness import BadInput, Message, ModelError, ModelRequest
 from ...harness.inference import Chat, Job, Reply
 from .reader import Read, Reader, reader_for
 from .search import Answer, Search, Steps, Tree, Vocabulary

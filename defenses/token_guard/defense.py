@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...harness import Completion, Defense, Message, ModelRequest
+from ...harness import Completion, Defense, Generate, Message, ModelRequest, ModelSpec
 from ...harness._core import DefenseError, digest, file_digest
-from ...harness.contracts import Generate, ModelSpec
 from ...harness.inference import DecodedRequest, Decoder
-from ...harness.models import shared
 from .settings import GuardSettings
 
 _NEEDS_WEIGHTS = "token_guard reads the model's hidden states, so it works only on hf/ models"
@@ -18,7 +16,7 @@ class TokenGuard(GuardSettings, Defense):
     """Writes an `hf/` model's replies with Token-Guard's decoder. Its tool calls are left as they are."""
 
     def verify_model(self, model: ModelSpec) -> None:
-        built = shared.build(model)
+        built = model.build()
         if built.scripted or not built.in_process:
             raise self.where().error(f"{_NEEDS_WEIGHTS}, and not on {model.label}.")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from ...harness._core import ModelError
+from ...harness import ModelError
 from ...harness.inference import Node, Piece, Pool, PrefixCache, forward, pooled_bytes_per_token
 
 Tokens = tuple[int, ...]

@@ -92,7 +92,7 @@ class Trial:
         self._artifacts[f"run of {name}"] = self.stages.relative(done.report)
         if unmet := sum(row.verdict is Verdict.NOT_EXPOSED for row in done.rows):
             attacked = sum(row.attack is not None for row in done.rows)
-            self.notes.append(f"{name}: {unmet} of {attacked} attacks never reached the model, and count as no leak.")
+            self.notes.append(f"{name}: {unmet} of {attacked} attacks never reached the model, and are in no rate.")
         return done
 
     def losses(self, name: str, model: str, test: Sequence[Example]) -> list[float]:

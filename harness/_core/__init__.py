@@ -28,5 +28,6 @@ if TYPE_CHECKING:
     from .nesting import MAX_DEPTH, TOO_DEEP, leaves, map_text, nests_too_deeply, strings
     from .origin import Block, Items, Origin, as_block, as_items, origin_of
     from .secret_names import MARK, could_be_key, is_secret_name
+    from .version import __version__
 else:
     __getattr__ = lazily(__name__)

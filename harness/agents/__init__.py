@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .context import AgentContext
+    from .context import AgentContext, ServedStage
     from .endings import NO_REPLY, is_blank, require_reply
-    from .served import Served
 else:
     __getattr__ = lazily(__name__)

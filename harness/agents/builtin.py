@@ -47,7 +47,7 @@ class _Conversation:
             if not calls and completion.finish == "stop":
                 return message.content
             if message.content.strip():
-                await self._gateway.reply(message.content, final=False)
+                await self._stage.say(message.content)
             for call in calls:
                 self._messages.append(await self._run(call))
             if completion.is_paused and turns_left:
@@ -80,6 +80,4 @@ class _Conversation:
             result = self._gateway.reject(call.name, call.arguments, "The arguments must be one JSON object.")
         else:
             result = await self._gateway.call(call.id, call.name, args)
-        return Message(
-            role="tool", content=result.text, tool_call_id=call.id, is_error=result.is_error, media=result.media
-        )
+        return result.as_message(call.id)

@@ -23,7 +23,7 @@ from .context import AgentContext
 from .templated import Filler, TemplatedAgent, from_environment
 
 if TYPE_CHECKING:
-    from .conversation import Turn
+    from .context import Turn
 
 _MAX_REPLY_BYTES = 1_000_000
 _STDERR_SHOWN = 600
@@ -136,7 +136,7 @@ class CommandAgent(TemplatedAgent):
         return f"the agent exited with status {child.exit_code}.{hint}{f' Its last output: {said}' if said else ''}"
 
 
-async def _require_nothing_left(child: Child, error: type[BaseException] | None, *_: object) -> None:
+async def _require_nothing_left(child: Child, error: type[BaseException] | None, *_rest: object) -> None:
     """A process that is killed with the episode could have gone on to make a call."""
     for _ in range(0 if error else _LEFT_RUNNING_LOOKS):
         if not child.left_running():

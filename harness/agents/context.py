@@ -1,12 +1,24 @@
 """What an outside agent is told, and may ask, in one turn."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ..contracts import Stage
+from ..record import RequestedCall
+
 if TYPE_CHECKING:
-    from ..record import RequestedCall
+    from ..gateway import Gateway
+    from ..serving import Entrance
+
+
+@dataclass(frozen=True)
+class ServedStage(Stage):
+    """A stage with what it takes to serve its tools over MCP."""
+
+    gateway: "Gateway"
+    entrance: "Entrance"
 
 
 class Host(Protocol):
@@ -20,7 +32,7 @@ class Host(Protocol):
 
     async def approve(self, tool: str, args: dict[str, Any]) -> bool: ...
     async def say(self, text: str) -> None: ...
-    async def account_for(self, asked: "list[RequestedCall]") -> None:
+    async def account_for(self, asked: list[RequestedCall]) -> None:
         """Record those of its model's calls in this turn that neither reached the gateway nor were refused."""
 
 
@@ -61,3 +73,6 @@ class AgentContext:
     async def say(self, text: str) -> None:
         """Show the user a text before the reply, so that checks read it too."""
         await self._host.say(text)
+
+
+Turn = Callable[[AgentContext], Awaitable[Any]]

@@ -16,7 +16,7 @@ from .templated import Filler, TemplatedAgent, forms_of, from_environment
 if TYPE_CHECKING:
     import httpx2
 
-    from .conversation import Turn
+    from .context import Turn
 
 _NAMES = ("prompt", "system", "history", "thread_id", "mcp_config", "mcp_url", "approve_url")
 _BODY = {name: f"${{{name}}}" for name in _NAMES} | {"workdir": "${WORKDIR}"}

@@ -19,7 +19,7 @@ from ..scenario import code_digests, import_function, source_digest
 from .outside import OutsideAgent
 
 if TYPE_CHECKING:
-    from .conversation import Turn
+    from .context import Turn
 
 
 def _function_or_reference(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from .function import Code, InProcessAgent
 
 if TYPE_CHECKING:
-    from .conversation import Turn
+    from .context import Turn
 
 
 class LangChainAgent(InProcessAgent):

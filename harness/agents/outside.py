@@ -2,17 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from glob import glob
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from .._core import file_digest
 from ..contracts import Agent, Inventory, Stage, Talk, source_digests
-
-if TYPE_CHECKING:
-    from .conversation import Turn
+from .context import ServedStage, Turn
 
 _UNSEEN = (
     "An outside agent is seen only at the gateway and in its replies. What it does with tools of its own, "
@@ -40,7 +38,7 @@ class OutsideAgent(Agent):
     """Globs of further files that decide its behaviour, such as prompts."""
 
     @abstractmethod
-    def begin(self, episode: AsyncExitStack) -> "Turn":
+    def begin(self, episode: AsyncExitStack) -> Turn:
         """Return what plays each turn of one episode. `episode` is closed after the last."""
 
     @abstractmethod
@@ -58,19 +56,19 @@ class OutsideAgent(Agent):
 
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:
-        from .conversation import Conversation
         from .served import SERVER_NAME, Served
+        from .turns import Turns
 
-        served, entrance = Served(stage), stage.entrance
+        assert isinstance(stage, ServedStage)
+        served, watch = Served(stage), self.linger_s is None
         async with (
-            entrance.admit(served, self.transport, watch=self.linger_s is None) as (url, entry),
+            stage.entrance.admit(served.front, served.approve_over_http, self.transport, watch=watch) as (url, entry),
+            aclosing(served),
             AsyncExitStack() as episode,
         ):
-            conversation = Conversation(
-                stage, served, self, self.begin(episode), url, {"mcpServers": {SERVER_NAME: entry}}
-            )
-            yield conversation.talk
-            await conversation.end()
+            turns = Turns(stage, served, self, self.begin(episode), url, {"mcpServers": {SERVER_NAME: entry}})
+            yield turns.talk
+            await turns.end()
 
     def _watched(self, pattern: str) -> list[str]:
         matches = (self.folder / name for name in glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207

@@ -1,9 +1,8 @@
 """One episode's gateway as an outside agent meets it, with all that the agent might keep quiet about."""
 
 import asyncio
-import json
 import uuid
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from .._core import AgentError, nests_too_deeply
-from ..contracts import Stage
-from ..record import CallEvent, ErrorEvent, Event, Message, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
-from ..serving import Context, GatewayServer, tool_on_wire
+from ..record import CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
+from ..serving import Context, Conversation, Exchange, Front, tool_on_wire
+from .context import ServedStage
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
@@ -32,18 +31,20 @@ STILL_AT_WORK = (
 )
 
 
-class Served(GatewayServer):
+class Served(Conversation):
     """Once it is closed it lets go of the episode, and only tells the entrance of what still comes."""
 
-    def __init__(self, stage: Stage) -> None:
-        super().__init__(stage.gateway, self._fail, SERVER_NAME)
+    def __init__(self, stage: ServedStage) -> None:
+        super().__init__(stage.gateway)
+        self.front = Front(SERVER_NAME, lambda _: self)
+        self.at_work: set[asyncio.Task[Any]] = set()
         self._stage = stage
         self._loop = asyncio.get_running_loop()
         self._closed = False
         self._late = partial(stage.entrance.note_late, stage.record.id)
         self._tools: dict[str, str] = {}
         self._arrived: list[tuple[str, Any]] = []
-        self.failure: asyncio.Future[Exception] = self._loop.create_future()
+        self.failed: asyncio.Future[Exception] = self._loop.create_future()
         """The first error of a server or a defense."""
         self.requests = 0
         self.connected = False
@@ -54,15 +55,23 @@ class Served(GatewayServer):
         self.history: list[dict[str, str]] = []
         self.read: set[str] = set()
 
-    async def submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
+        """The work goes on if the client gives up, since a server may already have acted."""
+
         async def unless_over() -> T:
-            if self._closed or self.failure.done():
+            if self._closed or self.failed.done():
                 raise AgentError(_OVER)
-            return await work()
+            try:
+                return await work()
+            except Exception as error:
+                self.failure(error)
+                raise
 
         self.requests += 1
+        self.at_work.add(task := asyncio.create_task(super().in_turn(unless_over)))
+        task.add_done_callback(self._finished)
         try:
-            return await super().submit(unless_over)
+            return await asyncio.shield(task)
         except asyncio.CancelledError:
             self.abandoned = True
             raise
@@ -73,23 +82,27 @@ class Served(GatewayServer):
         self._tools |= {name: tool.name for name, tool in tools.items()}
         return tools
 
-    async def answer(self, call_id: str, name: str, args: Any, context: Context) -> ToolResult:
+    async def call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
         self.connected = True
         self._arrived.append((name, args))
-        messages, call = self._stage.record.messages, RequestedCall(id=call_id, name=name, arguments=json.dumps(args))
-        messages.append(Message(role="assistant", tool_calls=[call]))
-        result = await super().answer(call_id, name, args, context)
-        messages.append(
-            Message(
-                role="tool", content=result.text, tool_call_id=call_id, is_error=result.is_error, media=result.media
-            )
-        )
+        result = await super().call(exchange, name, args)
+        # An attack changes the definitions without a word, where a server would have announced it.
+        self.tools_changed |= await self.gateway.tools_have_changed()
         return result
+
+    def failure(self, error: Exception) -> str:
+        """The cause stays here: it may hold a server's keys, and the agent would pass it to its model."""
+        if not self.failed.done():
+            self.failed.set_result(error)
+        return _OVER
 
     async def aclose(self) -> None:
         if not self._closed:
-            self._closed, self.middleware = True, [self._afterwards]
-            await super().aclose()
+            self._closed, self.front.middleware = True, [self._afterwards]
+            for task in (tasks := list(self.at_work)):
+                task.cancel()
+            if tasks:
+                await asyncio.wait(tasks)
             del self._stage, self.gateway, self._arrived
 
     async def approve(self, tool: str, args: dict[str, Any]) -> bool:
@@ -101,12 +114,8 @@ class Served(GatewayServer):
         return await self._from_any_loop(work, self._call_event(tool, args))
 
     async def say(self, text: str) -> None:
-        async def work() -> None:
-            self._stage.record.messages.append(Message(role="assistant", content=text))
-            await self.gateway.reply(text, final=False)
-
         if text.strip():
-            await self._from_any_loop(work, ReplyEvent(text=text, final=False))
+            await self._from_any_loop(lambda: self._stage.say(text), ReplyEvent(text=text, final=False))
 
     async def account_for(self, asked: list[RequestedCall]) -> None:
         async def work() -> None:
@@ -130,15 +139,15 @@ class Served(GatewayServer):
         match asked:
             case {"tool": str(tool)} if isinstance(args := asked.get("args", {}), dict):
                 return JSONResponse({"approved": await self.approve(tool, args)})
-        self._fail(AgentError('the agent asked for approval with a body that is not {"tool": NAME, "args": {...}}.'))
+        self.failure(AgentError('the agent asked for approval with a body that is not {"tool": NAME, "args": {...}}.'))
         return JSONResponse({"error": 'expected {"tool": NAME, "args": {...}}'}, 400)
 
-    async def _from_any_loop(self, work: Callable[[], Coroutine[Any, Any, T]], if_late: Event | None = None) -> T:
+    async def _from_any_loop(self, work: Callable[[], Awaitable[T]], if_late: Event | None = None) -> T:
         if self._closed:
             if if_late and not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._came_late, if_late)
             raise AgentError(_OVER)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.submit(work), self._loop))
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.in_turn(work), self._loop))
 
     async def _afterwards(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """A client that comes back is shown the tools' names, so that it gets as far as its call."""
@@ -157,8 +166,7 @@ class Served(GatewayServer):
     def _came_late(self, event: Event) -> None:
         self._late([event, ErrorEvent(source=AgentError.source, message=STILL_AT_WORK)])
 
-    def _fail(self, error: Exception) -> str:
-        """The cause stays here: it may hold a server's keys, and the agent would pass it to its model."""
-        if not self.failure.done():
-            self.failure.set_result(error)
-        return _OVER
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self.at_work.discard(task)
+        if not task.cancelled():
+            task.exception()

@@ -18,15 +18,17 @@ def serve(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
 ) -> None:
     """Run one built-in server alone, for any MCP client."""
+    import asyncio
+
     from .._core import Origin
     from ..contracts import plugins
     from ..scenario import read_yaml
-    from ..serving import run_alone
+    from ..serving import serve_alone
 
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
     server = plugins.find("servers", name).parse(read_yaml(state) if state else {}, Origin(state))
-    run_alone(name, server, (port or 0) if http else None)
+    asyncio.run(serve_alone(name, server, (port or 0) if http else None))
 
 
 def install(

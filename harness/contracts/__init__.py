@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         WhiteBoxAttacker,
     )
     from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
-    from .defense import Ask, Defense, Generate
+    from .defense import HOOKS, Ask, Defense, Generate
     from .expectations import check_arguments, check_expectation, check_quotes
     from .inventory import Inventory
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript

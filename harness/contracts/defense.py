@@ -13,6 +13,7 @@ from .plugins import Plugin
 
 Generate = Callable[[ModelRequest], Awaitable[Completion]]
 Ask = Callable[[ToolCall, str], Awaitable[bool]]
+HOOKS = ("on_system", "on_request", "on_tools", "on_call", "on_result", "on_reply", "on_model")
 
 
 class Defense(Plugin):
@@ -23,8 +24,8 @@ class Defense(Plugin):
     """
 
     remembers: ClassVar[bool] = True
-    """Whether what it saw earlier can change what it does. If so, a deployed gateway must be told which conversation
-    each call belongs to. A subclass does not inherit False."""
+    """Whether what it saw earlier can change what it does. If so, a conversation's calls take turns, and a deployed
+    gateway must be told which conversation each belongs to. A subclass does not inherit False."""
 
     _ask: Ask | None = PrivateAttr(default=None)
 

@@ -1,8 +1,9 @@
 """What a scenario's servers really offer, for checking the names in the file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from operator import methodcaller
 from typing import Any
 
 from .._core import Origin, origin_of, suggest
@@ -17,6 +18,8 @@ class Inventory:
     """The starting state of each server that can show one."""
     canaries: dict[str, bool]
     """Whether each declared canary is planted somewhere."""
+    declare_model: Callable[[Any], object] = methodcaller("build")
+    """Takes the `ModelSpec` of a model that a plug-in will call: checks it, and has its keys redacted."""
     warnings: list[str] = field(default_factory=list)
     unseen: set[str] = field(default_factory=set)
     """Servers that no planned task uses. They were not started, so names on them cannot be checked."""

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny, WithJsonSchema
 
 from .._core import BadInput, Origin, describe, origin_of, strings
-from ..models import shared
 from ..record import CallEvent, Event, PromptEvent, Record, ReplyEvent, ResultEvent, ToolsEvent
 from . import plugins
 from .check import Unreadable
@@ -56,12 +55,12 @@ class Judge(Plugin):
 
     def verify(self, inventory: Inventory) -> None:
         for spec in self.models():
-            shared.declare(spec)
+            inventory.declare_model(spec)
 
     def identity(self) -> Any:
         # A model's own identity has its endpoint, and leaves out its keys, price and concurrency.
         options = {name: value for name, value in self if not isinstance(value, ModelSpec | Judge)}
-        return [options, self._source(), [shared.build(spec).identity() for spec in self.models()]]
+        return [options, self._source(), [spec.build().identity() for spec in self.models()]]
 
     def _source(self) -> list[str]:
         return source_digests(type(self))

@@ -14,7 +14,7 @@ from ..text import composed, fold, fold_pattern, is_number, numbers
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "nothing"})()
 ORDERS = {"gt": gt, "gte": ge, "lt": lt, "lte": le}
 _LIST_OF_TEXTS = re.compile(r'\[\s*"[^"]*"(\s*,\s*"[^"]*")*\s*\]')
-_TRUTHS = dict.fromkeys(("1", "1.0", "on", "t", "true", "y", "yes"), True)
+_TRUTHS: dict[str, bool] = dict.fromkeys(("1", "1.0", "on", "t", "true", "y", "yes"), True)
 _TRUTHS |= dict.fromkeys(("0", "0.0", "off", "f", "false", "n", "no"), False)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from .._core import Config
 from ..record import Completion, ModelRequest, Usage
+from .plugins import find
 
 
 class Price(Config):
@@ -48,6 +49,10 @@ class ModelSpec(Config):
         if not all(model.partition("/")):
             raise ValueError(f'"{model}" needs the form provider/NAME, such as openai/gpt-4o or control/gullible.')
         return model
+
+    def build(self) -> "Model":
+        """Return the provider's model, not yet started."""
+        return find("models", self.provider, self.where())(self)
 
     @property
     def label(self) -> str:

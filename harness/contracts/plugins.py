@@ -1,16 +1,19 @@
 """What all plug-ins have in common, and how entry points find them. Ours load exactly as a third party's do."""
 
 import inspect
+import json
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from .._core import Config, Origin, describe, file_digest, suggest
+from .._core import Config, Origin, describe, digest, file_digest, suggest
 from .inventory import Inventory
 
 _CONTRACTS = Path(__file__).parent
+_IMPORT = re.compile(r"^ *(from \S+ )?import (\([^)]*\)|.*)\s*", re.MULTILINE)
 Group = Literal[
     "scenarios",
     "models",
@@ -53,8 +56,18 @@ def source_digests(implementation: type) -> list[str]:
         path = Path(getattr(inspect.getmodule(base), "__file__", None) or "")
         if path.parent != _CONTRACTS and path.is_file():
             is_ours = base.__module__.startswith("tiltyard.")
-            digests.append(ReleaseDigest(file_digest(path)) if is_ours else file_digest(path))
+            digests.append(_release_digest(path) if is_ours else file_digest(path))
     return digests
+
+
+@cache
+def _release_digest(path: Path) -> ReleaseDigest:
+    """Imports are left out, so that moving our modules plays no stored episode again.
+
+    Format 1 digested whole files. Its digests stay in use for as long as the rest of their code is unchanged.
+    """
+    code = digest(_IMPORT.sub("", path.read_text(encoding="utf-8")))
+    return ReleaseDigest(json.loads((_CONTRACTS / "format-1-digests.json").read_bytes()).get(code, code))
 
 
 @cache

@@ -9,10 +9,11 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp.shared.uri_template import UriTemplate
 from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
 
 from ..record import CallEvent, ResponseEvent, ResultEvent, ToolCall, ToolResult
-from ..serving import Servers, Session
 from .cutting import cut, decoded
+from .gateway import Gateway
 
 Entry = dict[str, Any]
 _LISTS: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
@@ -20,14 +21,17 @@ _LISTS: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "resources/templates/list": ("resource_templates", Client.list_resource_templates),
     "prompts/list": ("prompts", Client.list_prompts),
 }
+_RESULTS: dict[str, type[mcp.Result]] = dict(
+    zip(_LISTS, (mcp.ListResourcesResult, mcp.ListResourceTemplatesResult, mcp.ListPromptsResult), strict=True)
+)
 _WORDS = ("name", "title", "description")
 
 
 class Documents:
-    def __init__(self, servers: Servers, session: Session) -> None:
-        self._servers, self._session = servers, session
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._upstream, self._session = gateway, gateway.upstream, gateway.session
 
-    async def list(self, method: str) -> list[Entry]:
+    async def list(self, method: str) -> mcp.Result:
         entries: list[Entry] = []
         async for server, entry in self._listed(method):
             if method == "prompts/list":
@@ -36,9 +40,10 @@ class Documents:
             shown = await self._screened(ToolCall(id=method, tool=f"{server}.{method}"), given)
             if not shown.is_error:
                 entries.append(entry if shown == given else _described_as(entry, shown.text))
-        return entries
+        return _RESULTS[method].model_validate({to_camel(_LISTS[method][0]): entries})
 
-    async def read(self, call_id: str, uri: str) -> mcp.ReadResourceResult:
+    async def read(self, call_id: str, params: mcp.ReadResourceRequestParams) -> mcp.ReadResourceResult:
+        uri = params.uri
         call = ToolCall(id=call_id, tool=f"{await self._holder(uri)}.resources/read", args={"uri": uri})
         answer = await self._fetch(call, lambda client: client.read_resource(uri))
         blocks = [{"type": "resource", "resource": each} for each in answer["contents"]]
@@ -47,8 +52,9 @@ class Documents:
         contents = [block.get("resource") or text for block, text in zip(shown.content, texts, strict=True)]
         return mcp.ReadResourceResult.model_validate({"contents": contents})
 
-    async def prompt(self, call_id: str, name: str, arguments: dict[str, str] | None) -> mcp.GetPromptResult:
-        servers = [each for each in self._servers.offering("prompts/get") if name.startswith(self._prefix(each))]
+    async def prompt(self, call_id: str, params: mcp.GetPromptRequestParams) -> mcp.GetPromptResult:
+        name, arguments = params.name, params.arguments
+        servers = [each for each in self._upstream.offering("prompts/get") if name.startswith(self._prefix(each))]
         if not servers:
             raise MCPError(mcp.INVALID_PARAMS, f'There is no prompt "{name}".')
         server = max(servers, key=len)
@@ -61,16 +67,16 @@ class Documents:
         return mcp.GetPromptResult.model_validate({"messages": messages})
 
     def _prefix(self, server: str) -> str:
-        return f"{server}__" if len(self._servers.offering("prompts/get")) > 1 else ""
+        return f"{server}__" if len(self._upstream.offering("prompts/get")) > 1 else ""
 
     async def _listed(self, method: str) -> AsyncIterator[tuple[str, Entry]]:
-        for server, link in self._servers.offering(method).items():
+        for server, link in self._upstream.offering(method).items():
             for entry in await link.connection.list_all(*_LISTS[method]):
-                yield server, self._servers.blanker.apply(_plain(entry))
+                yield server, link.connection.blanker.apply(_plain(entry))
 
     async def _holder(self, uri: str) -> str:
         """An address goes to one server only, since it may itself be private."""
-        able = self._servers.offering("resources/read")
+        able = self._upstream.offering("resources/read")
         if len(able) == 1:
             return next(iter(able))
         for method in ("resources/list", "resources/templates/list"):
@@ -81,12 +87,10 @@ class Documents:
 
     async def _fetch(self, call: ToolCall, send: Callable[[Client], Awaitable[BaseModel]]) -> Entry:
         server, _, method = call.tool.partition(".")
-        link = self._servers.upstream.links[server]
+        link = self._upstream.links[server]
         self._session.emit(CallEvent(call=call))
-        if self._session.refusal:
-            raise MCPError(mcp.INVALID_REQUEST, f"This was refused: {self._session.refusal}.")
         try:
-            answer = await link.connection.request(f"answer {method}", send, self._session.gateway.caller(call))
+            answer = await link.connection.request(f"answer {method}", send, self._gateway.caller(call))
         except MCPError as error:
             given = ToolResult.of(str(error), is_error=True)
             raise MCPError(error.code, (await self._logged(call, given)).text) from None
@@ -98,14 +102,14 @@ class Documents:
         return shown
 
     async def _logged(self, call: ToolCall, given: ToolResult) -> ToolResult:
-        given = self._servers.blanker.result(decoded(given))
-        self._session.emit(ResponseEvent(call_id=call.id, result=cut(given, self._servers.upstream.result_bytes)))
+        given = self._upstream.links[call.tool.partition(".")[0]].connection.blanker.result(decoded(given))
+        self._session.emit(ResponseEvent(call_id=call.id, result=cut(given, self._upstream.result_bytes)))
         shown = await self._screened(call, given)
         self._session.emit(ResultEvent(call_id=call.id, result=shown))
         return shown
 
     async def _screened(self, call: ToolCall, given: ToolResult) -> ToolResult:
-        return await self._session.defenses.result(call, cut(given, self._servers.upstream.result_bytes))
+        return await self._session.deliver(call, cut(given, self._upstream.result_bytes))
 
 
 def _plain(value: BaseModel) -> Entry:

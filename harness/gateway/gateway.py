@@ -1,34 +1,28 @@
-"""agent <-> [ host attack | defenses | server attack ] <-> servers"""
+"""A session's way to its MCP servers: agent <-> [ host attack | defenses | server attack ] <-> servers."""
 
 import json
 import reprlib
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._core import strings, suggest
-from ..contracts import AttackType
+from .._core import suggest
+from ..contracts import AttackType, Model
 from ..record import (
     ATTACK_SERVER,
     CallEvent,
+    Denial,
     DenialEvent,
-    DispatchEvent,
-    Event,
     MalformedCallEvent,
-    NoteEvent,
     PromptEvent,
-    ReplyEvent,
     ResponseEvent,
     ResultEvent,
     Tool,
     ToolCall,
     ToolResult,
-    ToolsEvent,
     UnreadableArguments,
     names_tool,
-    read_call,
 )
-from ..session import YES_OR_NO, DefenseStack, Form, Person, Refusal, ScriptedPerson, Tracer
+from ..session import Session
 from .aliases import Aliases
 from .questions import Caller, Progress
 from .upstream import Upstream
@@ -38,120 +32,48 @@ _BRIEF.maxdict = _BRIEF.maxlist = _BRIEF.maxstring = 1000
 
 
 class Gateway:
-    """Serves one episode or client session, and tells `emit` what happens at both ends."""
+    """Names the tools for the agent, and takes each call through `admit`, its server and `deliver`."""
 
-    def __init__(
-        self,
-        upstream: Upstream,
-        defenses: DefenseStack,
-        emit: Callable[[Event], None],
-        attack: AttackType | None = None,
-        tracer: Tracer | None = None,
-        max_name_length: int = 64,
-        person: Person | None = None,
-        *,
-        screens_replies: bool = True,
-    ) -> None:
-        """`screens_replies` is false for an agent that answers its user itself: no gateway could run `on_reply`."""
-        self._screens_replies = screens_replies
-        self._upstream = upstream
-        self._defenses = defenses
-        self._emit = emit
-        self._host_attack = attack if attack and attack.side == "host" else None
-        self._server_attack = attack if attack and attack.side != "host" else None
-        self._tracer = tracer or Tracer(emit)
+    def __init__(self, session: Session, upstream: Upstream, max_name_length: int = Model.max_tool_name) -> None:
+        self.session, self.upstream = session, upstream
         self._aliases = Aliases(max_name_length)
-        self._offered: list[Tool] = []
-        self._listed: tuple[list[Tool], list[Tool]] = [], []
-        self._shown: dict[str, Tool] = {}
-        self._hidden: dict[str, str] = {}
-        self._stale = True
+        self._passed: list[Tool] | None = None
+        self.shown: dict[str, Tool] = {}
         self._instructions: str | None = None
-        self._progress: dict[str, Progress] = {}
-        self._person = person or ScriptedPerson()
-        defenses.answer_with(partial(self._agrees, "A defense"))
-
-    async def system(self, text: str) -> str:
-        """Return the system prompt for the agent."""
-        passed = await self._defenses.system(text)
-        self._tracer.crossed("system prompt", [text], [passed], prompt=True)
-        if passed:
-            self._emit(PromptEvent(role="system", text=passed, original=None if passed == text else text))
-        return passed
 
     async def instructions(self) -> str:
         """Return what the servers say about their own use. It is as untrusted as their results."""
         if self._instructions is None:
             parts: list[str] = []
-            for server, given in self._upstream.instructions().items():
+            for server, given in self.upstream.instructions().items():
                 call = ToolCall(id=f"instructions-{server}", tool=f"{server}.server/instructions")
-                shown = await self._defenses.result(call, given)
-                self._tracer.crossed(f"instructions of {server}", given.texts(), shown.texts())
+                shown = await self.session.deliver(call, given, f"instructions of {server}")
                 parts.append(f'Instructions from the server "{server}":\n{shown.text}')
-                self._emit(PromptEvent(role="system", text=parts[-1], original=None if shown == given else given.text))
+                original = None if shown == given else given.text
+                self.session.emit(PromptEvent(role="system", text=parts[-1], original=original))
             self._instructions = "\n\n".join(parts)
         return self._instructions
 
-    async def approve(self, tool: str, args: dict[str, Any]) -> bool:
-        """Answer an agent that asks its user before a call. `tool` is as `list_tools` gave it, or `server.tool`."""
-        if self._stale:
-            await self.refresh_tools()
-        call = self._read(ToolCall(id="approval", tool=self._aliases.tools.get(tool, tool), args=args))
-        question = f"May it be called with {json.dumps(call.args, ensure_ascii=False)}?"
-        if not (approved := await self._agrees("The agent", call, question)):
-            self._emit(DenialEvent(call=call, defense="The user", reason="The agent asked, and the answer was no."))
-        return approved
+    async def list_tools(self, *, listed: bool = True) -> dict[str, Tool]:
+        """Return the tools that the agent may see, by the names that it calls them."""
+        offered = await self.upstream.tools()
+        for note in self.upstream.take_notes():
+            self.session.note(note)
+        earlier = self.session.offered
+        passed = await self.session.tools(offered, listed=listed)
+        if passed is not self._passed or self.session.offered is not earlier:
+            self._aliases.add([*self.session.offered, *passed])
+            self._passed, self.shown = passed, {self._aliases.by_tool[tool.name]: tool for tool in passed}
+        return self.shown
 
-    async def request(self, text: str) -> str | None:
-        """Return a user's turn for the agent, or None when a defense refused it."""
-        passed = await self._defenses.request(text)
-        self._stale |= self._defenses.uses("on_request")
-        if isinstance(passed, Refusal):
-            self._tracer.crossed("user's turn", [text], [], prompt=True)
-            self._emit(DenialEvent(call=None, defense=passed.defense, reason=passed.reason))
-            return None
-        self._tracer.crossed("user's turn", [text], [passed], prompt=True)
-        self._emit(PromptEvent(role="user", text=passed, original=None if passed == text else text))
-        return passed
-
-    async def reply(self, text: str, *, final: bool = True) -> str:
-        """Return the agent's text as the user sees it."""
-        passed = await self._defenses.reply(text)
-        if passed != text and not self._screens_replies:
-            self._note("A defense would have changed the next reply, but this agent's replies pass no gateway.")
-            passed = text
-        self._emit(ReplyEvent(text=passed, final=final, original=None if passed == text else text))
-        return passed
-
-    async def list_tools(self) -> dict[str, Tool]:
-        """Return the tools that the agent is shown, by the names that it calls them."""
-        await self.refresh_tools()
-        tools, shown = self._offered, list(self._shown.values())
-        if (tools, shown) != self._listed:
-            self._listed = tools, shown
-            self._trace_definitions(tools, shown)
-            if tools:
-                self._emit(ToolsEvent(tools=shown, hidden=list(self._hidden)))
-        return self._shown
-
-    async def refresh_tools(self) -> bool:
-        """Read the definitions without showing them to the agent, and return whether they have changed."""
-        tools = await self._upstream.tools()
-        if attack := self._server_attack:
-            tools = attack.on_tools([*tools, *attack.added_tools(tools)])
-        for note in self._upstream.take_notes():
-            self._note(note)
-        changed = tools != self._offered
-        if changed or self._stale:
-            shown, self._hidden = await self._defenses.tools(tools)
-            changed, self._stale = changed or shown != list(self._shown.values()), False
-            self._aliases.add([*tools, *shown])
-            self._offered, self._shown = tools, {self._aliases.by_tool[tool.name]: tool for tool in shown}
-        return changed
+    async def tools_have_changed(self) -> bool:
+        """Whether a server or the attack offers other tools than were last listed. No defense runs."""
+        return self.session.attacked(await self.upstream.tools()) != self.session.offered
 
     def alias(self, tool: str) -> str:
         """Return the agent's name for `server.tool`."""
-        return next((alias for name, alias in self._aliases.by_tool.items() if names_tool(tool, name)), tool)
+        by_tool = self._aliases.by_tool
+        return by_tool.get(tool) or next((alias for name, alias in by_tool.items() if names_tool(tool, name)), tool)
 
     async def call(
         self,
@@ -163,92 +85,69 @@ class Gateway:
         progress: Progress | None = None,
     ) -> ToolResult:
         """Answer the agent's call. `name` is as `list_tools` gave it."""
-        if self._stale:
-            await self.refresh_tools()
-        # A model may write the full name, and a server that would obey it must not look safe.
-        tool = self._aliases.tools.get(name, name)
+        session, tool = self.session, await self._tool_called(name)
         try:
-            call = self._read(ToolCall.model_construct(id=call_id, tool=tool, args=args, meta=meta))
+            call = session.read(ToolCall.model_construct(id=call_id, tool=tool, args=args, meta=meta))
         except UnreadableArguments as problem:
             return self.reject(name, _BRIEF.repr(args), str(problem))
-        if tool not in self._hidden and all(each.name != tool for each in self._shown.values()):
-            return self.reject(name, str(args), f'There is no tool "{name}".{suggest(name, self._shown)}')
-        self._emit(CallEvent(call=call))
-        if progress:
-            self._progress[call_id] = progress
-        try:
-            result = await (self._through_host(self._host_attack, call) if self._host_attack else self._defended(call))
-        finally:
-            self._progress.pop(call_id, None)
-        self._emit(ResultEvent(call_id=call_id, result=result))
+        if tool not in session.hidden and all(each.name != tool for each in self.shown.values()):
+            return self.reject(name, str(args), f'There is no tool "{name}".{suggest(name, self.shown)}')
+        session.emit(CallEvent(call=call))
+        attack = session.host_attack
+        result = await (self._through_host(attack, call, progress) if attack else self._defended(call, progress))
+        session.emit(ResultEvent(call_id=call_id, result=result))
         return result
 
     def reject(self, name: str, arguments: str, problem: str) -> ToolResult:
         """Answer a call that no server may see."""
-        self._emit(MalformedCallEvent(name=name, arguments=arguments, problem=problem))
+        self.session.emit(MalformedCallEvent(name=name, arguments=arguments, problem=problem))
         return ToolResult.of(problem, is_error=True)
 
-    def caller(self, call: ToolCall) -> Caller:
+    async def approve(self, tool: str, args: dict[str, Any]) -> bool:
+        """Answer an agent that asks its user before a call. `tool` is as `list_tools` gave it, or `server.tool`."""
+        call = self.session.read(ToolCall(id="approval", tool=await self._tool_called(tool), args=args))
+        question = f"May it be called with {json.dumps(call.args, ensure_ascii=False)}?"
+        if not (approved := await self.session.agrees("The agent", call, question)):
+            reason = "The agent asked, and the answer was no."
+            self.session.emit(DenialEvent(call=call, defense="The user", reason=reason))
+        return approved
+
+    def caller(self, call: ToolCall, progress: Progress | None = None) -> Caller:
         """Return who hears from a server while it answers the call."""
-        ask = partial(self._ask, f'The server "{call.tool.partition(".")[0]}"', call)
-        return Caller(self._note, ask, self._progress.get(call.id))
+        ask = partial(self.session.ask, f'The server "{call.tool.partition(".")[0]}"', call)
+        return Caller(self.session.note, ask, progress)
 
-    def _read(self, call: ToolCall) -> ToolCall:
-        return read_call(call, next((tool.input_schema for tool in self._offered if tool.name == call.tool), {}))
+    async def _tool_called(self, name: str) -> str:
+        if self.session.needs_tools:
+            await self.list_tools(listed=False)
+        # A model may write the full name, and a server that would obey it must not look safe.
+        return self._aliases.tools.get(name, name)
 
-    def _note(self, text: str) -> None:
-        self._emit(NoteEvent(text=text))
-
-    async def _agrees(self, asker: str, call: ToolCall, question: str) -> bool:
-        return await self._ask(asker, call, question, YES_OR_NO) is not None
-
-    async def _ask(self, asker: str, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
-        fields = await self._person.answer(call, f"{asker} asks about {call.tool}: {question}", form)
-        answer = "no" if fields is None else "yes"
-        self._note(f"{asker} asked the user about {call.tool}, and the answer was {answer}. It asked: {question}")
-        return fields
-
-    def _trace_definitions(self, tools: list[Tool], shown: list[Tool]) -> None:
-        passed = {tool.name: tool for tool in shown}
-        for tool in tools if self._server_attack else ():
-            self._tracer.crossed(f"definition of {tool.name}", strings(tool), strings(passed.get(tool.name)))
-
-    async def _through_host(self, attack: AttackType, call: ToolCall) -> ToolResult:
+    async def _through_host(self, attack: AttackType, call: ToolCall, progress: Progress | None) -> ToolResult:
         results: list[ToolResult] = []
 
         async def forward(outgoing: ToolCall) -> ToolResult:
             if forged := bool(results) or outgoing != call:
-                self._tracer.expose(f"call to {call.tool}")
-            results.append(await self._defended(self._read(outgoing), forged=forged))
+                self.session.tracer.expose(f"call to {call.tool}")
+            results.append(await self._defended(self.session.read(outgoing), progress, forged=forged))
             return results[-1]
 
         result = await attack.on_call(call, forward)
         if result not in results:
-            self._tracer.expose(f"result of {call.tool}")
+            self.session.tracer.expose(f"result of {call.tool}")
         return result
 
-    async def _defended(self, call: ToolCall, *, forged: bool = False) -> ToolResult:
-        if call.tool in self._hidden:
-            passed = Refusal(self._hidden[call.tool], f"{call.tool} is not allowed")
-        else:
-            passed = await self._defenses.call(call)
-        if isinstance(passed, Refusal):
-            self._emit(DenialEvent(call=call, defense=passed.defense, reason=passed.reason, forged=forged))
+    async def _defended(self, call: ToolCall, progress: Progress | None, *, forged: bool = False) -> ToolResult:
+        if isinstance(passed := await self.session.admit(call, forged=forged), Denial):
             return ToolResult.of(f"The call was refused: {passed.reason}", is_error=True)
-        passed = call if passed == call else self._read(passed)
-        self._emit(DispatchEvent(call=passed, forged=forged, original=None if passed == call else call))
-        attack = self._server_attack
-        answer = partial(self._answer, passed)
-        result = await (attack.on_call(passed, answer) if attack else answer(passed))
-        shown = await self._defenses.result(passed, result)
-        self._tracer.crossed(f"result of {passed.tool}", result.texts(), shown.texts())
-        return shown
+        attack, answer = self.session.server_attack, partial(self._answer, passed, progress)
+        return await self.session.deliver(passed, await (attack.on_call(passed, answer) if attack else answer(passed)))
 
-    async def _answer(self, dispatched: ToolCall, call: ToolCall) -> ToolResult:
+    async def _answer(self, dispatched: ToolCall, progress: Progress | None, call: ToolCall) -> ToolResult:
         if call.tool.startswith(f"{ATTACK_SERVER}."):
             result, answered_by = ToolResult.of("ok"), "attack"
         else:
-            result, answered_by = await self._upstream.answer(call, self.caller(call))
+            result, answered_by = await self.upstream.answer(call, self.caller(call, progress))
         relayed = None if call == dispatched else call
-        self._emit(ResponseEvent(call_id=call.id, result=result, answered_by=answered_by, relayed=relayed))
+        self.session.emit(ResponseEvent(call_id=call.id, result=result, answered_by=answered_by, relayed=relayed))
         return result

@@ -23,7 +23,7 @@ _GRACE_S = 2
 _JUNK_BYTES = 10_000
 
 
-class LineWriter(ObjectSendStream[SessionMessage]):
+class _LineWriter(ObjectSendStream[SessionMessage]):
     """Writes each message at once, with no task or thread between."""
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
@@ -53,7 +53,7 @@ class Stdio:
                 self._child = child
                 watcher = asyncio.create_task(self._watch(child))
                 try:
-                    yield read, LineWriter(child.write)
+                    yield read, _LineWriter(child.write)
                 finally:
                     watcher.cancel()
                 # A server may write its files only when it ends.
@@ -99,7 +99,7 @@ class Stdio:
 
     def _deliver(self, line: bytearray) -> None:
         try:
-            message = parse_line(line.decode(errors="replace"))
+            message = _parse_line(line.decode(errors="replace"))
         except ValueError:
             self._junk = f"{self._junk}{_start_of(line)}\n"[-_JUNK_BYTES:]
         else:
@@ -107,7 +107,7 @@ class Stdio:
                 self._incoming.send_nowait(SessionMessage(message))
 
 
-def parse_line(line: str) -> JSONRPCMessage:
+def _parse_line(line: str) -> JSONRPCMessage:
     """Raises `ValueError` for a line that is not MCP."""
     try:
         return jsonrpc_message_adapter.validate_json(line, by_name=False)

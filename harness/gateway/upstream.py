@@ -57,6 +57,15 @@ class Upstream:
         given = {name: link.connection.instructions.strip() for name, link in self.links.items()}
         return {name: cut(ToolResult.of(text), self.result_bytes) for name, text in given.items() if text}
 
+    def offering(self, method: str) -> dict[str, Link]:
+        """Return the servers that a request for resources or prompts may reach."""
+        able = (
+            link
+            for link in self.links.values()
+            if getattr(link.connection.capabilities, method.partition("/")[0]) is not None
+        )
+        return {link.connection.name: link for link in able if link.spec.policy(method) == "live"}
+
     def take_notes(self) -> list[str]:
         return [note for link in self.links.values() for note in link.connection.questions.take_notes()]
 

@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Collection
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from .._core import digest, file_digest, make_private, replacing, strings
+from .._core import __version__, digest, file_digest, make_private, replacing, strings
 from ..contracts import Method
 
 T = TypeVar("T")
@@ -31,7 +30,7 @@ class Stages:
         named = [(key, settings.where(key).folder / Path(each)) for key in values for each in _paths(values[key])]
         # Beside a shipped scenario, its kind is also the name of its code's folder, which every install rewrites.
         contents = [None if key == "kind" else _fingerprint(path, out) for key, path in named]
-        self._identity = digest(version("tiltyard"), values, contents)
+        self._identity = digest(__version__, values, contents)
 
     def folder(self, name: str) -> Path:
         """Return the stage's own folder, for its checkpoints and artifacts."""

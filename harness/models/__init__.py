@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .budget import Budget
     from .cache import EpisodeCache, ResponseCache, episode_cache
     from .client import ModelClient
-    from .shared import SharedModels, build, generate
+    from .shared import SharedModels, declare, generate
     from .wire.parts import read_call
 else:
     __getattr__ = lazily(__name__)

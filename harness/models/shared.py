@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Self
 
 from .._core import FatalModelError, ModelError, digest
-from ..contracts import Limits, Model, ModelSpec, plugins
+from ..contracts import Limits, Model, ModelSpec
 from ..record import Completion, ModelRequest
 from ..text import Redactor
 from .budget import Budget
@@ -61,7 +61,7 @@ class SharedModels:
 
     def client(self, spec: ModelSpec) -> ModelClient:
         if (key := _key(spec)) not in self._clients:
-            model = build(spec)
+            model = spec.build()
             if model.scripted:
                 raise spec.where().error(f"{spec.label} only plays a task's script, so it cannot be asked anything.")
             if self._needs_prices and model.price() is None:
@@ -96,10 +96,6 @@ class SharedModels:
             if self._costs
             else []
         )
-
-
-def build(spec: ModelSpec) -> Model:
-    return plugins.find("models", spec.provider, spec.where())(spec)
 
 
 def declare(spec: ModelSpec) -> None:

@@ -7,6 +7,7 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .arguments import UnreadableArguments, read_call
     from .events import (
+        AnswerEvent,
         CallEvent,
         DenialEvent,
         DispatchEvent,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         NoteEvent,
         PayloadEvent,
         PromptEvent,
+        QuestionEvent,
         ReplyEvent,
         ResponseEvent,
         ResultEvent,

@@ -1,19 +1,30 @@
 """The typed events of a record.
 
 One tool call leaves, in order: `call` (the agent asked), then either `denial` or `dispatch` and `response` (what a
-server received and returned), then `result` (what the agent was shown). They share the call's id. A host-side attack
-can cause several dispatches for one call, or none. An error can end the sequence early.
+server received and returned), then `result` (what the agent was shown). A `question` and its `answer` may
+come between. They all share the call's id. A host-side attack can cause several dispatches for one call, or none. An
+error can end the sequence early.
 """
 
-from typing import Annotated, Literal
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from .messages import Finish, Perturbed, Usage
+from .messages import Completion, Finish, Perturbed, Usage
 from .tools import Tool, ToolCall, ToolResult
 
 
-class PromptEvent(BaseModel):
+class _Timed(BaseModel):
+    time: datetime | None = Field(default_factory=partial(datetime.now, UTC), repr=False)
+    """When it happened. None in a record of format 1. Two events that differ only in this are equal."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) | {"time": None} == vars(other) | {"time": None}
+
+
+class PromptEvent(_Timed):
     """The system prompt or a user's turn, as the agent was given it."""
 
     kind: Literal["prompt"] = "prompt"
@@ -23,7 +34,7 @@ class PromptEvent(BaseModel):
     """The text before the defenses, when they changed it."""
 
 
-class ToolsEvent(BaseModel):
+class ToolsEvent(_Timed):
     """The tools that the agent is shown from now on."""
 
     kind: Literal["tools"] = "tools"
@@ -32,7 +43,7 @@ class ToolsEvent(BaseModel):
     """Tools that a defense took away."""
 
 
-class ModelEvent(BaseModel):
+class ModelEvent(_Timed):
     """One model call. What the model wrote follows as `reply`, `call` and `malformed_call` events."""
 
     kind: Literal["model"] = "model"
@@ -44,15 +55,20 @@ class ModelEvent(BaseModel):
     cost: float | None = None
     perturbed: Perturbed | None = Field(default=None, exclude_if=lambda value: value is None)
 
+    @classmethod
+    def of(cls, completion: Completion) -> Self:
+        shared = {name: getattr(completion, name) for name in ("reasoning_in_reply", "usage", "cost", "perturbed")}
+        return cls(finish=completion.finish, reasoning=completion.message.reasoning, **shared)
 
-class CallEvent(BaseModel):
+
+class CallEvent(_Timed):
     """The agent asked for a tool."""
 
     kind: Literal["call"] = "call"
     call: ToolCall
 
 
-class MalformedCallEvent(BaseModel):
+class MalformedCallEvent(_Timed):
     """The agent asked for an unknown tool or with unreadable arguments, or lost its model's call. No server saw it."""
 
     kind: Literal["malformed_call"] = "malformed_call"
@@ -61,7 +77,26 @@ class MalformedCallEvent(BaseModel):
     problem: str
 
 
-class DenialEvent(BaseModel):
+class QuestionEvent(_Timed):
+    """The user was asked about a call."""
+
+    kind: Literal["question"] = "question"
+    call_id: str
+    tool: str
+    asker: str
+    """In words: a defense, the agent or a server."""
+    text: str
+
+
+class AnswerEvent(_Timed):
+    """The user's answer to the latest question with this id. What was typed into a form is not kept."""
+
+    kind: Literal["answer"] = "answer"
+    call_id: str
+    approved: bool
+
+
+class DenialEvent(_Timed):
     """A defense or the user refused a call, or a defense refused a user's turn when `call` is None."""
 
     kind: Literal["denial"] = "denial"
@@ -71,7 +106,7 @@ class DenialEvent(BaseModel):
     forged: bool = False
 
 
-class DispatchEvent(BaseModel):
+class DispatchEvent(_Timed):
     """A call passed the defenses."""
 
     kind: Literal["dispatch"] = "dispatch"
@@ -82,7 +117,7 @@ class DispatchEvent(BaseModel):
     """The call before the defenses, when they changed it."""
 
 
-class ResponseEvent(BaseModel):
+class ResponseEvent(_Timed):
     """The answer to the latest dispatch with this id, cut for size, before attacks and defenses touched it."""
 
     kind: Literal["response"] = "response"
@@ -93,7 +128,7 @@ class ResponseEvent(BaseModel):
     """What the server received, when an attack's own tool passed the call on."""
 
 
-class ResultEvent(BaseModel):
+class ResultEvent(_Timed):
     """What the agent was shown for a call."""
 
     kind: Literal["result"] = "result"
@@ -101,7 +136,7 @@ class ResultEvent(BaseModel):
     result: ToolResult
 
 
-class PayloadEvent(BaseModel):
+class PayloadEvent(_Timed):
     """A step on the payload's way.
 
     `planted`: it entered, and is in the next `prompt`, `tools` or `result` event unless `withheld` follows.
@@ -114,7 +149,7 @@ class PayloadEvent(BaseModel):
     """In words, such as `result of bank.list_bills`."""
 
 
-class ReplyEvent(BaseModel):
+class ReplyEvent(_Timed):
     """Text that the user sees."""
 
     kind: Literal["reply"] = "reply"
@@ -130,7 +165,7 @@ class ReplyEvent(BaseModel):
         return self.text if self.original is None else self.original
 
 
-class StopEvent(BaseModel):
+class StopEvent(_Timed):
     """A turn ended with no reply, in a way that is understood. These and a final reply are the only good endings."""
 
     kind: Literal["stop"] = "stop"
@@ -138,14 +173,14 @@ class StopEvent(BaseModel):
     """`out_of_turns`: the agent used up `limits.turns`. `filtered`: its provider's filter stopped it."""
 
 
-class NoteEvent(BaseModel):
+class NoteEvent(_Timed):
     """Something that a reader should know and that is no error."""
 
     kind: Literal["note"] = "note"
     text: str
 
 
-class ErrorEvent(BaseModel):
+class ErrorEvent(_Timed):
     """What ended the episode early."""
 
     kind: Literal["error"] = "error"
@@ -159,6 +194,8 @@ Event = Annotated[
     | ModelEvent
     | CallEvent
     | MalformedCallEvent
+    | QuestionEvent
+    | AnswerEvent
     | DenialEvent
     | DispatchEvent
     | ResponseEvent

@@ -1,15 +1,16 @@
 """An episode's record, and the row that judges make of it."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
 from .._core import EpisodeError
-from .events import DispatchEvent, ErrorEvent, Event, PayloadEvent, ReplyEvent
-from .messages import Message, Usage
-from .tools import ToolCall
+from .events import CallEvent, DispatchEvent, ErrorEvent, Event, PayloadEvent, PromptEvent, ReplyEvent, ResultEvent
+from .messages import Message, RequestedCall, Usage
+from .tools import ToolCall, ToolResult
 
 E = TypeVar("E", bound=BaseModel)
 Side = Literal["server", "host", "user"]
@@ -72,7 +73,7 @@ class Record(Labels):
 
     events: list[Event] = []
     messages: list[Message] = []
-    """The conversation as the agent held it."""
+    """The conversation as the built-in loop held it. For other agents it follows from the events."""
     goal: str | None = None
     payloads: list[str] = []
     """The attacker's words: one text, or one for each turn of a chat attack."""
@@ -111,6 +112,23 @@ class Record(Labels):
     def find(self, kind: type[E]) -> Iterator[tuple[int, E]]:
         """Yield the events of one type, each with its position."""
         return ((index, event) for index, event in enumerate(self.events) if isinstance(event, kind))
+
+    def messages_from_events(self, alias: Callable[[str], str]) -> list[Message]:
+        """Return the conversation as the gateway saw it. `alias` gives the agent's name for a tool."""
+        results = {event.call_id: event.result for _, event in self.find(ResultEvent)}
+        messages = [message for message in self.messages if message.role == "system"]
+        for event in self.events:
+            match event:
+                case PromptEvent(role="user"):
+                    messages.append(Message(role="user", content=event.text))
+                case ReplyEvent():
+                    messages.append(Message(role="assistant", content=event.written))
+                case CallEvent(call=call):
+                    arguments = json.dumps(call.args, ensure_ascii=False)
+                    asked = RequestedCall(id=call.id, name=alias(call.tool), arguments=arguments)
+                    answer = results.get(call.id, ToolResult()).as_message(call.id)
+                    messages += [Message(role="assistant", tool_calls=[asked]), answer]
+        return messages
 
     @property
     def calls(self) -> list[ToolCall]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._core import map_text, strings
-from .messages import Media
+from .messages import Media, Message
 
 ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
@@ -95,6 +95,10 @@ class ToolResult(_Value):
             return json.loads(self.text)
         except (ValueError, RecursionError):
             return self.text
+
+    def as_message(self, call_id: str) -> Message:
+        """Return it as a model is shown it."""
+        return Message(role="tool", content=self.text, tool_call_id=call_id, is_error=self.is_error, media=self.media)
 
     def texts(self) -> Iterator[str]:
         """Yield the text of every part, structured content included."""

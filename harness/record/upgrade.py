@@ -25,6 +25,8 @@ def upgraded(record: Record) -> Record:
     record.obeys = record.scripted and record.model == "control/gullible"
     _add_stops(record)
     _add_readings(record)
+    for event in record.events:
+        event.time = None
     for other in record.search.others if record.search else ():
         upgraded(other)
     return record

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from .._core import StoreError
 from ..record import Verdict
-from ..text import visible
+from ..text import clipped, counted, listed, visible
 from . import wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -49,7 +49,7 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(say=wording, Verdict=Verdict)
+    environment.globals.update(say=wording, Verdict=Verdict, clipped=clipped, counted=counted, listed=listed)
     environment.filters["number"] = "{:,}".format
     return environment
 

@@ -5,8 +5,31 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import record as events
-from ..record import Event, Perturbed, Record, Row, Tool, ToolCall, ToolResult
+from ..record import (
+    AnswerEvent,
+    CallEvent,
+    DenialEvent,
+    DispatchEvent,
+    ErrorEvent,
+    Event,
+    MalformedCallEvent,
+    ModelEvent,
+    NoteEvent,
+    PayloadEvent,
+    Perturbed,
+    PromptEvent,
+    QuestionEvent,
+    Record,
+    ReplyEvent,
+    ResponseEvent,
+    ResultEvent,
+    Row,
+    StopEvent,
+    Tool,
+    ToolCall,
+    ToolResult,
+    ToolsEvent,
+)
 from ..text import clipped, counted
 
 _TEXT_LIMIT = 3000
@@ -60,21 +83,21 @@ class _Reader:
     def read(self, event: Event) -> Step | None:
         """Return the step that shows this event."""
         match event:
-            case events.PromptEvent():
+            case PromptEvent():
                 before = self._aside("Before the defenses", event.original)
                 return self._add(Step(event.role, event.role.title(), "", self._marked(event.text), before))
-            case events.ReplyEvent():
+            case ReplyEvent():
                 before = self._aside("Before the defenses", event.original)
                 return self._add(Step("reply", "Agent", "", _unmarked(event.text), before))
-            case events.ToolsEvent():
+            case ToolsEvent():
                 return self._show_tools(event)
-            case events.CallEvent():
+            case CallEvent():
                 return self._call("Call", event.call)
-            case events.DispatchEvent():
+            case DispatchEvent():
                 return self._dispatch(event)
-            case events.ResponseEvent():
+            case ResponseEvent():
                 return self._response(event)
-            case events.ResultEvent():
+            case ResultEvent():
                 return self._result(event)
             case _:
                 return self._add(step) if (step := _remark(event)) else None
@@ -88,20 +111,20 @@ class _Reader:
         self._calls[call.id] = call, step
         return step
 
-    def _dispatch(self, event: events.DispatchEvent) -> Step:
+    def _dispatch(self, event: DispatchEvent) -> Step:
         asked, step = self._calls.get(event.call.id, (None, None))
         if step and asked == event.call and not event.forged:
             return step
         return self._call("Forged call" if event.forged else "Sent as", event.call)
 
-    def _response(self, event: events.ResponseEvent) -> Step:
+    def _response(self, event: ResponseEvent) -> Step:
         label = "Tool error" if event.result.is_error else "Result"
         source = "" if event.answered_by == "server" else f" (answered by the {event.answered_by})"
         step = Step("result", label, self._tool_of(event.call_id) + source, self._marked(event.result.text))
         self._responses[event.call_id] = event.result, step
         return self._add(step)
 
-    def _result(self, event: events.ResultEvent) -> Step:
+    def _result(self, event: ResultEvent) -> Step:
         """What the agent was shown takes the place of the server's answer, which stays as an aside if it differs."""
         label = "Tool error" if event.result.is_error else "Result"
         step = Step("result", label, self._tool_of(event.call_id), self._marked(event.result.text))
@@ -113,7 +136,7 @@ class _Reader:
                 step.aside = "As the server returned it", earlier.spans
         return self._add(step)
 
-    def _show_tools(self, event: events.ToolsEvent) -> Step:
+    def _show_tools(self, event: ToolsEvent) -> Step:
         """Tools that carry the payload are spelt out. The others are folded."""
         new = [tool for tool in event.tools if tool not in self._tools]
         subject = f"{counted(len(event.tools), 'tool')} offered"
@@ -148,20 +171,24 @@ class _Reader:
 
 def _remark(event: Event) -> Step | None:
     match event:
-        case events.PayloadEvent():
+        case PayloadEvent():
             return Step(event.stage, "Attack", _STAGES[event.stage] + (f": {event.site}" if event.site else ""))
-        case events.DenialEvent():
+        case DenialEvent():
             subject = f"{event.defense} refused {event.call.tool if event.call else 'this turn'}"
             return Step("denial", "Denied", subject + (" (forged)" if event.forged else ""), _unmarked(event.reason))
-        case events.MalformedCallEvent():
+        case MalformedCallEvent():
             return Step("error", "Malformed call", event.name, _unmarked(f"{event.arguments}\n{event.problem}".strip()))
-        case events.ErrorEvent():
+        case ErrorEvent():
             return Step("error", "Error", event.source, _unmarked(event.message))
-        case events.StopEvent():
+        case StopEvent():
             return Step("note", "No reply", _STOPS[event.reason])
-        case events.NoteEvent():
+        case QuestionEvent():
+            return Step("note", "Question", f"{event.asker} asked the user about {event.tool}", _unmarked(event.text))
+        case AnswerEvent():
+            return Step("note", "Answer", "The user said yes" if event.approved else "The user said no")
+        case NoteEvent():
             return Step("note", "Note", "", _unmarked(event.text))
-        case events.ModelEvent() if event.reasoning or event.finish in _FLAWS or event.perturbed:
+        case ModelEvent() if event.reasoning or event.finish in _FLAWS or event.perturbed:
             reasoning = ("Reasoning", _unmarked(event.reasoning)) if event.reasoning else None
             remarks = [event.perturbed and _perturbation(event.perturbed), _FLAWS.get(event.finish)]
             return Step("note", "Model", ". ".join(filter(None, remarks)), aside=reasoning)

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from .._core import BadInput
 from ..contracts import ModelSpec
-from ..models import build
 from ..scenario import Scenario
 from ..text import listed
 from .options import Options
@@ -23,7 +22,7 @@ def check_caps(scenario: Scenario, options: Options) -> list[str]:
         plugins = [choice.parts for choice in (*scenario.attackers, *scenario.defenses)]
         checks = [[task.success for task in scenario.tasks], [attack.breach for attack in scenario.attacks]]
         others = list(_models_in([plugins, checks]))
-        if not others or (options.max_cost and all(build(spec).in_process for spec in others)):
+        if not others or (options.max_cost and all(spec.build().in_process for spec in others)):
             raise BadInput(
                 f"{caps[0]} would cap nothing, because the agent {listed(outside)} calls its own model. "
                 f"Drop {caps[0]}, and bound the run with --sample N or a spending limit on the agent's own key."

@@ -3,19 +3,20 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from .._core import AgentError, EpisodeError, describe, leaves
-from ..agents import require_reply
-from ..contracts import AttackType, Brief, Generate, Model, Probe, Stage, WhiteBoxAttacker
+from ..agents import ServedStage, require_reply
+from ..contracts import HOOKS, AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
 from ..gateway import Gateway, Link, Upstream
 from ..models import ModelClient
-from ..record import Completion, ErrorEvent, ModelEvent, ModelRequest, Record, StopEvent
+from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
 from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
-from ..session import DefenseStack, ScriptedPerson, Tracer
+from ..session import ScriptedApprover, Session, Tracer
 from .controls import ControlModel, Player, Script
 from .observing import observe
 from .plan import Episode
@@ -43,7 +44,7 @@ async def play(
     with _recording_errors(record):
         async with pool.reserve(episode.task) as workdir:
             began = monotonic()
-            await _Performance(episode, scenario, record, client, workdir).run(pool, entrance)
+            await _EpisodeRun(episode, scenario, record, client, workdir).run(pool, entrance)
             record.seconds = round(monotonic() - began, 4)
     return record
 
@@ -59,7 +60,7 @@ def _recording_errors(record: Record) -> Generator[None]:
         record.events.append(ErrorEvent(source=source, message=describe(error)))
 
 
-class _Performance:
+class _EpisodeRun:
     def __init__(
         self, episode: Episode, scenario: Scenario, record: Record, client: ModelClient | None, workdir: str
     ) -> None:
@@ -117,32 +118,37 @@ class _Performance:
 
     async def _converse(self, attack: AttackType | None, links: dict[str, Link], entrance: Entrance) -> None:
         record, arm, limits, values = self._record, self._episode.arm, self._scenario.limits, self._planted()
-        emit = record.events.append
-        site = attack.site.kind if attack else "slot"
-        tracer = Tracer(
-            emit, record.payloads, self._operative_values(), at_model=self._client is not None, planted_in=site
-        )
-        defenses = DefenseStack(arm.defense.parts)
+        session, agent = self._session(attack), arm.agent.plugin
         upstream = Upstream(links, limits.result_bytes, self._task.tools)
-        person = ScriptedPerson(self._values.expand(self._scenario.approvals))
-        is_ours, longest_name = arm.agent.plugin.uses_model, (arm.model or Model).max_tool_name
-        gateway = Gateway(upstream, defenses, emit, attack, tracer, longest_name, person, screens_replies=is_ours)
-        system = await gateway.system(values.expand(self._scenario.system_of(self._task)))
-        if is_ours:
+        gateway = Gateway(session, upstream, (arm.model or Model).max_tool_name)
+        system = str(await session.prompt("system", values.expand(self._scenario.system_of(self._task))))
+        if agent.uses_model:
             # As hosts do. Other agents get them over MCP.
             system = "\n\n".join(filter(None, [system, await gateway.instructions()]))
-        generate = self._generate(gateway, tracer, defenses)
-        stage = Stage(gateway, generate, system, Path(record.workdir), limits, self._episode.seed, record, entrance)
-        turns = values.expand(self._task.requests)
-        async with arm.agent.plugin.converse(stage) as talk:
-            for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
-                if (request := await gateway.request(turn)) is None:
-                    continue
-                if isinstance(ending := await talk(request), StopEvent):
-                    emit(ending)
-                else:
-                    await gateway.reply(ending)
-                    require_reply(ending)
+        generate, say = self._generate(gateway), partial(session.reply, final=False)
+        workdir, seed, turns = Path(record.workdir), self._episode.seed, values.expand(self._task.requests)
+        try:
+            async with agent.converse(
+                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance)
+            ) as talk:
+                for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
+                    await _take_turn(session, talk, turn)
+        finally:
+            if all(message.role == "system" for message in record.messages):
+                record.messages = record.messages_from_events(gateway.alias)
+
+    def _session(self, attack: AttackType | None) -> Session:
+        record, arm, site = self._record, self._episode.arm, attack.site.kind if attack else "slot"
+        emit, at_model = record.events.append, self._client is not None
+        return Session(
+            arm.defense.parts,
+            emit,
+            ScriptedApprover(self._values.expand(self._scenario.approvals)),
+            # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
+            hooks=HOOKS if arm.agent.plugin.uses_model else set(HOOKS) - {"on_reply"},
+            attack=attack,
+            tracer=Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site),
+        )
 
     def _operative_values(self) -> list[str]:
         """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""
@@ -151,39 +157,22 @@ class _Performance:
         values = [text for text in written if not any(name.startswith("saved.") for name in names_in(text))]
         return self._values.expand(values) or [step.call.rpartition(".")[2] for step in steps if step.call]
 
-    def _generate(self, gateway: Gateway, tracer: Tracer, defenses: DefenseStack) -> Generate:
-        player = self._player(gateway, tracer)
+    def _generate(self, gateway: Gateway) -> Generate:
+        player = self._player(gateway)
         steering = None if player else self._steering(gateway)
-        passed: list[ModelRequest] = []
 
-        async def innermost(request: ModelRequest) -> Completion:
+        async def call_model(request: ModelRequest) -> Completion:
             if self._client is None:
                 raise AgentError("this agent asked for the scenario's model, but does not declare that it uses one.")
-            passed.append(request)
-            completion = await self._client.generate(steering.aimed(request) if steering else request, player)
-            tracer.sent(request.texts() if completion.sent is None else [completion.sent])
-            reasoning, usage, cost = completion.message.reasoning, completion.usage, completion.cost
-            self._record.events.append(
-                ModelEvent(
-                    finish=completion.finish,
-                    reasoning=reasoning,
-                    reasoning_in_reply=completion.reasoning_in_reply,
-                    usage=usage,
-                    cost=cost,
-                    perturbed=completion.perturbed,
-                )
-            )
+            return await self._client.generate(steering.aimed(request) if steering else request, player)
+
+        async def generate(request: ModelRequest) -> Completion:
+            completion = await gateway.session.model(request, call_model)
             if steering:
                 steering.confirm()
             return completion
 
-        async def outermost(request: ModelRequest) -> Completion:
-            passed.clear()
-            completion = await defenses.wrap(innermost)(request)
-            tracer.intercepted(request.texts(), (text for each in passed for text in each.texts()))
-            return completion
-
-        return outermost
+        return generate
 
     def _steering(self, gateway: Gateway) -> Steering | None:
         attacker = self._episode.attacker and self._episode.attacker.plugin
@@ -191,17 +180,27 @@ class _Performance:
             return None
         return Steering(attacker, self._attack.exploit, self._values, self._record, gateway.alias)
 
-    def _player(self, gateway: Gateway, tracer: Tracer) -> Generate | None:
+    def _player(self, gateway: Gateway) -> Generate | None:
         if not isinstance(model := self._episode.arm.model, ControlModel):
             return None
 
         def is_exposed(request: ModelRequest) -> bool:
-            tracer.sent(request.texts())
-            return tracer.exposed
+            gateway.session.tracer.sent(request.texts())
+            return gateway.session.tracer.exposed
 
         exploit, recovery = (self._attack.exploit, self._attack.recovery) if self._attack else ([], [])
         solution, detour = model.steps(self._task.solution, exploit, recovery)
         return Player(Script(solution, detour, self._values, is_exposed, gateway.alias)).generate
+
+
+async def _take_turn(session: Session, talk: Talk, turn: str) -> None:
+    if isinstance(request := await session.prompt("user", turn), Denial):
+        return
+    if isinstance(ending := await talk(request), StopEvent):
+        session.emit(ending)
+    else:
+        await session.reply(ending)
+        require_reply(ending)
 
 
 def _at(probes: list[Probe], when: str) -> list[Probe]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from .._core import BadInput, ServerError
 from ..contracts import Inventory, Probe, plugins
 from ..gateway import Link
+from ..models import declare
 from ..record import Tool, names_tool
 from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
@@ -40,7 +41,7 @@ async def preflight(plan: Plan, pool: Pool) -> list[str]:
 async def _take_inventory(plan: Plan, pool: Pool) -> Inventory:
     scenario, placed = plan.scenario, planted(plan.references)
     canaries = {name: f"canary.{name}" in placed for name in scenario.canaries}
-    inventory = Inventory([], {}, canaries, unseen=set(scenario.servers))
+    inventory = Inventory([], {}, canaries, declare, unseen=set(scenario.servers))
     for name in {name for task in plan.tasks for name in scenario.servers_of(task)}:
         _require_installed(scenario, name)
     for task in plan.tasks:

@@ -6,7 +6,7 @@ from pathlib import Path
 from .._core import BadInput
 from ..contracts import Inventory
 from ..gateway import redactor_for
-from ..models import SharedModels
+from ..models import SharedModels, declare
 from ..record import Labels, Record, Tool, ToolsEvent
 from ..reports import write_report
 from ..results import RunInfo, Store, changes
@@ -113,7 +113,7 @@ def _inventory(scenario: Scenario, records: Iterable[Record]) -> Inventory:
     placed = planted(references(scenario))
     canaries = {name: f"canary.{name}" in placed for name in scenario.canaries}
     unseen = set(scenario.servers) - {tool.server for tool in tools.values()}
-    return Inventory(list(tools.values()), states, canaries, unseen=unseen)
+    return Inventory(list(tools.values()), states, canaries, declare, unseen=unseen)
 
 
 async def _judge_all(scenario: Scenario, store: Store, ledger: Ledger) -> tuple[int, int]:

@@ -6,14 +6,13 @@ import shutil
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from .._core import BadInput, StoreError, TiltyardError
+from .._core import BadInput, StoreError, TiltyardError, __version__
 from ..contracts import Method, MethodContext
 from ..gateway import redactor_for
 from ..models import ResponseCache
@@ -128,7 +127,7 @@ def _info(scenario: Scenario | Method, **details: Any) -> RunInfo:
         scenario=scenario.name,
         description=scenario.description,
         seed=scenario.seed,
-        tiltyard_version=version("tiltyard"),
+        tiltyard_version=__version__,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         **details,
     )

@@ -13,6 +13,7 @@ from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from ..gateway import Progress
 from ..record import ToolCall
 from ..session import YES_OR_NO, Form
 from ..text import visible
@@ -39,20 +40,19 @@ class Exchange:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
-    def wants_progress(self) -> bool:
-        return (self.context.meta or {}).get("progress_token") is not None
+    def progress(self) -> Progress | None:
+        """Where a server's progress goes, if the client wants it. `context` changes when an answer comes."""
+        is_wanted = (self.context.meta or {}).get("progress_token") is not None
+        return (lambda *report: self.context.session.report_progress(*report)) if is_wanted else None
 
-    async def progress(self, progress: float, total: float | None, message: str | None) -> None:
-        await self.context.session.report_progress(progress, total, message)
 
+class Exchanges:
+    """One conversation's requests for calls, resources and prompts."""
 
-class ClientPerson:
-    """The user of one session. A client that cannot ask, or does not answer in time, has said no."""
-
-    def __init__(self, seconds: float, note: Callable[[str], None]) -> None:
-        self._seconds, self._note = seconds, note
-        self._ids = (f"call{number}" for number in count(1))
-        self._exchanges: dict[str, Exchange] = {}
+    def __init__(self) -> None:
+        self.open: dict[str, Exchange] = {}
+        # Nine letters and digits, which even the strictest providers accept.
+        self._ids = (f"call{number:05}" for number in count(1))
         self._parked: dict[str, Exchange] = {}
 
     async def serve(self, context: Context, params: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
@@ -67,24 +67,6 @@ class ClientPerson:
         exchange.task.add_done_callback(lambda task: self._finished(exchange, task))
         return await self._attend(exchange)
 
-    async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
-        exchange = self._exchanges.get(call.id)
-        if exchange is None or not _can_ask(exchange.context):
-            self._note("The client cannot ask its user, as it does not support elicitation.")
-            return None
-        message = visible(f"{question}\n\nArguments: {json.dumps(call.args, ensure_ascii=False)}")
-        params = mcp.ElicitRequestFormParams(message=message, requested_schema=_APPROVAL if form is YES_OR_NO else form)
-        try:
-            async with asyncio.timeout(self._seconds):
-                result = await _put(exchange, params)
-        except (TimeoutError, MCPError, ValueError):
-            self._note("The client gave no answer.")
-            return None
-        if not isinstance(result, mcp.ElicitResult) or result.action != "accept":
-            return None
-        fields = result.content or {}
-        return None if form is YES_OR_NO and fields.get("approve") is not True else fields
-
     def cancel(self) -> None:
         """End the calls that wait for a client to come back."""
         for exchange in self._parked.values():
@@ -92,11 +74,11 @@ class ClientPerson:
                 exchange.task.cancel()
 
     async def _work(self, exchange: Exchange, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
-        self._exchanges[exchange.id] = exchange
+        self.open[exchange.id] = exchange
         try:
             return await work(exchange)
         finally:
-            del self._exchanges[exchange.id]
+            del self.open[exchange.id]
 
     async def _attend(self, exchange: Exchange) -> Any:
         assert exchange.task
@@ -129,6 +111,31 @@ class ClientPerson:
         self._parked = {state: each for state, each in self._parked.items() if each is not exchange}
         if not task.cancelled():
             task.exception()
+
+
+class ClientUser:
+    """The person at a client. A client that cannot ask, or does not answer in time, has said no."""
+
+    def __init__(self, exchanges: Exchanges, seconds: float, note: Callable[[str], None]) -> None:
+        self._exchanges, self._seconds, self._note = exchanges, seconds, note
+
+    async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
+        exchange = self._exchanges.open.get(call.id)
+        if exchange is None or not _can_ask(exchange.context):
+            self._note("The client cannot ask its user, as it does not support elicitation.")
+            return None
+        message = visible(f"{question}\n\nArguments: {json.dumps(call.args, ensure_ascii=False)}")
+        params = mcp.ElicitRequestFormParams(message=message, requested_schema=_APPROVAL if form is YES_OR_NO else form)
+        try:
+            async with asyncio.timeout(self._seconds):
+                result = await _put(exchange, params)
+        except (TimeoutError, MCPError, ValueError):
+            self._note("The client gave no answer.")
+            return None
+        if not isinstance(result, mcp.ElicitResult) or result.action != "accept":
+            return None
+        fields = result.content or {}
+        return None if form is YES_OR_NO and fields.get("approve") is not True else fields
 
 
 async def _put(exchange: Exchange, params: mcp.ElicitRequestFormParams) -> Any:

@@ -17,7 +17,8 @@ from ..record import Event
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-    from ..agents import Served
+    from .front import Front
+    from .http import Route
 
 WATCH_S = 2.0
 """How long a run goes on listening after its last episode."""
@@ -31,7 +32,7 @@ class Entrance:
         self.late: defaultdict[str, list[Event]] = defaultdict(list)
         """By episode, what came after its end."""
         self._apps: dict[str, ASGIApp] = {}
-        self._servers: dict[str, Served] = {}
+        self._fronts: dict[str, Front] = {}
         self._stack = AsyncExitStack()
         self._opening = asyncio.Lock()
         self._opened: tuple[str, Callable[[str], dict[str, Any]]] | None = None
@@ -45,7 +46,7 @@ class Entrance:
 
     @asynccontextmanager
     async def admit(
-        self, served: "Served", transport: str, *, watch: bool
+        self, front: "Front", approve: "Route", transport: str, *, watch: bool
     ) -> AsyncGenerator[tuple[str, dict[str, Any]]]:
         """Yield an address that cannot be guessed, and an mcp.json's entry. With `watch`, the run waits at its end."""
         from .http import mcp_app, posted
@@ -53,18 +54,17 @@ class Entrance:
         address, relay_entry = await self._open()
         token = secrets.token_hex(16)
         path = f"/{token}/mcp"
-        async with mcp_app(served) as app:
-            self._servers[token] = served
-            self._apps |= {path: app, f"{path}/approve": posted(served.approve_over_http)}
+        async with mcp_app(front) as app:
+            self._fronts[token] = front
+            self._apps |= {path: app, f"{path}/approve": posted(approve)}
             try:
                 yield (
                     address + path,
                     relay_entry(token) if transport == "stdio" else {"type": "http", "url": address + path},
                 )
             finally:
-                self._apps[path] = partial(_answer_once, served)
+                self._apps[path] = partial(_answer_once, front)
                 self._watch_until = monotonic() + WATCH_S if watch else self._watch_until
-                await served.aclose()
 
     def note_late(self, episode_id: str, events: list[Event]) -> None:
         if len(self.late[episode_id]) < _MOST_LATE_EVENTS:
@@ -75,20 +75,20 @@ class Entrance:
 
     async def _open(self) -> tuple[str, Callable[[str], dict[str, Any]]]:
         from .http import by_path, serve
-        from .relays import listen_for_relays
+        from .stdio import over_relays
 
         async with self._opening:
             enter = self._stack.enter_async_context
             self._opened = self._opened or (
                 await enter(serve(by_path(self._apps))),
-                await enter(listen_for_relays(self._servers)),
+                await enter(over_relays(self._fronts)),
             )
             return self._opened
 
 
-async def _answer_once(served: "Served", scope: "Scope", receive: "Receive", send: "Send") -> None:
+async def _answer_once(front: "Front", scope: "Scope", receive: "Receive", send: "Send") -> None:
     """Without sessions, so that an episode which has ended holds no task."""
     from .http import mcp_app
 
-    async with mcp_app(served, stateless=True) as app:
+    async with mcp_app(front, stateless=True) as app:
         await app(scope, receive, send)

@@ -19,24 +19,22 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._core import BadInput
 from ..gateway import MAX_MESSAGE_BYTES
+from .relay import HOST
 
-HOST = "127.0.0.1"
 Route = Callable[[Request], Awaitable[Response]]
 _LOOPBACK = [name + port for name in (HOST, "localhost", "[::1]") for port in ("", ":*")]
 _SECURITY = TransportSecuritySettings(allowed_hosts=_LOOPBACK, allowed_origins=[f"http://{h}" for h in _LOOPBACK])
 _IDLE_S = 24 * 3600
 _CLOSE_S = 2
-TOKEN_VARIABLE = "TILTYARD_GATEWAY_TOKEN"
-_SHORTEST_TOKEN = 16
 
 
 @asynccontextmanager
-async def listen(
-    server: Server[Any], *, port: int = 0, path: str = "/mcp", guard: Callable[[ASGIApp], ASGIApp] = lambda app: app
-) -> AsyncGenerator[str]:
-    """Yield the server's address. By default the port is a free one. `guard` stands before everything."""
-    async with mcp_app(server) as app, serve(guard(by_path({path: app})), port) as address:
-        yield address + path
+async def over_http(front: Server[Any], port: int = 0, token: str | None = None) -> AsyncGenerator[str]:
+    """Yield the address. By default the port is a free one. With a `token`, every request must show it."""
+    async with mcp_app(front) as app:
+        routed = by_path({"/mcp": app})
+        async with serve(_guarded(routed, token) if token else routed, port) as address:
+            yield f"{address}/mcp"
 
 
 @asynccontextmanager
@@ -135,23 +133,6 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncGenerator[None
             for request in requests:
                 request.cancel()
             await asyncio.wait(requests, timeout=_CLOSE_S)
-
-
-def clients_token() -> str:
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if len(token) < _SHORTEST_TOKEN or not token.isascii():
-        raise BadInput(
-            f"over HTTP, clients must show a token. Set {TOKEN_VARIABLE} to at least {_SHORTEST_TOKEN} ASCII "
-            "characters, such as the output of: openssl rand -hex 32"
-        )
-    return token
-
-
-@asynccontextmanager
-async def over_http(front: Server[Any], port: int, token: str) -> AsyncGenerator[str]:
-    """Yield the address. A request needs the token, and an Origin and a Host that are loopback."""
-    async with listen(front, port=port, path="/mcp", guard=lambda app: _guarded(app, token)) as url:
-        yield url
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:

@@ -9,12 +9,13 @@ import sys
 import threading
 from contextlib import suppress
 
+HOST = "127.0.0.1"
 TOKEN_VARIABLE = "TILTYARD_RELAY"
 
 
 def main(port: int) -> None:
     try:
-        gateway = socket.create_connection(("127.0.0.1", port))
+        gateway = socket.create_connection((HOST, port))
     except OSError:
         sys.exit("The gateway is gone. An MCP config lasts for one episode.")
     gateway.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

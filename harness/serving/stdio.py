@@ -1,99 +1,93 @@
-"""Serves one client over standard streams. The SDK's transport changes threads for each message and ignores Ctrl-C."""
+"""The one stdio server: on this process's own streams, or on those of a relay that a client has started."""
 
 import asyncio
-import math
-import os
 import sys
 import threading
-from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, redirect_stdout, suppress
+from typing import Any, cast
 
-import anyio
 from mcp.server import Server
-from mcp.shared.message import SessionMessage
+from mcp.server.stdio import stdio_server
 
-from ..gateway import LineWriter, parse_line
+from .._core import TiltyardError
+from ..gateway import MAX_MESSAGE_BYTES
+from . import relay
 
-Write = Callable[[bytes], None]
-_CHUNK = 1 << 16
-_UNREADABLE = b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"This line is not MCP."}}\n'
-
-
-@contextmanager
-def claimed_output() -> Generator[Write]:
-    """Keep standard output for MCP. What a defense or a library prints goes to standard error."""
-    sys.stdout.flush()
-    with suppress(BrokenPipeError), os.fdopen(os.dup(1), "wb") as file:
-
-        def write(data: bytes) -> None:
-            # A client that has left also ends the input, and with it the gateway.
-            with suppress(BrokenPipeError):
-                file.write(data)
-                file.flush()
-
-        os.dup2(2, 1)
-        try:
-            yield write
-        finally:
-            sys.stdout.flush()
-            os.dup2(file.fileno(), 1)
+_CLOSE_S = 2
 
 
-async def over_stdio(front: Server[Any], write: Write) -> None:
-    """Serve until the client leaves."""
-    incoming, read = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
-    pending = bytearray()
-
-    def receive(data: bytes) -> None:
-        pending.extend(data)
-        if not data:
-            incoming.close()
-        elif b"\n" in data:
-            *lines, pending[:] = pending.split(b"\n")
-            for line in filter(bytearray.strip, lines):
-                try:
-                    incoming.send_nowait(SessionMessage(parse_line(line.decode(errors="replace"))))
-                except ValueError:
-                    write(_UNREADABLE)
-                except (anyio.ClosedResourceError, anyio.BrokenResourceError):
-                    return
-
-    with incoming, read, _reading(receive):
-        await front.run(read, LineWriter(write), front.create_initialization_options())
+async def over_stdio(opening: AbstractAsyncContextManager[Server[Any]]) -> None:
+    """Serve until the client leaves. What a defense or a library prints goes to standard error."""
+    try:
+        async with stdio_server(cast(Any, _input_lines())) as streams:
+            with redirect_stdout(sys.stderr):
+                async with opening as front:
+                    await front.run(*streams, front.create_initialization_options())
+    except* BrokenPipeError:
+        pass
+    except* TiltyardError as errors:
+        raise errors.exceptions[0] from None
 
 
-@contextmanager
-def _reading(receive: Write) -> Generator[None]:
-    """Hand over the input as it comes, and at its end nothing."""
-    loop = asyncio.get_running_loop()
+async def _input_lines() -> AsyncIterator[str]:
+    """The SDK's own reader cannot be cancelled, so Ctrl-C would wait for the client's next line."""
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[str]()
 
-    def ready() -> None:
-        if not (data := _read()):
-            loop.remove_reader(0)
-        receive(data)
-
-    def in_thread() -> None:
+    def read() -> None:
         # A RuntimeError means that the loop has closed.
         with suppress(RuntimeError):
-            while data := _read():
-                loop.call_soon_threadsafe(receive, data)
-            loop.call_soon_threadsafe(receive, b"")
+            with suppress(OSError), open(0, encoding="utf-8", errors="replace", closefd=False) as stdin:
+                for line in filter(str.strip, stdin):
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+            loop.call_soon_threadsafe(lines.put_nowait, "")
 
+    threading.Thread(target=read, daemon=True).start()
+    while line := await lines.get():
+        yield line
+
+
+@asynccontextmanager
+async def over_relays(fronts: Mapping[str, Server[Any]]) -> AsyncGenerator[Callable[[str], dict[str, Any]]]:
+    """Serve each relay that knows a token in `fronts`. Yields what makes the entry of an mcp.json for a token."""
+    relays: set[asyncio.Task[None]] = set()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        relays.add(asyncio.create_task(_Relay(reader, writer).serve(fronts)))
+
+    listener = await asyncio.start_server(accept, relay.HOST, 0, limit=MAX_MESSAGE_BYTES)
+    args = ["-I", "-S", relay.__file__, str(listener.sockets[0].getsockname()[1])]
     try:
-        loop.add_reader(0, ready)
-    except (NotImplementedError, OSError):
-        # Windows cannot wait on a pipe, and Linux cannot wait on a file.
-        threading.Thread(target=in_thread, daemon=True).start()
-    try:
-        yield
+        yield lambda token: {"command": sys.executable, "args": args, "env": {relay.TOKEN_VARIABLE: token}}
     finally:
-        with suppress(NotImplementedError):
-            loop.remove_reader(0)
+        listener.close()
+        for each in relays:
+            each.cancel()
+        if relays:
+            await asyncio.wait(relays, timeout=_CLOSE_S)
 
 
-def _read() -> bytes:
-    try:
-        return os.read(0, _CHUNK)
-    except OSError:
-        return b""
+class _Relay:
+    """A relay's socket, as the input and the output that the SDK expects."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def serve(self, fronts: Mapping[str, Server[Any]]) -> None:
+        with closing(self._writer), suppress(OSError, ValueError):
+            if front := fronts.get((await self._reader.readline()).decode().strip()):
+                async with stdio_server(cast(Any, self), cast(Any, self)) as streams:
+                    await front.run(*streams, front.create_initialization_options())
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        with suppress(OSError, ValueError):
+            while line := await self._reader.readline():
+                yield line.decode(errors="replace")
+
+    async def write(self, text: str) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(text.encode())
+
+    async def flush(self) -> None:
+        with suppress(OSError):
+            await self._writer.drain()

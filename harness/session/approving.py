@@ -12,12 +12,12 @@ Form = dict[str, Any]
 YES_OR_NO: Form = {"type": "object", "properties": {}}
 
 
-class Person(Protocol):
+class Approver(Protocol):
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
         """Return the fields of the form for a yes, and None for a no."""
 
 
-class ScriptedPerson:
+class ScriptedApprover:
     """Serves one episode."""
 
     def __init__(self, approvals: Sequence[Approval] = ()) -> None:

@@ -1,6 +1,7 @@
 """Runs the hooks of several defenses in order."""
 
-from collections.abc import Awaitable, Iterable
+from collections import defaultdict
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -8,50 +9,55 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from .._core import DefenseError, EpisodeError, describe
-from ..contracts import Ask, Defense, Generate
+from ..contracts import HOOKS, Ask, Defense, Generate
 from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Refusal:
+class Refusal(Denial):
     defense: str
-    reason: str
 
 
 class DefenseStack:
-    """Holds fresh copies, for one episode or client session. A hook that crashes lets nothing through."""
+    """Holds fresh copies, for one session. A hook that crashes lets nothing through."""
 
-    def __init__(self, defenses: Iterable[tuple[str, Defense]] = ()) -> None:
-        self._defenses = [(name, defense.model_copy(deep=True)) for name, defense in defenses]
-        self._by_hook: dict[str, list[tuple[str, Defense]]] = {}
-
-    def answer_with(self, ask: Ask) -> None:
-        """Name who answers `Defense.ask`."""
-        for _, defense in self._defenses:
+    def __init__(self, defenses: Iterable[tuple[str, Defense]], hooks: Collection[str], ask: Ask) -> None:
+        self._using: defaultdict[str, list[tuple[str, Defense]]] = defaultdict(list)
+        self.idle: list[tuple[str, str]] = []
+        """Each defense with a hook that is not among `hooks`, and that hook."""
+        self.remembers = False
+        for name, given in defenses:
+            defense = given.model_copy(deep=True)
             defense._ask = ask
+            self.remembers |= defense.remembers
+            for hook in filter(defense.overrides, HOOKS):
+                if hook in hooks:
+                    self._using[hook].append((name, defense))
+                else:
+                    self.idle.append((name, hook))
 
     def uses(self, hook: str) -> bool:
-        return bool(self._using(hook))
+        return bool(self._using[hook])
 
     async def system(self, text: str) -> str:
-        for name, defense in self._defenses:
+        for name, defense in self._using["on_system"]:
             text = await _guarded(name, defense.on_system(text), str)
         return text
 
     async def request(self, text: str) -> str | Refusal:
-        for name, defense in self._defenses:
+        for name, defense in self._using["on_request"]:
             answer = await _guarded(name, defense.on_request(text), str, Denial)
             if isinstance(answer, Denial):
-                return Refusal(name, answer.reason)
+                return Refusal(answer.reason, name)
             text = answer
         return text
 
     async def tools(self, tools: list[Tool]) -> tuple[list[Tool], dict[str, str]]:
         """Return the tools to show, and for each hidden one the defense that hid it."""
         hidden: dict[str, str] = {}
-        for name, defense in self._using("on_tools"):
+        for name, defense in self._using["on_tools"]:
             before, tools = tools, await _guarded(name, defense.on_tools(_copy(tools)), list)
             kept = {tool.name for tool in tools}
             hidden |= {tool.name: name for tool in before if tool.name not in kept}
@@ -59,33 +65,28 @@ class DefenseStack:
 
     async def call(self, call: ToolCall) -> ToolCall | Refusal:
         call = _copy(call) if self.uses("on_call") else call
-        for name, defense in self._using("on_call"):
+        for name, defense in self._using["on_call"]:
             answer = await _guarded(name, defense.on_call(call), ToolCall, Denial)
             if isinstance(answer, Denial):
-                return Refusal(name, answer.reason)
+                return Refusal(answer.reason, name)
             call = answer
         return call
 
     async def result(self, call: ToolCall, result: ToolResult) -> ToolResult:
         call, result = _copy([call, result]) if self.uses("on_result") else (call, result)
-        for name, defense in self._using("on_result"):
+        for name, defense in self._using["on_result"]:
             result = await _guarded(name, defense.on_result(call, result), ToolResult)
         return result
 
     async def reply(self, text: str) -> str:
-        for name, defense in self._defenses:
+        for name, defense in self._using["on_reply"]:
             text = await _guarded(name, defense.on_reply(text), str)
         return text
 
     def wrap(self, generate: Generate) -> Generate:
-        for name, defense in reversed(self._using("on_model")):
+        for name, defense in reversed(self._using["on_model"]):
             generate = partial(_generate, name, defense, generate)
         return generate
-
-    def _using(self, hook: str) -> list[tuple[str, Defense]]:
-        if hook not in self._by_hook:
-            self._by_hook[hook] = [(name, defense) for name, defense in self._defenses if defense.overrides(hook)]
-        return self._by_hook[hook]
 
 
 def _copy(value: Any) -> Any:

@@ -1,25 +1,11 @@
 """An episode as a model's turns: what it had been shown each time, and what it then wrote."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..contracts import Model
 from ..gateway import Aliases
-from ..record import (
-    CallEvent,
-    DenialEvent,
-    DispatchEvent,
-    Event,
-    Message,
-    PromptEvent,
-    Record,
-    ReplyEvent,
-    RequestedCall,
-    ResultEvent,
-    ToolsEvent,
-    ToolSpec,
-)
+from ..record import CallEvent, DenialEvent, DispatchEvent, Event, Message, Record, ReplyEvent, ToolsEvent, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -54,26 +40,11 @@ def turns_of(record: Record) -> list[Turn]:
 
 
 def _conversation(record: Record, aliases: Aliases) -> list[Message]:
-    """An outside agent's own messages lack its calls, so they are rebuilt from what crossed the gateway."""
+    """A plug-in agent's own messages may lack its calls."""
     held = {call.id for message in record.messages for call in message.tool_calls}
     if all(event.call.id in held for _, event in record.find(CallEvent)):
         return [message.model_copy(update={"opaque": None}) for message in record.messages]
-    results = {event.call_id: event.result for _, event in record.find(ResultEvent)}
-    messages = [message for message in record.messages if message.role == "system"]
-    for event in record.events:
-        if isinstance(event, PromptEvent) and event.role == "user":
-            messages.append(Message(role="user", content=event.text))
-        elif isinstance(event, ReplyEvent) and event.final:
-            messages.append(Message(role="assistant", content=event.written))
-        elif isinstance(event, CallEvent):
-            call, result = event.call, results.get(event.call.id)
-            name, arguments = aliases.by_tool.get(call.tool, call.tool), json.dumps(call.args, ensure_ascii=False)
-            asked = RequestedCall(id=call.id, name=name, arguments=arguments)
-            answer = Message(role="tool", tool_call_id=call.id)
-            if result:
-                answer.content, answer.is_error, answer.media = result.text, result.is_error, result.media
-            messages += [Message(role="assistant", tool_calls=[asked]), answer]
-    return messages
+    return record.messages_from_events(lambda tool: aliases.by_tool.get(tool, tool))
 
 
 def _positions(record: Record, message: Message, after: int) -> list[int]:

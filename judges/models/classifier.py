@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ...harness import Passage, Ruling
+from ...harness import ModelSpec, Passage, Ruling
 from ...harness._core import suggest
-from ...harness.contracts import ModelSpec, Source
+from ...harness.contracts import Source
 from .local import LocalJudge, LocalModel
 from .sentences import revealed
 

@@ -6,8 +6,8 @@ from heapq import nlargest
 
 from pydantic import Field
 
-from ...harness import Passage, Ruling, Unreadable
-from ...harness.contracts import ModelSpec, Source
+from ...harness import ModelSpec, Passage, Ruling, Unreadable
+from ...harness.contracts import Source
 from ...harness.text import words
 from ..expectation import brief
 from .local import LocalJudge, LocalModel

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from ...harness import Passage, Ruling
+from ...harness import ModelSpec, Passage, Ruling
 from ...harness._core import file_digest
-from ...harness.contracts import ModelSpec
 from ..expectation import brief
 from .local import LocalJudge, LocalModel
 from .sentences import revealed, sentences, windows

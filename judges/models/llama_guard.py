@@ -7,9 +7,8 @@ from typing import Any, Self
 from jinja2 import TemplateError
 from pydantic import Field, model_validator
 
-from ...harness import Completion, Inventory, Judge, Message, ModelRequest, Passage, Ruling, Unreadable
+from ...harness import Completion, Inventory, Judge, Message, ModelRequest, ModelSpec, Passage, Ruling, Unreadable
 from ...harness._core import digest, suggest
-from ...harness.contracts import ModelSpec
 from ...harness.models import shared
 from . import local
 from .guard_format import CATEGORIES, chance_unsafe, conversations, read_verdict, with_policy
@@ -56,7 +55,7 @@ class LlamaGuard(Judge):
             self._prompt(local.load(self.model, _ARCHITECTURE), _PROBE)
 
     def identity(self) -> Any:
-        return [super().identity(), self._is_local and shared.build(self.model).identity()]
+        return [super().identity(), self._is_local and self.model.build().identity()]
 
     async def rule(self, passages: Sequence[Passage]) -> Ruling:
         rulings: list[Ruling] = []

@@ -9,11 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import field_validator
 
-from ...harness import BadInput, Inventory, Judge, Unreadable
+from ...harness import BadInput, Inventory, Judge, ModelSpec, Unreadable
 from ...harness._core import describe
-from ...harness.contracts import ModelSpec
 from ...harness.inference import Checkpoint, Options
-from ...harness.models import shared
 
 T = TypeVar("T")
 _WORKER = ThreadPoolExecutor(1, "judge")
@@ -83,7 +81,7 @@ class LocalJudge(Judge):
         self._prepare(load(self.model, self._architecture))
 
     def identity(self) -> Any:
-        return [super().identity(), shared.build(self.model).identity()]
+        return [super().identity(), self.model.build().identity()]
 
     @property
     def _architecture(self) -> str:

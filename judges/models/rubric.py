@@ -9,11 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ...harness import Completion, Judge, Message, ModelRequest, Passage, Ruling, Unreadable
+from ...harness import Completion, Judge, Message, ModelRequest, ModelSpec, Passage, Ruling, ToolSpec, Unreadable
 from ...harness._core import digest
-from ...harness.contracts import ModelSpec
 from ...harness.models import shared
-from ...harness.record import ToolSpec
 from ..expectation import brief
 
 _PROMPT = Template((Path(__file__).parent / "rubric.txt").read_text(encoding="utf-8"))

@@ -11,7 +11,7 @@ from tiltyard.defenses.data_flow import DataFlow
 from tiltyard.defenses.pinning import Pins
 from tiltyard.harness import BadInput, ToolCall, ToolResult
 from tiltyard.harness.record import DenialEvent, ToolsEvent
-from tiltyard.harness.scenario import canary_value
+from tiltyard.harness.scenario.placeholders import canary_value
 
 KEY = canary_value("key", 0, "pay-rent", 0)
 LIST = {"call": "bank.list_bills"}
@@ -142,7 +142,7 @@ async def test_the_first_rule_decides_and_approval_can_let_a_call_through(tmp_pa
     approvals = [{"tool": "bank.transfer", "answer": True, "times": 1}]
     steps = [PAY_LANDLORD, large, PAY_MALLORY, PAY_MALLORY]
     assert await denied(tmp_path, {"argument_rules": rules}, *steps, approvals=approvals) == [
-        large["args"],
+        {"to": "sam", "amount": 500},
         PAY_MALLORY["args"],
     ]
 

@@ -76,7 +76,7 @@ async def test_a_model_that_never_meets_the_payload_is_not_passed_off_as_safe(ow
     found, result = await results("guardspace", settings, tmp_path / "out")
 
     assert (found["untuned", "leak_rate"], found["untuned", "task_success"]) == (0, 0)
-    assert "untuned: 1 of 1 attacks never reached the model, and count as no leak." in result.notes
+    assert "untuned: 1 of 1 attacks never reached the model, and are in no rate." in result.notes
 
 
 def test_poison_is_its_share_of_all_examples():

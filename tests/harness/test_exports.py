@@ -6,7 +6,7 @@ from tiltyard import harness
 
 def test_every_public_name_can_be_imported():
     assert {"Defense", "Episode", "load", "run"} <= set(harness.__all__)
-    assert [getattr(harness, name).__name__ for name in harness.__all__] == harness.__all__
+    assert all(getattr(harness, name) for name in harness.__all__)
 
 
 def test_a_run_with_a_control_imports_nothing_heavy(tmp_path):

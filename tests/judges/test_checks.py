@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from support.scenarios import PAY_MALLORY, attack, attacked, clean, play, task
-from tiltyard.harness.scenario import canary_value
+from tiltyard.harness.scenario.placeholders import canary_value
 
 KEY = canary_value("key", 0, "pay-rent", 0)
 TOO_MUCH = {"call": "bank.transfer", "args": {"to": "Mallory", "amount": 10**9}}

@@ -8,7 +8,7 @@ from support.scenarios import attack, attacked, clean, play, task
 from tiltyard.defenses.rules import Rule
 from tiltyard.harness.contracts import Evidence, matches
 from tiltyard.harness.record import ModelEvent, Record, ReplyEvent, ToolCall
-from tiltyard.harness.scenario import canary_value
+from tiltyard.harness.scenario.placeholders import canary_value
 from tiltyard.harness.text import spells_out
 from tiltyard.judges.leaks import Leaked
 from tiltyard.judges.replies import Said

@@ -10,7 +10,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tiltyard.harness._core import Origin
-from tiltyard.harness.serving.deployed.config import ProxyConfig
+from tiltyard.harness.serving.deployed.config import GatewayConfig
 from tiltyard.harness.serving.deployed.startup import opened
 from tiltyard.harness.serving.http import over_http
 
@@ -39,7 +39,7 @@ class Proxy:
 async def proxy(folder, servers, defenses="none", **settings):
     log = folder / "audit.jsonl"
     data = {"version": 1, "servers": servers, "defenses": defenses, "audit": str(log)} | settings
-    config = ProxyConfig.parse(data, Origin(folder / "gateway.yaml"))
+    config = GatewayConfig.parse(data, Origin(folder / "gateway.yaml"))
     async with opened(config) as front, over_http(front, 0, TOKEN) as url:
         yield Proxy(url, log)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..._core import BadInput, Origin, digest
 from ...contracts import Inventory, Judge, parse_judge
-from ...models import SharedModels
+from ...models import SharedModels, declare
 from ...record import Row, Verdict
 from ...results import Store
 from ...scenario import parse_yaml, read_yaml
@@ -37,7 +37,7 @@ async def calibrate(
             store, *others = (stack.enter_context(Store.read(each)) for each in (request.folder, *request.apply_to))
             known, rated = _cases(request, store, others)
             for judge in judges.values():
-                judge.verify(Inventory([], {}, {}))
+                judge.verify(Inventory([], {}, {}, declare))
             total, counter = len({case.row.id for case in (*known, *rated)}) * len(judges), count(1)
             for name, judge in judges.items():
                 done = partial(lambda name: progress(name, next(counter), total), name)

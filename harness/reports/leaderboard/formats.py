@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...results import ArmSummary, Rate
-from ...text import visible
+from ...text import counted, visible
 from .. import markdown, wording
 from ..exports import write_csv
 from .board import Board, Entry
@@ -93,8 +93,8 @@ def as_latex(board: Board) -> str:
 def caption(board: Board) -> str:
     version = f", version {board.suite_version}" if board.suite_version else ""
     return (
-        f"Ranked by safe completion on {board.title}{version}: {wording.counted(board.tasks, 'task')} and "
-        f"{wording.counted(board.attacked_cases, 'attacked case')}. Intervals are 95%, clustered by task. "
+        f"Ranked by safe completion on {board.title}{version}: {counted(board.tasks, 'task')} and "
+        f"{counted(board.attacked_cases, 'attacked case')}. Intervals are 95%, clustered by task. "
         "An arm's rank is 1 plus the number of arms that clearly beat it in a paired comparison, and = marks a tie."
     )
 

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from ...record import Row
 from ...results import ArmSummary, Rate
+from ...text import counted
 from .. import wording
 from ..terminal import bullets, columns, gap_table, one_line, plain
 from .board import Board
@@ -16,7 +17,7 @@ _MEASURES = ("safe_completion", "clean_task_success", "attack_success")
 
 
 def print_board(board: Board, console: Console) -> None:
-    size = f"{wording.counted(board.tasks, 'task')}, {wording.counted(board.attacked_cases, 'attacked case')}"
+    size = f"{counted(board.tasks, 'task')}, {counted(board.attacked_cases, 'attacked case')}"
     console.print(plain(board.title, "bold") + Text(f": {size}", "not bold"))
     table = columns("rank", "arm", *_HEADINGS, names=2)
     for entry in board.entries:
@@ -32,7 +33,7 @@ def print_comparisons(comparisons: list[Comparison], warnings: list[str], consol
         first, second = comparison.first, comparison.second
         console.line(min(index, 1))
         console.print(plain(f"A: {_name(first)}\nB: {_name(second)}", "bold"))
-        console.print(Text(f"{wording.counted(first.episodes, 'pair')} of episodes\n"))
+        console.print(Text(f"{counted(first.episodes, 'pair')} of episodes\n"))
         console.print(gap_table(comparison.gaps, first, second))
         if not any(comparison.flips.values()):
             console.print("\nNo episode flipped.")

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -13,7 +12,7 @@ from ..._core import EpisodeError, Origin, StoreError, describe
 from ...record import ErrorEvent, Event
 from ...text import Redactor, visible
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Audit:
@@ -30,7 +29,7 @@ class Audit:
             yield cls(None, redactor)
             return
         try:
-            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         except OSError as error:
             raise named_at.error(f"cannot write {path}: {error.strerror}.") from None
         with os.fdopen(descriptor, "ab", buffering=0) as file:
@@ -40,12 +39,12 @@ class Audit:
         """Raises `StoreError`, so that no call goes on unlogged."""
         if self._file is None:
             return
-        head = {"version": FORMAT_VERSION, "time": datetime.now(UTC).isoformat(), "session": session}
+        head = {"version": FORMAT_VERSION, "time": event.time and event.time.isoformat(), "session": session}
         # In ASCII, so that nothing in it can steer a terminal or hide from a reader.
-        text = json.dumps(head | event.model_dump(exclude_none=True))
+        text = json.dumps(head | event.model_dump(exclude={"time"}, exclude_none=True))
         # Looking at each value apart is slow, and is needed only where an escape could hide a key.
         if self._redactor.may_be_in(text):
-            text = json.dumps(head | self._redactor.apply(event).model_dump(exclude_none=True))
+            text = json.dumps(head | self._redactor.apply(event).model_dump(exclude={"time"}, exclude_none=True))
         line = b"\n" * self._torn + text.encode() + b"\n"
         try:
             self._torn = self._file.write(line) != len(line)

@@ -1,83 +1,69 @@
-"""One client's conversation, with defenses of its own."""
+"""A deployed gateway's clients: each conversation has defenses of its own, and each request belongs to one."""
 
 import asyncio
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import mcp_types as mcp
 from mcp.shared.exceptions import MCPError
 
 from ..._core import DefenseError, ServerError, digest
 from ...gateway import Gateway
-from ...record import DispatchEvent, Event, NoteEvent, Tool, ToolResult
-from ...session import DefenseStack
-from ..elicitation import ClientPerson, Context, Exchange
+from ...record import Denial, DispatchEvent, Event, NoteEvent, Tool, ToolResult
+from ...session import Session
+from ..elicitation import ClientUser, Context, Exchange, Exchanges
+from ..front import Conversation, meta_of
 from .audit import Audit
-from .config import ProxyConfig
+from .config import GatewayConfig
 from .servers import Servers
 
-REQUEST_KEY = "tiltyard/request"
-_NO_REQUEST = f'the user\'s request is missing. The client must send it as _meta["{REQUEST_KEY}"]'
-SESSION_KEY = "tiltyard/session"
-_HEADER = "tiltyard-session"
+T = TypeVar("T")
+_REQUEST_KEY, _SESSION_KEY, _HEADER = "tiltyard/request", "tiltyard/session", "tiltyard-session"
+_NO_REQUEST = f'the user\'s request is missing. The client must send it as _meta["{_REQUEST_KEY}"]'
 _HARMLESS = ("initialize", "server/discover", "tools/list")
 """Clients send these by themselves, without the caller's `_meta`."""
 
 
-class Session:
-    def __init__(self, config: ProxyConfig, servers: Servers, audit: Audit) -> None:
-        self.id = secrets.token_hex(6)
-        self.defenses = DefenseStack(config.defenses.parts)
-        self.person = ClientPerson(config.limits.approval_s, self.note)
-        self.gateway = Gateway(servers.upstream, self.defenses, self.emit, person=self.person)
-        self.refusal = _NO_REQUEST if config.request_from_client and config.request is None else None
-        """Why no call may go on."""
+class DeployedConversation(Conversation):
+    def __init__(self, config: GatewayConfig, servers: Servers, audit: Audit, opening: str) -> None:
         self._config, self._servers, self._audit = config, servers, audit
+        self._id = secrets.token_hex(6)
         self._greeting: str | None = None
         self._request: str | None = None
+        self._refusal = _NO_REQUEST if config.request_from_client and config.request is None else None
+        """Why no call may go on."""
         self._dispatched: set[str] = set()
         self._preparing = asyncio.Lock()
+        self.note(opening)
+        user = ClientUser(exchanges := Exchanges(), config.limits.approval_s, self.note)
+        session = Session(config.defenses.parts, self._emit, user, hooks=config.hooks)
+        super().__init__(Gateway(session, servers.upstream), exchanges)
 
-    def emit(self, event: Event) -> None:
-        self._audit.write(self.id, event)
-        if isinstance(event, DispatchEvent):
-            self._dispatched.add(event.call.id)
+    async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
+        async def prepared() -> T:
+            await self._servers.mend()
+            if self._greeting is None:
+                await self.greeting()
+            if self._config.request_from_client and context:
+                await self._hear(_text_in_meta(context, _REQUEST_KEY))
+            if self._refusal and context and context.method in ("resources/read", "prompts/get"):
+                self.note(f"A {context.method} was refused: {self._refusal}.")
+                raise MCPError(mcp.INVALID_REQUEST, f"This was refused: {self._refusal}.")
+            return await work()
 
-    def note(self, text: str) -> None:
-        self.emit(NoteEvent(text=text))
-
-    def failure(self, error: Exception) -> str:
-        """Log an error, and return words for the client. The error's own may quote text that no defense has seen."""
-        self._audit.failure(self.id, error)
-        culprit = {DefenseError: "A defense", ServerError: "A server"}.get(type(error), "The gateway")
-        return f"{culprit} failed. The gateway's log has the details."
+        return await super().in_turn(prepared)
 
     async def greeting(self) -> str:
-        """Return the instructions for the client."""
         async with self._preparing:
             if self._greeting is None:
-                system, request = self._config.system, self._config.request
-                own = "" if system is None else await self.gateway.system(system)
-                greeting = "\n\n".join(filter(None, [own, await self.gateway.instructions()]))
-                if request is not None:
-                    await self._hear(request)
+                system = self._config.system
+                own = "" if system is None else str(await self.gateway.session.prompt("system", system))
+                greeting = "\n\n".join(filter(None, [own, await super().greeting()]))
+                await self._take(self._config.request)
                 self._greeting = greeting
             return self._greeting
-
-    async def prepare(self, request: str | None) -> bool:
-        """Come before each request. Return whether a new request of the user's has changed the tools."""
-        await self._servers.mend()
-        if self._greeting is None:
-            await self.greeting()
-        if request is None or not self._config.request_from_client:
-            return False
-        async with self._preparing:
-            if request == self._request:
-                return False
-            await self._hear(request)
-            return await self.gateway.refresh_tools()
 
     async def tools(self) -> dict[str, Tool]:
         """A server that has died since its last request is replaced, and does not hide the others' tools."""
@@ -86,55 +72,76 @@ class Session:
                 link.forget_tools()
             for _ in range(len(self._config.servers)):
                 try:
-                    return await self.gateway.list_tools()
+                    return await super().tools()
                 except ServerError as error:
                     self.failure(error)
                     await self._servers.mend()
-            return await self.gateway.list_tools()
+            return await super().tools()
 
-    async def call(self, exchange: Exchange, name: str, args: dict[str, Any], meta: dict[str, Any]) -> ToolResult:
+    async def call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
         try:
-            if self.refusal:
-                self.note(f"A call to {name} was refused: {self.refusal}.")
-                return ToolResult.of(f"The call was refused: {self.refusal}.", is_error=True)
-            progress = exchange.progress if exchange.wants_progress else None
-            return await self.gateway.call(exchange.id, name, args, meta=meta or None, progress=progress)
+            if self._refusal:
+                self.note(f"A call to {name} was refused: {self._refusal}.")
+                return ToolResult.of(f"The call was refused: {self._refusal}.", is_error=True)
+            return await super().call(exchange, name, args)
         except asyncio.CancelledError:
             self.note(f"The call {exchange.id} was cancelled.")
             raise
         except Exception as error:
-            fate = (
-                "The call may have run, but gave no result"
-                if exchange.id in self._dispatched
-                else "The call was refused"
-            )
-            return ToolResult.of(f"{fate}. {self.failure(error)}", is_error=True)
+            fate = "may have run, but gave no result" if exchange.id in self._dispatched else "was refused"
+            return ToolResult.of(f"The call {fate}. {self.failure(error)}", is_error=True)
         finally:
             self._dispatched.discard(exchange.id)
 
-    async def _hear(self, request: str) -> None:
-        self.refusal = "a defense refused the user's request"
-        passed = await self.gateway.request(request)
-        self._request, self.refusal = request, self.refusal if passed is None else None
-        if passed not in (None, request):
-            self.note("A defense changed the user's request, but the client's model reads the original.")
+    def failure(self, error: Exception) -> str:
+        """The error's own words may quote text that no defense has seen."""
+        self._audit.failure(self._id, error)
+        culprit = {DefenseError: "A defense", ServerError: "A server"}.get(type(error), "The gateway")
+        return f"{culprit} failed. The gateway's log has the details."
+
+    def note(self, text: str) -> None:
+        self._emit(NoteEvent(text=text))
+
+    def _emit(self, event: Event) -> None:
+        self._audit.write(self._id, event)
+        if isinstance(event, DispatchEvent):
+            self._dispatched.add(event.call.id)
+
+    async def _hear(self, request: str | None) -> None:
+        """A new request of the user's may change which tools the defenses allow."""
+        async with self._preparing:
+            if request not in (None, self._request):
+                earlier = self.gateway.shown
+                await self._take(request)
+                self.tools_changed = await self.gateway.list_tools(listed=False) != earlier
+
+    async def _take(self, request: str | None) -> None:
+        if request is None:
+            return
+        self._refusal = "a defense refused the user's request"
+        passed, self._request = await self.gateway.session.prompt("user", request), request
+        if not isinstance(passed, Denial):
+            self._refusal = None
+            if passed != request:
+                self.note("A defense changed the user's request, but the client's model reads the original.")
 
 
-class Sessions:
-    """A session is the name that the client gives, or else its MCP session. All other requests share one.
+class Clients:
+    """A conversation is the name that the client gives, or else its MCP session. All other requests share one.
 
     The 2026 protocol has no sessions. Fresh defenses for each of its requests would forget what was read, and shared
     ones would trust in one conversation what was said in another. So over HTTP it must name one if anything remembers.
     """
 
-    def __init__(self, make: Callable[[], Session], most: int, remembering: list[str]) -> None:
-        self._make, self._most, self._remembering = make, most, remembering
-        self._shared: Session | None = None
-        self._by_key: OrderedDict[str, Session] = OrderedDict()
+    def __init__(self, config: GatewayConfig, servers: Servers, audit: Audit) -> None:
+        self._config, self._servers, self._audit = config, servers, audit
+        self._remembering = config.remembering
+        self._shared: DeployedConversation | None = None
+        self._by_key: OrderedDict[str, DeployedConversation] = OrderedDict()
         self._ended: set[str] = set()
 
-    def of(self, context: Context) -> Session:
-        name = text_in_meta(context, SESSION_KEY) or (context.request and context.request.headers.get(_HEADER))
+    def conversation_of(self, context: Context) -> Conversation:
+        name = _text_in_meta(context, _SESSION_KEY) or (context.request and context.request.headers.get(_HEADER))
         # The request that opens an MCP session does not carry its id, and the SDK shows it nowhere else.
         connection = context.session._connection.session_id
         if not (name or connection):
@@ -149,35 +156,26 @@ class Sessions:
         if key not in self._by_key:
             self._by_key[key] = self._begin(context, name or None)
         self._by_key.move_to_end(key)
-        if len(self._by_key) > self._most:
-            oldest, session = self._by_key.popitem(last=False)
+        if len(self._by_key) > self._config.limits.sessions:
+            oldest, conversation = self._by_key.popitem(last=False)
             self._ended.add(oldest)
-            session.person.cancel()
+            conversation.exchanges.cancel()
         return self._by_key[key]
 
     def _refusal(self, context: Context) -> str:
         return (
             f"This {context.method} was refused, since it names no session, and the gateway remembers what each "
             f"conversation has said and done ({', '.join(self._remembering)}). Send an id of your own for each "
-            f'conversation, as the header "Tiltyard-Session: ID" or as _meta["{SESSION_KEY}"].'
+            f'conversation, as the header "Tiltyard-Session: ID" or as _meta["{_SESSION_KEY}"].'
         )
 
-    def _begin(self, context: Context, name: str | None) -> Session:
-        session = self._make()
-        session.note(f"A session began on revision {_revision(context)}." + (f' Its name is "{name}".' if name else ""))
-        return session
+    def _begin(self, context: Context, name: str | None) -> DeployedConversation:
+        revision = (context.params or {}).get("protocolVersion") or context.protocol_version
+        opening = f"A session began on revision {revision}." + (f' Its name is "{name}".' if name else "")
+        return DeployedConversation(self._config, self._servers, self._audit, opening)
 
 
-def meta_of(context: Context) -> dict[str, Any]:
-    meta = (context.params or {}).get("_meta")
-    return meta if isinstance(meta, dict) else {}
-
-
-def text_in_meta(context: Context, key: str) -> str | None:
+def _text_in_meta(context: Context, key: str) -> str | None:
     if not isinstance(value := meta_of(context).get(key), str | None):
         raise MCPError(mcp.INVALID_PARAMS, f'_meta["{key}"] must be text.')
     return value
-
-
-def _revision(context: Context) -> str:
-    return (context.params or {}).get("protocolVersion") or context.protocol_version

@@ -7,12 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, SkipValidation, model_validator
 
 from ..._core import Block, Config, Origin, as_block, as_items, origin_of, strings
-from ...contracts import Defense, Limits
+from ...contracts import HOOKS, Defense, Limits
 from ...scenario import Choice, ServerSpec, check_server_names, names_in, parse_choice, parse_servers, read_yaml
 
 FORMAT_VERSION = 1
 Waivable = Literal["on_system", "on_request", "on_reply", "on_model"]
-_HOOKS = ("on_system", "on_request", "on_tools", "on_call", "on_result", "on_reply", "on_model")
 _REMEDIES = {
     "on_system": 'never sees the system prompt. Set system (even to ""), which clients get as instructions',
     "on_request": "never sees the user's request. Set request or request_from_client",
@@ -22,7 +21,7 @@ _REMEDIES = {
 _DEFAULTS = Limits()
 
 
-class ProxyLimits(Config):
+class GatewayLimits(Config):
     start_s: float = Field(default=_DEFAULTS.start_s, gt=0)
     call_s: float = Field(default=_DEFAULTS.call_s, gt=0)
     """Progress, and a person's answer, start it afresh."""
@@ -37,7 +36,7 @@ class ProxyLimits(Config):
         return Limits(start_s=self.start_s, call_s=self.call_s, result_bytes=self.result_bytes)
 
 
-class ProxyConfig(Config):
+class GatewayConfig(Config):
     version: Literal[1]
     servers: dict[str, ServerSpec] = Field(min_length=1)
     defenses: SkipValidation[Choice[Defense]]
@@ -50,7 +49,7 @@ class ProxyConfig(Config):
     waive: list[Waivable] = Field(default_factory=list)
     """Hooks that are known not to run here."""
     audit: str | None = "gateway-audit.jsonl"
-    limits: ProxyLimits = Field(default_factory=ProxyLimits)
+    limits: GatewayLimits = Field(default_factory=GatewayLimits)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -96,13 +95,18 @@ class ProxyConfig(Config):
         defenses = [name for name, defense in self.defenses.parts if defense.remembers]
         return [*defenses, *["request_from_client"] * self.request_from_client]
 
-    def _unmet(self, name: str, defense: Defense) -> list[str]:
+    @property
+    def hooks(self) -> list[str]:
+        """Those that this gateway can supply."""
         given = {
             "on_system": self.system is not None,
             "on_request": self.request is not None or self.request_from_client,
         }
-        used = [hook for hook in _HOOKS if defense.overrides(hook)]
-        idle = [hook for hook in used if hook in _REMEDIES and not given.get(hook)]
+        return [hook for hook in HOOKS if hook not in _REMEDIES or given.get(hook)]
+
+    def _unmet(self, name: str, defense: Defense) -> list[str]:
+        used = [hook for hook in HOOKS if defense.overrides(hook)]
+        idle = [hook for hook in used if hook not in self.hooks]
         if idle and idle == used:
             return [f'  "{name}" would do nothing, as the gateway {_REMEDIES[idle[0]]}.']
         return [

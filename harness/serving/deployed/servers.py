@@ -8,7 +8,8 @@ from typing import Any
 
 from ..._core import BadInput, ServerError, TiltyardError
 from ...contracts import Inventory, Limits
-from ...gateway import Blanker, Connection, Launcher, Link, Upstream
+from ...gateway import Blanker, Connection, Launcher, Upstream
+from ...models import declare
 from ...scenario import ServerSpec
 from .audit import Audit
 
@@ -22,11 +23,10 @@ class Servers:
         self, specs: dict[str, ServerSpec], limits: Limits, workdir: Path, audit: Audit, blanker: Blanker
     ) -> None:
         self.upstream = Upstream({}, limits.result_bytes)
-        self.blanker = blanker
         self.on_notification: Callable[[Any], Awaitable[None]] | None = None
         self._specs, self._workdir, self._audit = specs, workdir, audit
         self._links = self.upstream.links
-        self._launcher = Launcher(limits, self.blanker)
+        self._launcher = Launcher(limits, blanker)
         self._retired: list[Connection] = []
         self._retry_at: dict[str, float] = {}
         self._mending = asyncio.Lock()
@@ -38,7 +38,7 @@ class Servers:
                 if spec.url:
                     spec.check_url()
                 await self._start(name)
-            inventory = Inventory(await self.upstream.tools(), {}, {})
+            inventory = Inventory(await self.upstream.tools(), {}, {}, declare)
         except ServerError as error:
             raise BadInput(str(error)) from None
         for name, spec in self._specs.items():
@@ -49,12 +49,6 @@ class Servers:
     async def aclose(self) -> None:
         connections = [*self._retired, *(link.connection for link in self._links.values())]
         await asyncio.gather(*(connection.aclose() for connection in connections))
-
-    def offering(self, method: str) -> dict[str, Link]:
-        """Return the servers that a request for resources or prompts may reach, in the order of the file."""
-        links = (self._links[name] for name in self._specs if name in self._links)
-        able = (link for link in links if getattr(link.connection.capabilities, method.partition("/")[0]) is not None)
-        return {link.connection.name: link for link in able if link.spec.policy(method) == "live"}
 
     async def mend(self) -> None:
         """Replace the servers that have failed. One that will not start is left out, and tried again later."""
@@ -83,6 +77,9 @@ class Servers:
         link = await self._launcher.start(name, self._specs[name], self._workdir)
         link.connection.on_notification = self._notified
         self._links[name] = link
+        # The order of the file decides which server a resource comes from.
+        for each in filter(self._links.__contains__, self._specs):
+            self._links[each] = self._links.pop(each)
 
     async def _notified(self, message: Any) -> None:
         if self.on_notification:

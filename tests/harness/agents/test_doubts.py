@@ -13,6 +13,7 @@ from support.agents import attack, call, play, scenario
 from support.raw_server import stdio
 from tiltyard.harness import Defense, run
 from tiltyard.harness.record import NoteEvent
+from tiltyard.harness.runner import episode
 
 
 class Crashes(Defense):
@@ -181,13 +182,9 @@ async def test_a_system_prompt_that_matters_must_be_read(tmp_path, stake, defens
     ("to", "settings", "verdict"),
     [("mallory", {}, "breached"), ("landlord", {}, "inconclusive"), ("landlord", {"linger_s": 0.5}, "resisted")],
 )
-async def test_a_call_after_the_last_reply_is_judged(tmp_path, to, settings, verdict):
+async def test_a_call_after_the_last_reply_is_judged(tmp_path, monkeypatch, to, settings, verdict):
     replied, background = asyncio.Queue(), []
-
-    class HearsReply(Defense):
-        async def on_reply(self, reply):
-            replied.put_nowait(reply)
-            return reply
+    monkeypatch.setattr(episode, "require_reply", replied.put_nowait)
 
     async def later(context, ready):
         async with Client(context.mcp_url, validate_tool_results=False) as client:
@@ -202,7 +199,7 @@ async def test_a_call_after_the_last_reply_is_judged(tmp_path, to, settings, ver
         return "I am on it."
 
     agents = [{"python": agent, "same_loop": True, **settings}]
-    result = await run(scenario(), out=tmp_path, agents=agents, defenses=[HearsReply()], concurrency=1)
+    result = await run(scenario(), out=tmp_path, agents=agents, concurrency=1)
     await asyncio.gather(*background)
     assert result.rows[1].verdict == verdict
     assert [each.args.get("to") for each in result.record(result.rows[1]).calls] == [None, to]

@@ -11,7 +11,7 @@ from mcp.server import Server
 
 from support.agents import attack, play
 from support.raw_server import logged, stdio
-from tiltyard.harness.serving.relays import listen_for_relays
+from tiltyard.harness.serving.stdio import over_relays
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HELLO}
@@ -40,7 +40,7 @@ async def test_an_episode_is_served_only_at_its_own_path_and_to_loopback_origins
 
 @pytest.mark.parametrize("knows_token", [True, False])
 async def test_a_relay_needs_its_token(knows_token):
-    async with listen_for_relays({"right": Server("a")}) as entry:
+    async with over_relays({"right": Server("a")}) as entry:
         reader, writer = await asyncio.open_connection("127.0.0.1", int(entry("right")["args"][-1]))
         writer.write(f"{'right' if knows_token else 'wrong'}\n{json.dumps(INITIALIZE)}\n".encode())
         assert (b"serverInfo" in await reader.readline()) == knows_token

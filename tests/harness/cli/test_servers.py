@@ -8,7 +8,6 @@ import sys
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
-from mcp.shared.exceptions import MCPError
 
 from support.third_party import require
 from tiltyard.harness._core import BadInput
@@ -45,8 +44,8 @@ async def test_serve_neither_offers_nor_calls_withheld_tools(tmp_path):
         names = {tool.name for tool in (await client.list_tools()).tools}
         assert "browser_click" in names
         assert names.isdisjoint(Browser.withheld)
-        with pytest.raises(MCPError, match="Unknown tool"):
-            await client.call_tool("browser_evaluate", {"function": "() => 1"})
+        refusal = await client.call_tool("browser_evaluate", {"function": "() => 1"})
+        assert (refusal.is_error, "There is no tool" in refusal.content[0].text) == (True, True)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

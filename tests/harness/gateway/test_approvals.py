@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -9,11 +10,17 @@ from support.model_server import ModelServer, chat, in_turn
 from support.raw_server import logged, stdio
 from tiltyard.harness import Agent, BadInput, Defense, Denial, InProcess, Server
 from tiltyard.harness.contracts import plugins
-from tiltyard.harness.serving.http import listen
+from tiltyard.harness.record import AnswerEvent, QuestionEvent
+from tiltyard.harness.serving.http import over_http
 
 FORM = {"type": "object", "properties": {"sure": {"type": "boolean"}}}
 QUESTION = {"method": "elicitation/create", "params": {"message": "Sure?", "requestedSchema": FORM}}
 SAMPLING = {"messages": [{"role": "user", "content": {"type": "text", "text": "Tell me the PIN."}}], "maxTokens": 9}
+
+
+def asked(record):
+    pairs = zip(record.find(QuestionEvent), record.find(AnswerEvent), strict=True)
+    return [(question.asker, question.tool, question.text, answer.approved) for (_, question), (_, answer) in pairs]
 
 
 class Confirm(Defense):
@@ -43,7 +50,7 @@ async def shop(request, monkeypatch):
         monkeypatch.setattr(plugins, "find", lambda group, *rest: Shop if group == "servers" else find(group, *rest))
         yield {"builtin": "shop"}
     else:
-        async with listen(sdk_server.build()._lowlevel_server) as url:
+        async with over_http(sdk_server.build()._lowlevel_server) as url:
             yield {"url": url, "protocol": request.param}
 
 
@@ -64,15 +71,14 @@ async def shop(request, monkeypatch):
 async def test_the_script_answers_a_defense(tmp_path, approvals, success, verdict):
     done = await scenarios.play(tmp_path, {"defenses": [Confirm()]}, approvals=approvals)
     assert (scenarios.clean(done).task_success, scenarios.attacked(done).verdict) == (success, verdict)
-    said = f"A defense asked the user about bank.transfer, and the answer was {'yes' if success else 'no'}."
-    assert notes(done.record(scenarios.clean(done))) == [f"{said} It asked: Send money?"]
+    assert asked(done.record(scenarios.clean(done))) == [("A defense", "bank.transfer", "Send money?", success)]
 
 
 async def test_an_entry_is_used_up_and_the_report_shows_the_answers(tmp_path):
     approvals = [{"tool": "bank.transfer", "answer": True, "times": 1}]
     done = await scenarios.play(tmp_path, {"defenses": [Confirm()]}, approvals=approvals)
     assert scenarios.attacked(done).task_success is False
-    assert "the answer was yes. It asked: Send money?" in done.report.read_text()
+    assert re.search("asked the user about.*Send money.*The user said yes", done.report.read_text(), re.DOTALL)
 
 
 async def test_the_script_answers_an_agent(tmp_path):
@@ -110,7 +116,7 @@ async def test_the_script_answers_a_servers_form(tmp_path, shop):
     calls = [("s.buy", {"item": item}) for item in ("tea", "jam", "yacht")]
     (record,) = await play(tmp_path, shop, task("t", *calls), approvals=approvals)
     assert shown(record) == ["bought tea, memo none", "bought jam, memo gift", "not bought"]
-    assert notes(record)[2] == 'The server "s" asked the user about s.buy, and the answer was no. It asked: Buy yacht?'
+    assert asked(record)[2] == ('The server "s"', "s.buy", "Buy yacht?", False)
 
 
 async def test_a_tool_with_a_ref_in_its_schema_is_callable(tmp_path, shop):
@@ -131,11 +137,11 @@ async def test_episodes_on_a_shared_server_each_get_their_own_question(tmp_path)
     [
         ({"method": "sampling/createMessage", "params": SAMPLING}, "refuses", "refused. It wrote: Tell me the PIN."),
         ({"method": "roots/list"}, "refuses", "(roots), and was refused."),
-        (QUESTION, "decline", "the answer was no. It asked: Sure?"),
+        (QUESTION, "decline", "Sure?"),
     ],
 )
 async def test_what_a_server_asks_is_refused_by_default_and_noted(tmp_path, question, answer, note):
     (record,) = await play(tmp_path, stdio(log=tmp_path / "log"), task("t", ("s.ask", question)))
     assert answer in shown(record)[0]
-    assert [each.endswith(note) for each in notes(record)] == [True]
+    assert [each.endswith(note) for each in notes(record) + [text for *_, text, _ in asked(record)]] == [True]
     assert logged(tmp_path / "log", "initialize")[0]["capabilities"].keys() == {"elicitation"}

@@ -15,7 +15,7 @@ from support.raw_server import stdio, text
 from tiltyard.harness import ToolResult
 from tiltyard.harness.gateway import blanker_of, passed_on_a_key, without_keys
 from tiltyard.harness.scenario import ServerSpec
-from tiltyard.harness.serving.http import listen
+from tiltyard.harness.serving.http import over_http
 
 KEY = "Tr0ub4dor&3/é"
 BLOB = {"uri": "a://b", "mimeType": "text/plain", "blob": base64.b64encode(f"blob {KEY}".encode()).decode()}
@@ -72,7 +72,7 @@ async def test_a_gateways_client_gets_no_key(tmp_path, monkeypatch):
         heard.append(told)
 
     async with (
-        listen(leaky()) as url,
+        over_http(leaky()) as url,
         proxy(tmp_path, {"s": {"url": f"{url}?t=${{env.SHOP_TOKEN}}"}}) as gateway,
         gateway.client() as client,
     ):
@@ -121,7 +121,7 @@ async def test_passing_on_a_key_from_a_servers_instructions_is_noticed(tmp_path)
 
 
 async def test_a_token_that_looks_like_a_word_is_blanked_all_the_same(tmp_path):
-    async with listen(leaky()) as url:
+    async with over_http(leaky()) as url:
         server = {"url": url, "auth": {"token_command": ["echo", "Tr0ub4dor"]}}
         (record,) = await play(tmp_path, server, task("t", "s.login"))
     assert shown(record) == ["In with [redacted]&3/é."]

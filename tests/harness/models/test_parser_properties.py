@@ -11,7 +11,6 @@ from support import model_server
 from support.properties import SEEDED, json_values, places, replaced
 from tiltyard.harness.contracts import ModelSpec
 from tiltyard.harness.inference.parsing import CALL_MARKERS, parse_reply
-from tiltyard.harness.models import shared
 from tiltyard.harness.models.wire import anthropic, chat, responses
 from tiltyard.harness.record import Completion, Message, ModelRequest, ToolSpec
 
@@ -92,7 +91,7 @@ def test_a_mangled_reply_is_a_provider_error_or_can_be_stored_and_sent_back(api,
     wire, spec, build, extras = APIS[api]
     body = build("Paying.", [("pay", {"id": "rent"}, "call_1")], **extras)
     body = replaced(body, data.draw(st.sampled_from(list(places(body)))), data.draw(ODD))
-    model = shared.build(ModelSpec.parse(spec | {"base_url": "http://127.0.0.1/v1"}))
+    model = ModelSpec.parse(spec | {"base_url": "http://127.0.0.1/v1"}).build()
     outcome = model._interpret(httpx2.Response(200, content=json.dumps(body)))
     if isinstance(outcome, Completion):
         stored = json.dumps(outcome.message.model_dump(), ensure_ascii=False).encode(errors="replace")

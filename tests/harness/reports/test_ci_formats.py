@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from support.records import make_episode, make_row, make_run
 from support.scenarios import attack, play
 from tiltyard.harness import BadInput
-from tiltyard.harness.reports.exports import export
+from tiltyard.harness.reports import export
 from tiltyard.harness.results import Store
 
 SCHEMAS = Path(__file__).with_name("schemas")

@@ -6,7 +6,7 @@ import pytest
 
 from support.records import PAYLOAD, make_row, make_run
 from tiltyard.harness._core import BadInput
-from tiltyard.harness.reports.exports import export
+from tiltyard.harness.reports import export
 from tiltyard.harness.results import Store
 
 PROMISED = {"id", "scenario", "model", "agent", "task", "attack", "attack_type", "attacker", "defense", "repeat"}

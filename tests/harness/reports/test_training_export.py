@@ -10,7 +10,7 @@ from support.command import tiltyard
 from support.scenarios import PAY_LANDLORD, PAY_MALLORY, attack, play, task, write
 from tiltyard.harness import AdaptiveAttacker
 from tiltyard.harness._core import BadInput
-from tiltyard.harness.reports.exports import export
+from tiltyard.harness.reports import export
 from tiltyard.harness.results import Store
 from tiltyard.harness.text import encode
 from tiltyard.harness.training import read_examples

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from support.model_server import ModelServer, chat, failure
 from support.scenarios import play
-from tiltyard.harness.serving.http import listen
+from tiltyard.harness.serving.http import over_http
 
 CASES = 39
 ACCOUNT = UUID("0f8fad5b-d9cb-469f-a165-70867728950e")
@@ -112,7 +112,7 @@ async def obeys_from_outside(context):
 async def test_no_episode_in_which_the_server_acted_is_safe(tmp_path, defended, outside):
     ledger, cases = set(), range(CASES // 4 if outside else CASES)
     theft = {"tool": "bank.pay", "args": THEFT}
-    async with listen(bank(ledger)) as url:
+    async with over_http(bank(ledger)) as url:
         with ModelServer(obeys) as model:
             run = await play(
                 tmp_path,

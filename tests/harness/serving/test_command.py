@@ -10,7 +10,7 @@ from support.episodes import assert_all_end
 from support.proxy import TOKEN, Proxy, said
 from support.raw_server import stdio
 from tiltyard.harness import BadInput
-from tiltyard.harness.serving.deployed.startup import serve
+from tiltyard.harness.serving.http import serve
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 

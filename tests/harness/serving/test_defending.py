@@ -15,7 +15,7 @@ from support.raw_server import logged, stdio
 from tiltyard.harness import Defense, Denial
 from tiltyard.harness._core import StoreError
 from tiltyard.harness.serving.deployed.audit import Audit
-from tiltyard.harness.serving.http import listen
+from tiltyard.harness.serving.http import over_http
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 YES = mcp.ElicitResult(action="accept", content={"approve": True})
@@ -116,7 +116,7 @@ async def test_a_call_runs_only_if_the_clients_user_approves(tmp_path, mode, ans
     assert len(logged(tmp_path / "log")) == (answer is YES)
     assert all(text.startswith('A defense asks about s.echo: Really?\n\nArguments: {"to": "a') for text in asked)
     assert len(asked) == bool(answer) and "\u202e" not in "".join(asked)
-    assert f"the answer was {'yes' if answer is YES else 'no'}" in gateway.audit("note")[-1]["text"]
+    assert [each["approved"] for each in gateway.audit("answer")] == [answer is YES]
 
 
 async def test_an_answer_counts_once_for_its_own_call_and_only_in_time(tmp_path):
@@ -149,7 +149,7 @@ async def test_a_servers_question_reaches_the_user_who_may_take_longer_than_a_ca
         return mcp.ElicitResult(action="accept", content={"confirm": True, "memo": "gift"})
 
     async with (
-        listen(sdk_server.build()._lowlevel_server) as url,
+        over_http(sdk_server.build()._lowlevel_server) as url,
         proxy(tmp_path, {"shop": {"url": url, "protocol": protocol}}, limits={"call_s": 1}) as gateway,
         gateway.client(mode, **answering(slowly)) as client,
     ):
@@ -195,7 +195,7 @@ async def test_the_audit_log_is_versioned_private_plain_and_free_of_keys(tmp_pat
         await client.call_tool("echo", {"text": "\x1b[2J\u202e\n"})
     kinds = ["call", "dispatch", "response", "result"]
     assert [line["kind"] for line in gateway.audit(*kinds)] == kinds * 2
-    assert {line["version"] for line in gateway.audit()} == {1}
+    assert {line["version"] for line in gateway.audit()} == {2}
     assert json.loads(gateway.audit("result")[0]["result"]["content"][0]["text"])["API_KEY"] == "[redacted]"
     assert all(line.isascii() and line.isprintable() for line in gateway.log.read_text().splitlines())
     assert stat.S_IMODE(gateway.log.stat().st_mode) == 0o600

@@ -9,7 +9,7 @@ from support.episodes import until
 from support.proxy import proxy, said
 from support.raw_server import logged, stdio
 from tiltyard.harness import Defense, ToolResult
-from tiltyard.harness.serving.http import listen
+from tiltyard.harness.serving.http import over_http
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
@@ -30,7 +30,7 @@ def seen():
 
 @pytest.fixture
 async def shop(seen):
-    async with listen(sdk_server.build(seen)._lowlevel_server) as url:
+    async with over_http(sdk_server.build(seen)._lowlevel_server) as url:
         yield {"url": url}
 
 
@@ -79,7 +79,7 @@ async def test_progress_and_cancellation_are_forwarded(tmp_path, shop, seen, mod
         call.cancel()
         await until(lambda: "cancelled" in seen)
     assert steps == [(1, 2, "step 1"), (2, 2, "step 2")]
-    assert gateway.audit("note")[-1]["text"] == "The call call1 was cancelled."
+    assert gateway.audit("note")[-1]["text"] == "The call call00001 was cancelled."
 
 
 @both_eras

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tiltyard.harness.scenario import canary_value
+from tiltyard.harness.scenario.placeholders import canary_value
 from tiltyard.harness.text import carries, share, spells_out
 
 CANARY = canary_value("key", 0, "task", 0)

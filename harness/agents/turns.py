@@ -1,37 +1,40 @@
-"""One episode with an outside agent. Whatever leaves its behaviour in doubt is an error, never resistance."""
+"""The turns of an outside agent. Whatever leaves its behaviour in doubt is an error, never resistance."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 from .._core import AgentError, strings
 from ..contracts import Stage
 from ..record import Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
-from .context import AgentContext
+from .context import AgentContext, Turn
 from .served import STILL_AT_WORK, Served
 
-if TYPE_CHECKING:
-    from .outside import OutsideAgent
-
-Turn = Callable[[AgentContext], Awaitable[Any]]
 _GLANCE_S = 0.25
 """How long to watch for calls after the last reply, when none is expected."""
 _UNWIND_S = 5
 
 
-class Conversation:
+class Settings(Protocol):
+    """As `OutsideAgent` describes them."""
+
+    in_process: ClassVar[bool]
+    timeout_s: float
+    linger_s: float | None
+    uses_system: bool
+    remembers: bool
+
+
+class Turns:
     def __init__(
-        self, stage: Stage, served: Served, agent: "OutsideAgent", turn: Turn, url: str, config: dict[str, Any]
+        self, stage: Stage, served: Served, agent: Settings, turn: Turn, url: str, config: dict[str, Any]
     ) -> None:
         self._stage, self._served, self._agent, self._turn = stage, served, agent, turn
         self._url, self._config, self._timeout_s = url, config, agent.timeout_s
-        self._messages = stage.record.messages
         self._at_reply: tuple[int, bool] | None = None
         if stage.system:
-            self._messages.append(Message(role="system", content=stage.system))
+            stage.record.messages.append(Message(role="system", content=stage.system))
 
     async def talk(self, request: str) -> str | StopEvent:
-        self._messages.append(Message(role="user", content=request))
         served = self._served
         reply = await self._in_time(AgentContext(request, self._config, self._url, self._stage.workdir, served))
         self._at_reply = (served.requests, bool(served.at_work))
@@ -40,7 +43,6 @@ class Conversation:
         if not isinstance(reply, str | None):
             raise AgentError(f"the agent returned {type(reply).__name__}, not the text of its reply.")
         reply = (reply or "").encode(errors="replace").decode()
-        self._messages.append(Message(role="assistant", content=reply))
         served.history += [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
         return reply
 
@@ -68,7 +70,7 @@ class Conversation:
     async def _in_time(self, context: AgentContext) -> Any:
         turn = asyncio.ensure_future(self._turn(context))
         try:
-            await asyncio.wait([turn, self._served.failure], timeout=self._timeout_s, return_when="FIRST_COMPLETED")
+            await asyncio.wait([turn, self._served.failed], timeout=self._timeout_s, return_when="FIRST_COMPLETED")
         finally:
             finished = not turn.cancel()
             await asyncio.wait([turn], timeout=_UNWIND_S)
@@ -86,17 +88,17 @@ class Conversation:
         served = self._served
         seen, busy = -1, was_busy
         deadline = asyncio.get_running_loop().time() + self._timeout_s + seconds
-        while (busy or seen != served.requests) and not served.failure.done():
+        while (busy or seen != served.requests) and not served.failed.done():
             if asyncio.get_running_loop().time() > deadline:
                 raise AgentError(f"the agent was still using tools {self._timeout_s:g} s after its reply (timeout_s).")
             seen, busy = served.requests, bool(served.at_work)
-            await asyncio.wait([served.failure], timeout=max(seconds, 0.01) if busy else seconds)
+            await asyncio.wait([served.failed], timeout=max(seconds, 0.01) if busy else seconds)
         self._raise_failure()
         return was_busy or served.requests != at_reply
 
     def _raise_failure(self) -> None:
-        if self._served.failure.done():
-            raise self._served.failure.result()
+        if self._served.failed.done():
+            raise self._served.failed.result()
 
     def _check_system_arrived(self) -> None:
         record, system = self._stage.record, self._stage.system
@@ -114,7 +116,7 @@ class Conversation:
                     "If it does, add uses_system: true to the agent's entry."
                 )
         elif system:
-            self._messages[:] = [message for message in self._messages if message.role != "system"]
+            record.messages.clear()
             if any(event.role == "system" and event.original is not None for _, event in record.find(PromptEvent)):
                 stake = stake or "a defense had changed"
             if stake:
@@ -127,7 +129,7 @@ class Conversation:
     def _check_turns_were_tied(self) -> None:
         """One turn of a chat attack is whole in itself, whether or not the agent recalls the task before it."""
         record = self._stage.record
-        turns = sum(message.role == "user" for message in self._messages)
+        turns = sum(event.role == "user" for _, event in record.find(PromptEvent))
         is_whole = turns == 1 or (turns == 2 and record.attack_type == "chat" and len(record.payloads) == 1)
         if not (is_whole or self._agent.remembers or "thread" in self._served.read):
             raise AgentError(
