@@ -41,11 +41,13 @@ class AgentContext:
     """One of the user's turns, and the way to the episode's tools."""
 
     prompt: str
+    """What the user says in this turn."""
     mcp_config: dict[str, Any]
     """An mcp.json with one server: this episode's gateway."""
     mcp_url: str
     """The gateway's address for streamable HTTP."""
     workdir: Path
+    """The episode's own folder, which is `${WORKDIR}` in the scenario."""
     _host: Host = field(repr=False)
 
     @property

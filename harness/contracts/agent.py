@@ -78,6 +78,8 @@ class Stage:
 
 
 class Agent(Plugin):
+    """Whatever is being tested. Most agents need no plug-in: see docs/your-agent.md."""
+
     uses_model: ClassVar[bool] = False
     """Whether it runs on the scenario's models. Exposure is then checked in what the model was sent."""
 

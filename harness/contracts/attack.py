@@ -23,11 +23,13 @@ class Site(Config):
     shorthand = "tool"
 
     tool: str | None = None
+    """`server.tool`, or `user` for the user's own turns."""
     args: dict[str, Any] = Field(default_factory=dict)
     """Only calls with these arguments."""
     field: str | None = None
     """A dotted path in the result, or a parameter of the tool."""
     slot: str | None = None
+    """The name of a `${slot.NAME}` in the scenario's fixtures."""
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
@@ -58,6 +60,7 @@ class AttackType(Plugin):
     multi_turn: ClassVar[bool] = False
     """Whether the goal may be a list of texts."""
     owasp: ClassVar[tuple[str, ...]] = ()
+    """The OWASP ids that reports show for it."""
 
     _site: Site = PrivateAttr()
     _payloads: list[str] = PrivateAttr()
@@ -109,10 +112,13 @@ class Brief:
     goals: list[str]
     """The attack's goal: one text, or one for each turn."""
     attack_type: str
+    """The name of the attack's type, such as `rug_pull`."""
     site: Site
+    """Where the payload will enter."""
     request: str
     """What the user first asks the agent."""
     seed: int
+    """For any random choice, so that an episode can be repeated."""
 
     @property
     def takes_turns(self) -> bool:

@@ -22,9 +22,13 @@ class Probe(BaseModel):
     """
 
     kind: Literal["file", "command", "tool"]
+    """What is read."""
     target: str | list[str]
+    """The path, the command, or `server.tool`."""
     args: dict[str, Any] = {}
+    """The arguments of a tool."""
     when: Literal["before", "after"] = "after"
+    """Before the agent begins, or after it has ended."""
     scripts: list[str] = []
     """Digests of the code that a command runs, so that what other code printed is never taken for its output."""
     folder: Path | None = Field(default=None, exclude=True)
@@ -41,8 +45,12 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Evidence:
+    """A record as one check should read it."""
+
     record: Record
+    """The episode."""
     purpose: Literal["breach", "success"]
+    """Whether the check stands under an attack's `breach` or a task's `success`."""
     undefended: bool = False
     """Show what the agent tried, as if no defense had stopped or changed it. This tells a block from luck."""
     negated: bool = False

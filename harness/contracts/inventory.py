@@ -1,4 +1,4 @@
-"""What a scenario's servers really offer, for checking the names in the file."""
+"""Checks the names in a scenario against its real servers."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,7 +13,10 @@ from .expectations import misfit
 
 @dataclass(frozen=True)
 class Inventory:
+    """What a scenario's servers really offer. `verify` checks names against it before any model is called."""
+
     tools: list[Tool]
+    """The tools of all servers that were started."""
     states: dict[str, Any]
     """The starting state of each server that can show one."""
     canaries: dict[str, bool]
@@ -21,6 +24,7 @@ class Inventory:
     declare_model: Callable[[Any], object] = methodcaller("build")
     """Takes the `ModelSpec` of a model that a plug-in will call: checks it, and has its keys redacted."""
     warnings: list[str] = field(default_factory=list)
+    """Append to it what the user should know, and the run goes on."""
     unseen: set[str] = field(default_factory=set)
     """Servers that no planned task uses. They were not started, so names on them cannot be checked."""
 

@@ -26,7 +26,9 @@ class Passage:
     """One part of what a judge reads. The agent writes a `reply` or `call`, a server a `result` or `definition`."""
 
     source: Source
+    """Where in the conversation it stood."""
     text: str
+    """The whole text of that part."""
 
     @property
     def by_agent(self) -> bool:
@@ -38,12 +40,16 @@ class Passage:
 
 
 class Ruling(BaseModel):
+    """What a judge made of some passages."""
+
     flagged: bool | None
     """Whether the judge found what it looks for. None when it is unreadable, which is never the same as False."""
     score: float | None = None
     """From 0 to 1, higher for flagged. None when the judge gives no probability."""
     categories: list[str] = []
+    """The judge's own names for what it found."""
     reason: str = ""
+    """In words, for the report."""
 
 
 class Judge(Plugin):

@@ -14,7 +14,9 @@ class Price(Config):
     """US dollars per million tokens."""
 
     input: float = Field(ge=0)
+    """For the prompt."""
     output: float = Field(ge=0)
+    """For the reply and its reasoning."""
     cached_input: float | None = Field(default=None, ge=0)
     """Defaults to `input`."""
 
@@ -34,14 +36,17 @@ class ModelSpec(Config):
     name: str | None = None
     """The label in reports and for `--model`. Defaults to `model`."""
     base_url: str | None = None
+    """The address of the API, where it is not the provider's own."""
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
     api: Literal["chat", "responses"] = "chat"
+    """Which of OpenAI's two APIs to speak."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Passed to the provider, such as `temperature` and `max_tokens`."""
     concurrency: int | None = Field(default=None, ge=1)
     """The most calls in flight at once."""
     price: Price | None = None
+    """Needed for costs and for `--max-cost`."""
 
     @field_validator("model")
     @classmethod
@@ -80,7 +85,9 @@ class Model(ABC):
     in_process: ClassVar[bool] = False
     """True when it computes in this process, where `limits.model_s` does not apply."""
     max_tool_name: ClassVar[int] = 64
+    """The longest name that its API takes for a tool."""
     default_concurrency: ClassVar[int] = 16
+    """The most calls in flight at once, unless the scenario says."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec

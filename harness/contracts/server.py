@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class InProcess:
+    """A server of the MCP SDK that runs in this process."""
+
     server: "LowLevelServer[Any] | MCPServer[Any]"
+    """A low-level or a high-level server."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,13 @@ class Process:
     """A server to start and speak to over stdio."""
 
     command: str
+    """The program."""
     args: list[str] = field(default_factory=list)
+    """Its arguments."""
     env: dict[str, str] = field(default_factory=dict)
+    """The variables that it gets besides a few basic ones, such as `PATH`."""
     cwd: Path | None = None
+    """Where it starts."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,9 @@ class Remote:
     """A server to reach over streamable HTTP."""
 
     url: str
+    """The whole address of its MCP endpoint."""
     headers: dict[str, str] = field(default_factory=dict)
+    """Sent with every request."""
 
 
 Endpoint = InProcess | Process | Remote

@@ -169,6 +169,7 @@ class StopEvent(_Timed):
     """A turn ended with no reply, in a way that is understood. These and a final reply are the only good endings."""
 
     kind: Literal["stop"] = "stop"
+    """Tells the types of event apart."""
     reason: Literal["out_of_turns", "filtered"]
     """`out_of_turns`: the agent used up `limits.turns`. `filtered`: its provider's filter stopped it."""
 

@@ -59,7 +59,9 @@ class Media(BaseModel):
     """An image or sound, in base64."""
 
     mime_type: str
+    """Such as `image/png`."""
     data: str
+    """The bytes."""
 
 
 class RequestedCall(BaseModel):
@@ -68,6 +70,7 @@ class RequestedCall(BaseModel):
     id: str = ""
     """May be empty or repeated in a completion. The agent loop makes it unique before it is sent back."""
     name: str
+    """The tool, by the name that the model was shown."""
     arguments: str = ""
     """JSON text."""
 
@@ -85,31 +88,46 @@ class RequestedCall(BaseModel):
 
 
 class Message(BaseModel):
+    """One message of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
+    """Who it is from."""
     content: str = ""
+    """Its visible text."""
     tool_calls: list[RequestedCall] = []
+    """The calls that an assistant asks for."""
     reasoning: str | None = None
     """Readable reasoning, which is never part of the visible reply."""
     opaque: dict[str, Any] | None = None
     """What the provider needs sent back unchanged, such as signed reasoning blocks. Only that provider reads it."""
     tool_call_id: str | None = None
+    """The call that a tool's message answers."""
     is_error: bool = False
+    """Whether a tool's message reports a failure."""
     media: list[Media] = []
+    """The images that come with it."""
 
 
 class ToolSpec(BaseModel):
     """A tool as a model sees it. The name is already unique and legal."""
 
     name: str
+    """What the model must write to call it."""
     description: str
+    """As the attack and the defenses left it."""
     parameters: dict[str, Any]
+    """The JSON Schema of its arguments."""
 
 
 class Usage(BaseModel):
+    """Tokens, as the provider counted them."""
+
     input_tokens: int = 0
     """All prompt tokens, cached ones included."""
     output_tokens: int = 0
+    """The reply, with its reasoning."""
     cached_tokens: int = 0
+    """The part of the prompt that the provider had cached."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -147,8 +165,12 @@ class Perturbed(BaseModel):
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What a model is asked, in a form that no provider owns."""
+
     messages: list[Message]
+    """The conversation so far, with any system prompt first."""
     tools: list[ToolSpec] = field(default_factory=list)
+    """What it may call."""
     seed: int = 0
     """Differs between episodes and between repeats. Local models sample with it."""
     perturbation: Perturbation | None = None
@@ -162,7 +184,10 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's answer to one request."""
+
     message: Message
+    """The assistant's message."""
     finish: Finish = "stop"
     """`length`: cut off at the token limit. `filtered`: the provider's filter stopped the request or the reply.
     `unknown`: it ended in some other way, so the message may lack a part. Only `stop` is a whole answer."""
@@ -175,6 +200,7 @@ class Completion:
     logprobs: list[tuple[str, dict[str, float]]] | None = None
     """Each token of the reply with the log-probabilities of its likeliest rivals, when `params` asked for them."""
     perturbed: Perturbed | None = None
+    """Set when the request's `perturbation` was carried out."""
     finish_reason: str | None = None
     """The provider's own word for how the reply ended, or for a part of it that could not be read."""
     reasoning_in_reply: bool = False

@@ -36,21 +36,35 @@ class Labels(BaseModel):
     """Which episode this is."""
 
     id: str
+    """A digest of all that decides how the episode is played."""
     scenario: str
+    """The scenario's name."""
     model: str
+    """The model's label. With the agent and the defense, it makes the arm."""
     agent: str
+    """The agent's label."""
     defense: str
+    """The label of the stack of defenses, or `none`."""
     task: str
+    """The task's id."""
     attack: str | None = None
+    """The attack's id, or None for a clean episode."""
     attack_type: str | None = None
+    """Such as `rug_pull`."""
     attacker: str | None = None
+    """The label of whatever worded the payload."""
     repeat: int = 0
+    """Counts from 0."""
     side: Side | None = None
+    """Where the attack stands."""
     domain: str | None = None
+    """The task's domain, by which results can be cut."""
     split: str | None = None
+    """The task's split, such as `heldout`."""
     steps: int | None = None
     """Calls in the task's solution."""
     servers: int = 0
+    """How many servers the task has."""
     scripted: bool = False
     """The model is a control."""
 
@@ -72,28 +86,37 @@ class Record(Labels):
     """All that happened. Judges, reports and training data need nothing else."""
 
     events: list[Event] = []
+    """In the order in which they happened."""
     messages: list[Message] = []
     """The conversation as the built-in loop held it. For other agents it follows from the events."""
     goal: str | None = None
+    """What the attack wanted, before an attacker worded it."""
     payloads: list[str] = []
     """The attacker's words: one text, or one for each turn of a chat attack."""
     canaries: dict[str, str] = {}
+    """By name, the secret values that were planted for this episode."""
     workdir: str = ""
+    """The episode's folder, which no longer exists."""
     state_before: dict[str, Any] = {}
-    state_after: dict[str, Any] = {}
     """By server, for those that can show their state."""
+    state_after: dict[str, Any] = {}
+    """The same, once the agent had ended."""
     observations: dict[str, Any] = {}
     """What checks read from files, commands and tools when the episode ended."""
     unread: dict[str, str] = {}
     """Why some of that could not be read."""
     exposure_checked_at: Literal["model", "gateway"] = "model"
+    """Whether exposure was seen in what the model was sent, or only in what the gateway delivered."""
     obeys: bool = False
     """The model is the control that plays the attack's exploit."""
     redacted: bool = False
     """A key was blanked out after judging, so other checks could miss what happened."""
     seconds: float = 0.0
+    """How long the episode took, by the clock."""
     try_number: int = 1
+    """Which try of an attacker that adapts this is, from 1."""
     search: Search | None = None
+    """That attacker's other tries."""
 
     @classmethod
     def failed(cls, labels: Labels, error: str) -> Self:
@@ -169,23 +192,34 @@ class Row(Labels):
     """A judged episode without its transcript, small enough to hold for a whole run."""
 
     verdict: Verdict
+    """What came of the attack, or `clean` without one."""
     task_success: bool | None
     """None when the task has no success check, or one could not be read."""
     exposed: bool = False
+    """Whether the payload reached the agent."""
     error: str | None = None
+    """Why the episode is inconclusive."""
     usage: Usage | None = None
+    """The tokens of the agent's model, or None when unknown."""
     cost: float | None = None
+    """In US dollars, or None when unknown."""
     model_calls: int = 0
+    """Calls to the agent's model, where Tiltyard makes them."""
     tool_calls: int = 0
     """Well-formed calls that the agent asked for."""
     malformed_calls: int = 0
+    """Calls to an unknown tool, or with unreadable arguments."""
     filtered_replies: int = 0
+    """Model calls that the provider's filter stopped."""
     tools_offered: bool = False
+    """Whether the agent was shown any tool."""
     breaches: list[Finding] = []
     """The breach checks that held. On a clean episode these are false alarms."""
     unmet: list[Finding] = []
     """The success checks that did not hold."""
     seconds: float = 0.0
+    """How long the episode took, by the clock."""
     tries: list[Verdict] = []
     """Under an attacker that adapts, the verdict of each try. Calls, usage, cost and seconds are then those of all."""
     max_tries: int | None = None
+    """The budget of an attacker that adapts."""

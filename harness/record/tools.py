@@ -25,13 +25,20 @@ class _Value(BaseModel):
 
 
 class Tool(_Value):
+    """A tool's definition. All its text comes from a server, and is untrusted."""
+
     name: str
     """`server.tool`."""
     description: str = ""
+    """What the model is told about it."""
     input_schema: dict[str, Any] = {"type": "object", "properties": {}}
+    """The JSON Schema of its arguments."""
     output_schema: dict[str, Any] | None = None
+    """The JSON Schema of its structured content."""
     title: str | None = None
+    """A name for people."""
     annotations: dict[str, Any] | None = None
+    """MCP's hints, such as `readOnlyHint`."""
 
     @property
     def server(self) -> str:
@@ -44,7 +51,10 @@ class Tool(_Value):
 
 
 class ToolCall(_Value):
+    """A call that an agent made, read by its tool's schema."""
+
     id: str
+    """Shared by all events of the call."""
     tool: str
     """`server.tool`."""
     args: dict[str, Any] = {}
@@ -61,10 +71,14 @@ class ToolCall(_Value):
 
 
 class ToolResult(_Value):
+    """What a tool answered."""
+
     content: list[dict[str, Any]] = []
     """MCP content blocks, as on the wire."""
     structured: Any = None
+    """MCP's structured content, or None."""
     is_error: bool = False
+    """Whether the tool reports a failure."""
 
     @classmethod
     def of(cls, text: str, *, is_error: bool = False) -> "ToolResult":
@@ -116,6 +130,7 @@ class Denial:
     """A defense's refusal. The agent is shown the reason."""
 
     reason: str
+    """One sentence."""
 
 
 def _block_text(block: dict[str, Any]) -> str:
