@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from .questions import Progress
     from .sandbox import is_off, program_files, refusal
     from .secrets import blanker_for, blanker_of, passed_on_a_key, redactor_for, redactor_of, without_keys
-    from .stdio import MAX_MESSAGE_BYTES
     from .upstream import Link, Upstream
 else:
     __getattr__ = lazily(__name__)

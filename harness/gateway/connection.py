@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass
@@ -13,20 +14,21 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
-from .._core import BadInput, ServerError, describe
+from .._core import BadInput, ReplyTooLarge, ServerError, describe
 from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
 from .blanking import BLANKED, Blanker
 from .cutting import decoded
 from .http import Http
 from .questions import Caller, Questions, Waiting
-from .stdio import Stdio
+from .stdio import MAX_QUEUED, TOO_DEEP_TO_READ, Stdio
 from .tokens import TokenCommand
 
 T = TypeVar("T")
 _MAX_PAGES = 1000
 _CLOSE_S = 10
 _BROKEN = (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError)
+_PAST_THE_PARSERS_DEPTH = re.compile(r"Failed to parse .*\n *Invalid JSON: recursion limit exceeded")
 _TOOLS = TypeAdapter(list[Tool])
 
 # What the SDK would log reaches the user as a ServerError, with keys redacted.
@@ -71,6 +73,7 @@ class Connection:
         self._limits = limits
         self._protocol = protocol
         self._transport: Stdio | Http | None = None
+        self._backlog = asyncio.Semaphore(MAX_QUEUED)
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
 
@@ -127,7 +130,7 @@ class Connection:
             async def progress(progress: float, total: float | None, message: str | None) -> None:
                 waiting.restart_clock()
                 if caller and caller.progress:
-                    await caller.progress(progress, total, self.blanker.apply(message))
+                    await self._pass_on(caller.progress, progress, total, self.blanker.apply(message))
 
             wanted = progress if caller and caller.progress else None
             return client.call_tool(name, call.args, progress_callback=wanted, meta=meta)
@@ -193,7 +196,13 @@ class Connection:
 
     async def _notified(self, message: Any) -> None:
         if self.on_notification:
-            await self.on_notification(message)
+            await self._pass_on(self.on_notification, message)
+
+    async def _pass_on(self, listener: Callable[..., Awaitable[None]], *notification: Any) -> None:
+        """The SDK starts a task for each notification, and they would pile up behind a slow listener."""
+        if not self._backlog.locked():
+            async with self._backlog:
+                await listener(*notification)
 
     def _connect(self, endpoint: Endpoint, mode: str) -> Client:
         if isinstance(endpoint, InProcess):
@@ -256,6 +265,10 @@ async def _every_page(client: Client, fetch: Callable[..., Awaitable[Any]], fiel
 def _reason(error: BaseException | None) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if error and isinstance(error.__cause__, ReplyTooLarge):
+        return str(error.__cause__)
+    if isinstance(error, MCPError) and _PAST_THE_PARSERS_DEPTH.match(str(error)):
+        return f"its answer {TOO_DEEP_TO_READ}"
     if isinstance(error, ValidationError):
         # Its own text holds shortened input, in which a key could no longer be found.
         first = error.errors()[0]

@@ -10,10 +10,9 @@ from urllib.parse import urlsplit
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from .._core import ServerError
+from .._core import MAX_MESSAGE_BYTES, ServerError, cap_reply
 from ..contracts import Remote
 from ..scenario import is_loopback
-from .stdio import MAX_MESSAGE_BYTES
 from .tokens import TokenCommand
 
 _NOT_THE_CALLS_FAULT = (401, 403, 407, 408, 429)
@@ -65,6 +64,9 @@ class Http:
 
     async def _note(self, response: httpx2.Response) -> None:
         status, request = response.status_code, response.request
+        # The stream that a GET opens lasts as long as the session, and the SDK caps each of its events.
+        if not (request.method == "GET" and response.is_success):
+            await cap_reply(response)
         if request.method == "POST" and status >= 400 and not (status == 401 and request.extensions.get(_FIRST_TRY)):
             self._status = status
             self.refusals += status >= 500 or status in _NOT_THE_CALLS_FAULT

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 import shutil
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -11,16 +10,24 @@ from typing import Any
 import anyio
 from anyio.abc import ObjectSendStream
 from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
+from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCResponse, jsonrpc_message_adapter
+from pydantic import ValidationError
 
+from .._core import MAX_MESSAGE_BYTES, nests_too_deeply
 from .._system import Child, environment
 from ..contracts import Process
 from ..text import first_words, last_words
 from .fork.forker import Forked
 
-MAX_MESSAGE_BYTES = 64_000_000
+MAX_QUEUED = 1000
+"""How many of a server's notifications may wait. Further ones are dropped."""
 _GRACE_S = 2
 _JUNK_BYTES = 10_000
+TOO_DEEP_TO_READ = "is nested too deeply to be read"
+
+
+class _UnreadableAnswer(Exception):
+    """Unlike junk, it is what a request waits for."""
 
 
 class _LineWriter(ObjectSendStream[SessionMessage]):
@@ -42,12 +49,13 @@ class Stdio:
         self._child: Child | None = None
         self._line = bytearray()
         self._junk = ""
-        self._flooded = False
+        self._since_answer = 0
+        self._fault = ""
         self._own_exit: int | None = None
 
     @asynccontextmanager
     async def streams(self) -> AsyncGenerator[tuple[Any, Any]]:
-        self._incoming, read = anyio.create_memory_object_stream[SessionMessage](math.inf)
+        self._incoming, read = anyio.create_memory_object_stream[SessionMessage](2 * MAX_QUEUED)
         with self._incoming, read:
             async with self._start() as child:
                 self._child = child
@@ -66,7 +74,7 @@ class Stdio:
         stderr = last_words(self._child.stderr) if self._child else ""
         clues = [
             self._own_exit is not None and f"It exited with status {self._own_exit}.",
-            self._flooded and f"It wrote a line of over {MAX_MESSAGE_BYTES // 10**6} MB.",
+            self._fault,
             junk and f"Its output held text that is not MCP: {junk!r}.",
             stderr and f"Its last stderr: {stderr}",
         ]
@@ -88,38 +96,62 @@ class Stdio:
         self._incoming.close()
 
     def _receive(self, data: bytes) -> None:
+        if self._fault:
+            return
         self._line += data
-        if b"\n" in data:
+        self._since_answer += len(data)
+        if self._since_answer > MAX_MESSAGE_BYTES:
+            self._give_up(f"It wrote over {MAX_MESSAGE_BYTES // 10**6} MB without finishing an answer.")
+        elif b"\n" in data:
             *lines, self._line = self._line.split(b"\n")
             for line in filter(bytearray.strip, lines):
                 self._deliver(line)
-        if len(self._line) > MAX_MESSAGE_BYTES:
-            self._line, self._flooded = bytearray(), True
-            self._incoming.close()
 
     def _deliver(self, line: bytearray) -> None:
         try:
             message = _parse_line(line.decode(errors="replace"))
         except ValueError:
             self._junk = f"{self._junk}{_start_of(line)}\n"[-_JUNK_BYTES:]
+        except _UnreadableAnswer as error:
+            self._give_up(f"Its answer {error}.")
         else:
+            self._enqueue(message)
+
+    def _enqueue(self, message: JSONRPCMessage) -> None:
+        if isinstance(message, JSONRPCResponse | JSONRPCError):
+            self._since_answer = 0
+        if isinstance(message, JSONRPCNotification) and self._incoming.statistics().current_buffer_used >= MAX_QUEUED:
+            return
+        try:
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 self._incoming.send_nowait(SessionMessage(message))
+        except anyio.WouldBlock:
+            self._give_up(f"It sent over {MAX_QUEUED:,} requests or answers at once.")
+
+    def _give_up(self, fault: str) -> None:
+        self._line, self._fault = bytearray(), fault
+        self._incoming.close()
 
 
 def _parse_line(line: str) -> JSONRPCMessage:
     """Raises `ValueError` for a line that is not MCP."""
     try:
         return jsonrpc_message_adapter.validate_json(line, by_name=False)
-    except ValueError:
-        if "\\ud" not in line.lower():
+    except ValidationError:
+        if '"jsonrpc"' not in line:
             raise
-    # JavaScript that shortens a text can cut an emoji in half, which is still valid JSON.
     try:
-        mended = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+        data = json.loads(line)
+        # JavaScript that shortens a text can cut an emoji in half, which is still valid JSON.
+        mended = json.dumps(data, ensure_ascii=False).encode(errors="replace")
     except RecursionError:
-        raise ValueError("nested too deeply") from None
-    return jsonrpc_message_adapter.validate_json(mended, by_name=False)
+        raise _UnreadableAnswer(TOO_DEEP_TO_READ) from None
+    try:
+        return jsonrpc_message_adapter.validate_json(mended, by_name=False)
+    except ValidationError:
+        if not isinstance(data, dict) or "method" in data or not {"jsonrpc", "id"} <= data.keys():
+            raise
+        raise _UnreadableAnswer(TOO_DEEP_TO_READ if nests_too_deeply(data) else "is not valid MCP") from None
 
 
 def _as_line(message: JSONRPCMessage) -> bytes:

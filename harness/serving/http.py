@@ -17,8 +17,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .._core import BadInput
-from ..gateway import MAX_MESSAGE_BYTES
+from .._core import MAX_MESSAGE_BYTES, BadInput
 from .relay import HOST
 
 Route = Callable[[Request], Awaitable[Response]]

@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from .._core import BadInput, ServerError
+from .._core import MAX_MESSAGE_BYTES, BadInput, ServerError
 from .._system import temporary_folder
 from ..contracts import Limits, Server
-from ..gateway import MAX_MESSAGE_BYTES, Connection, Gateway, Link, Upstream
+from ..gateway import Connection, Gateway, Link, Upstream
 from ..scenario import ServerSpec
 from ..session import Session
 from .front import Conversation, Front

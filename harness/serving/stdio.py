@@ -10,8 +10,7 @@ from typing import Any, cast
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from .._core import TiltyardError
-from ..gateway import MAX_MESSAGE_BYTES
+from .._core import MAX_MESSAGE_BYTES, TiltyardError
 from . import relay
 
 _CLOSE_S = 2

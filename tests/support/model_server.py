@@ -7,6 +7,7 @@ with ModelServer(lambda body: chat("Hello")) as server:
 import json
 import socket
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,7 +22,7 @@ _ids = count(1)
 
 @dataclass
 class Reply:
-    """A raw answer. Text and bytes are sent as they are, anything else as JSON."""
+    """A raw answer. Text and bytes are sent as they are, an iterator's bytes as they come, anything else as JSON."""
 
     status: int = 200
     body: Any = ""
@@ -110,15 +111,16 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is HANG_UP:
             self.close_connection = True
             return
-        is_json = not isinstance(reply.body, str | bytes)
+        is_json = not isinstance(reply.body, str | bytes | Iterator)
         body = json.dumps(reply.body) if is_json else reply.body
         body = body.encode() if isinstance(body, str) else body
+        is_whole = isinstance(body, bytes)
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json" if is_json else "text/html", **reply.headers}.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header(*(("Content-Length", str(len(body))) if is_whole else ("Connection", "close")))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.writelines([body] if is_whole else body)
 
     def log_message(self, *_):
         pass

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit, urlunsplit
 
-from ..._core import MAX_DEPTH, FatalModelError, TransientModelError, describe, nests_too_deeply
+from ..._core import MAX_DEPTH, FatalModelError, ModelError, TransientModelError, describe, nests_too_deeply
 from ...contracts import Model, ModelSpec
 from ...record import Completion, ModelRequest
 from . import llama_cpp, settings
@@ -93,14 +93,21 @@ class HttpModel(Model):
     async def _post(self, path: str, body: Json) -> "httpx2.Response":
         import httpx2
 
+        from ..._core import ReplyTooLarge
+
         url = urlunsplit(urlsplit(self._base_url)._replace(path=path))
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         try:
             return await self._open().post(url, content=content)
+        except ReplyTooLarge as error:
+            failure = ModelError(f"{self._label}: {error}.")
         except (httpx2.HTTPError, OSError) as error:
             reason = scrub(describe(error), self.secrets())
+            failure = TransientModelError(
+                f"{self._label}: the connection failed ({reason}). Check that the server is up."
+            )
         # Raised out here so that the original, which holds the request and its key, is not chained.
-        raise TransientModelError(f"{self._label}: the connection failed ({reason}). Check that the server is up.")
+        raise failure
 
     def _interpret(self, response: "httpx2.Response") -> Completion | Failure:
         try:
@@ -130,12 +137,15 @@ class HttpModel(Model):
         if self._client is None:
             import httpx2
 
+            from ..._core import cap_reply
+
             self._check_key()
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
             self._client = httpx2.AsyncClient(
                 headers={"content-type": "application/json", **self._headers(), **settings.headers(self.spec)},
                 timeout=httpx2.Timeout(None, connect=_CONNECT_S),
                 limits=limits,
+                event_hooks={"response": [cap_reply]},
                 # A transport of our own keeps loopback traffic away from HTTP_PROXY.
                 transport=httpx2.AsyncHTTPTransport(limits=limits) if settings.is_loopback(self._base_url) else None,
             )
