@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import PrivateAttr
 
 from ..harness import BadInput, Defense, Inventory, Tool
-from ..harness._core import Config, replacing
+from ..harness._core import Config, StoreError, write_file
 from ..harness.scenario import read_yaml
 from ..harness.text import squash
 
@@ -81,12 +81,10 @@ class PinTools(Defense):
 
 def _save(path: Path, pins: Pins) -> None:
     try:
-        with replacing(path) as draft:
-            draft.write_text(pins.to_json() + "\n", encoding="utf-8")
-    except OSError as error:
+        write_file(path, pins.to_json() + "\n")
+    except StoreError as error:
         raise BadInput(
-            f"pin_tools cannot write {path}: {error.strerror}. Make the pins with tiltyard pin, and name them, as in "
-            "pin_tools: {file: pins.json}."
+            f"pin_tools {error} Make the pins with tiltyard pin, and name them, as in pin_tools: {{file: pins.json}}."
         ) from None
 
 

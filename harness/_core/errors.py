@@ -2,7 +2,7 @@
 
 TiltyardError
 ├── BadInput             the user must change something; exit status 2
-├── StoreError           the run folder cannot be written; exit status 3
+├── StoreError           a result cannot be written; exit status 3
 └── EpisodeError         ends one episode as `inconclusive`
     ├── ModelError
     │   ├── TransientModelError    worth another try
@@ -29,7 +29,7 @@ class BadInput(TiltyardError):
 
 
 class StoreError(TiltyardError):
-    """The run folder cannot be written."""
+    """A run folder, a report or another result cannot be written. The message names the cause."""
 
 
 class EpisodeError(TiltyardError):

@@ -5,9 +5,11 @@ import shutil
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from glob import escape
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from .errors import BadInput
+from .errors import BadInput, StoreError
 
 _LITTER = (".DS_Store", "run.db-wal", "run.db-shm")
 """Made by merely looking at a folder or a run."""
@@ -69,20 +71,44 @@ def _files(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path, stale: Sequence[str] = ()) -> Generator[Path]:
-    """Yield a path beside `path` to make a file or folder at, and move that into place if all goes well.
+def replacing(path: Path, stale: Sequence[str] = (), *, mode: int | None = None) -> Generator[Path]:
+    """Yield a path to make a file or a folder at, and move that to `path` if all goes well. Raises `StoreError`.
 
     A folder is not replaced while it holds a file that the new one lacks, unless that is under the globs `stale`.
+    Other users cannot see the draft, and `mode` is what it gets in place of the usual one.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}-{path.name}")
+    target = path.resolve() if os.path.isdir(path) else path  # noqa: PTH112 (never raises)
+    prefix = f".{target.name}.tiltyard-"
     try:
-        yield partial
-        if partial.is_dir() and path.is_dir():
-            refuse_to_replace(path, files_in(path) - files_in(partial) - files_in(path, stale), "folder")
-            shutil.rmtree(path)
-        partial.replace(path)
-    finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=prefix, dir=target.parent, ignore_cleanup_errors=True) as holder:
+            yield (draft := Path(holder, target.name))
+            if mode is not None:
+                # A mounted volume may have no modes.
+                with suppress(PermissionError):
+                    draft.chmod(mode)
+            if draft.is_dir() and target.is_dir():
+                refuse_to_replace(path, files_in(target) - files_in(draft) - files_in(target, stale), "folder")
+                _swap(draft, target)
+            else:
+                draft.replace(target)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror or error}.") from error
+    for left_by_a_kill in target.parent.glob(f"{escape(prefix)}*") if target.is_dir() else ():
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+
+
+def write_file(path: Path, text: str, mode: int | None = None) -> Path:
+    """Write UTF-8 so that no reader sees half of it, and return `path`. Raises `StoreError`."""
+    with replacing(path, mode=mode) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+    return path
+
+
+def _swap(draft: Path, folder: Path) -> None:
+    old = folder.rename(draft.with_name(f"{draft.name}.old"))
+    try:
+        draft.rename(folder)
+    except BaseException:
+        old.rename(folder)
+        raise

@@ -6,11 +6,14 @@ MARK = "[redacted]"
 _MIN_LENGTH = 6
 """A shorter value would blank out ordinary words."""
 _SECRET_NAME = re.compile(
-    r"(key|token|secret|password|passwd|credential|authorization|cookie|(?<![a-z])(pat|pass))s?($|[^a-z])"
+    r"(key|token|secret|password|passwd|passcode|credential|authorization|basicauth|cookie|mnemonic|(?<![a-z])pat"
+    r"|(?<!by)(?<!ask|com|low|sur)(?<!band|high|over|tres)(?<!first|multi|under)(?<!render|second|single)pass)"
+    r"s?($|[^a-z])"
 )
+"""`DBPASS` and `PGPASS` are passwords, and `BYPASS` and `GIT_ASKPASS` are not."""
 _COUNTS_TOKENS = re.compile(r"(max|min|num|input|output)\w*tokens")
 _SECRET_OR_SETTING = re.compile(
-    r"(pwd|(?<![a-z])(auth|bearer|creds|jwt|passphrase|pin|pw|session|sig|signature))($|[^a-z])"
+    r"(pwd|(?<![a-z])(auth|bearer|creds|jwt|otp|passphrase|pin|pw|session|sig|signature))($|[^a-z])"
 )
 """These words also name many settings, such as `AUTH_MODE` and `--no-auth`."""
 _SETTING = re.compile(

@@ -8,19 +8,19 @@ import shutil
 from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from .._core import AgentError, describe, is_secret_name
+from .._core import AgentError, describe
 from .._system import Child, environment, temporary_folder
 from ..contracts import Inventory
-from ..scenario import code_digests, named_files
+from ..scenario import code_digests, from_environment, named_files
+from ..text import declared_keys, keys_in, with_flags
 from .answers import Answer
 from .context import AgentContext
-from .templated import Filler, TemplatedAgent, from_environment
+from .templated import Filler, TemplatedAgent
 
 if TYPE_CHECKING:
     from .context import Turn
@@ -57,8 +57,11 @@ class CommandAgent(TemplatedAgent):
         return {"command": self.command, "args": self.args, "env": self._variables, "cwd": self.cwd}
 
     def credentials(self) -> list[str]:
-        flags = [pair for pair in pairwise(self.argv) if pair[0].startswith("-") and "=" not in pair[0]]
-        return [value for name, value in (*self._variables.items(), *flags) if is_secret_name(name)]
+        return declared_keys([], self.argv, self._variables.items())
+
+    def secrets(self) -> list[str]:
+        words = with_flags(self.argv[0], list(map(from_environment, self.argv[1:])))
+        return [*super().secrets(), *(key for word, flag in words for key in keys_in(word, flag))]
 
     def code(self) -> Any:
         return [super().code(), [code_digests(file) for file in self._files]]

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from .._core import AgentError, describe, is_secret_name
 from ..contracts import Inventory
-from ..scenario import is_loopback
+from ..scenario import echoes_of, from_environment, is_loopback
 from .answers import Answer
 from .context import AgentContext
-from .templated import Filler, TemplatedAgent, forms_of, from_environment
+from .templated import Filler, TemplatedAgent
 
 if TYPE_CHECKING:
     import httpx2
@@ -40,13 +40,13 @@ class EndpointAgent(TemplatedAgent):
         return [value for name, value in named if isinstance(value, str) and is_secret_name(name)]
 
     def secrets(self) -> list[str]:
-        return [*super().secrets(), *forms_of(list(self.headers.values()))]
+        return [*super().secrets(), *echoes_of(self.headers.values())]
 
     def verify(self, inventory: Inventory) -> None:
         super().verify(inventory)
         if not self.uses("prompt"):
             raise self.where("body").error("the agent would never get the user's turn. Put ${prompt} in the body.")
-        if not is_loopback(self._host()) and inventory.tools:
+        if not self._is_local() and inventory.tools:
             raise self.where("url").error(
                 "the gateway listens only on loopback, so an agent with tools must run on this machine."
             )
@@ -54,7 +54,7 @@ class EndpointAgent(TemplatedAgent):
     def begin(self, episode: AsyncExitStack) -> "Turn":
         import httpx2
 
-        is_local = is_loopback(self._host())
+        is_local = self._is_local()
         # Loading the certificates takes longer than a whole episode, and plain HTTP needs none.
         verify = not from_environment(self.url).startswith("http://")
         client = httpx2.AsyncClient(timeout=None, trust_env=not is_local, verify=verify)
@@ -74,14 +74,14 @@ class EndpointAgent(TemplatedAgent):
 
         return turn
 
-    def _host(self) -> str:
+    def _is_local(self) -> bool:
         try:
             address = urlsplit(from_environment(self.url))
         except ValueError:
             address = urlsplit("")
         if address.scheme not in ("http", "https") or not address.hostname:
             raise self.where("url").error("expected an address that starts with http:// or https://.")
-        return address.hostname
+        return is_loopback(address.geturl())
 
     def _answer_in(self, response: "httpx2.Response") -> Answer:
         if response.status_code not in (200, 201):

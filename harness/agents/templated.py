@@ -2,20 +2,18 @@
 
 import json
 import os
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, Self
-from urllib.parse import unquote
 
 from pydantic import model_validator
 
-from .._core import MARK, AgentError, is_secret_name, map_text, strings, suggest
+from .._core import MARK, AgentError, could_be_key, is_secret_name, map_text, strings, suggest
 from ..contracts import Inventory
 from ..record import StopEvent
-from ..scenario import PLACEHOLDER, names_in, substitute
-from ..text import Redactor, ambient_secrets
+from ..scenario import PLACEHOLDER, echoes_of, from_environment, names_in, substitute
+from ..text import Redactor, ambient_secrets, declared_keys, keys_in
 from .answers import Answer, Unusable
 from .context import AgentContext
 from .outside import OutsideAgent
@@ -32,8 +30,6 @@ _VALUES: dict[str, Callable[[AgentContext], Any]] = {
 }
 _ANSWER = "answer."
 _SHOWN = 400
-_SHORTEST_KEY = 6
-_IN_TEXT = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@|([\w.-]+)=([^&\s]+)")
 
 
 class TemplatedAgent(OutsideAgent):
@@ -69,15 +65,14 @@ class TemplatedAgent(OutsideAgent):
                 raise self.where(key).error(f"the environment variable {name[4:]} is not set.")
 
     def secrets(self) -> list[str]:
-        return self._keys()
+        texts = map(from_environment, strings(self.templates()))
+        return [*self._keys(), *echoes_of(key for text in texts for key in keys_in(text))]
 
     def _keys(self) -> list[str]:
-        found = [_IN_TEXT.findall(from_environment(text)) for text in strings(self.templates())]
-        inline = [user or value for each in found for user, name, value in each if user or is_secret_name(name)]
-        return forms_of([*self.credentials(), *inline])
+        return echoes_of([*self.credentials(), *declared_keys(map(from_environment, strings(self.templates())))])
 
     def code(self) -> Any:
-        keys = sorted((key for key in self._keys() if len(key) >= _SHORTEST_KEY), key=len, reverse=True)
+        keys = sorted(filter(could_be_key, self._keys()), key=len, reverse=True)
 
         def value_of(name: str) -> str:
             is_setting = name.startswith("env.") and not is_secret_name(name[4:])
@@ -109,18 +104,6 @@ class TemplatedAgent(OutsideAgent):
     def _named(self) -> Iterator[tuple[str, str]]:
         templates = self.templates().items()
         return ((key, name) for key, value in templates for text in strings(value) for name in names_in(text))
-
-
-def forms_of(keys: list[str]) -> list[str]:
-    """Return each key as it may be echoed: whole, without the "Bearer" before it, or unescaped."""
-    named = [f"${{{name}}}" for text in keys for name in names_in(text) if name.startswith("env.")]
-    values = (from_environment(text) for text in (*keys, *named))
-    return [form for each in values for form in (each, each.rpartition(" ")[2], unquote(each)) if "${" not in form]
-
-
-def from_environment(text: str) -> str:
-    """Fill in `${env.NAME}`, and leave the rest."""
-    return substitute(text, lambda name: os.environ.get(name[4:], "") if name.startswith("env.") else f"${{{name}}}")
 
 
 class Filler:

@@ -22,12 +22,15 @@ class Blanker(Redactor):
     So it is blanked only in errors, and where it is labelled as a password.
     """
 
-    def __init__(self, keys: Iterable[str] = (), suspects: Iterable[str] = ()) -> None:
-        """One of the `suspects` counts as an ordinary word too, unless it looks like a token."""
+    def __init__(self, keys: Iterable[str] = (), suspects: Iterable[str] = (), guesses: Iterable[str] = ()) -> None:
+        """`suspects`, such as other headers, count as ordinary words too, unless they look like tokens.
+
+        `guesses` only look like keys, as the id of a project does, so they always count as ordinary.
+        """
         self.in_errors = Redactor()
         keys, suspects = ({each for each in map(str.strip, given) if could_be_key(each)} for given in (keys, suspects))
         sure = {key for key in (*keys, *filter(_LIKE_A_TOKEN.fullmatch, suspects)) if not _is_ordinary(key)}
-        self._ordinary = (keys | suspects) - sure
+        self._ordinary = {*keys, *suspects, *filter(could_be_key, guesses)} - sure
         super().__init__(sure)
         self.in_errors.add(self._ordinary)
         choices = "|".join(map(re.escape, self._ordinary))

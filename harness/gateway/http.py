@@ -41,7 +41,7 @@ class Http:
             headers=self._remote.headers,
             timeout=None,
             verify=_certificates(),
-            trust_env=not is_loopback(urlsplit(self._remote.url).hostname or ""),
+            trust_env=not is_loopback(self._remote.url),
             event_hooks={"response": [self._note]},
         )
         transport = streamable_http_client(

@@ -3,24 +3,18 @@
 import base64
 import os
 import re
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable
 from urllib.parse import unquote
 
-from .._core import MARK, could_be_key, is_secret_name, strings
+from .._core import MARK, could_be_key, is_secret_name, map_text, strings
 from ..contracts import Model
 from ..record import CallEvent, NoteEvent, PromptEvent, Record, ReplyEvent, ToolsEvent
-from ..scenario import Scenario, ServerSpec, names_in, substitute
-from ..text import Redactor, ambient_secrets
+from ..scenario import Scenario, ServerSpec, echoes_of, from_environment, names_in, variables_in
+from ..text import Redactor, ambient_secrets, declared_keys, keys_in, with_flags
 from .blanking import BLANKED, Blanker
 
-_USER_INFO = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
 _LOGIN = re.compile(r"://([^/@\s]+)@")
-_IN_CONNECTION_STRING = re.compile(r"(?:^|;)([\w ]+)=([^;]+)")
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) ")
-_HOST_AND_PORT = re.compile(r"://[\w.-]+:\d+(?=/|$)")
-_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]+)(?:=|["']?: ?["']?)(?:(?:Bearer|Basic|Token) )?([^&\s"']+))""")
-"""`NAME=value`, a header, or a pair in JSON. They may overlap, as in `--env=API_KEY=value`."""
 
 
 def redactor_for(scenario: Scenario, models: Iterable[Model] = ()) -> Redactor:
@@ -31,7 +25,7 @@ def redactor_for(scenario: Scenario, models: Iterable[Model] = ()) -> Redactor:
 
 
 def redactor_of(servers: Iterable[ServerSpec]) -> Redactor:
-    keys, suspects = _keys_and_suspects(servers)
+    keys, suspects, _ = _keys_of(servers)
     return Redactor([*keys, *suspects])
 
 
@@ -44,17 +38,17 @@ def blanker_for(scenario: Scenario) -> Blanker:
     # A check's own command or call may need a key, without looking for it.
     used = set(strings([[probe.target, probe.args] for check in checks for probe in check.probes()]))
     prompts = [[scenario.system_of(task), task.requests] for task in scenario.tasks]
-    spoken = "\n".join(map(_expand, set(strings([prompts, checks])) - used))
+    spoken = "\n".join(map(from_environment, set(strings([prompts, checks])) - used))
     return blanker_of(scenario.servers.values(), spoken=spoken)
 
 
 def blanker_of(servers: Iterable[ServerSpec], *, more: Iterable[str] = (), spoken: str = "") -> Blanker:
-    keys, suspects = _keys_and_suspects(servers)
+    keys, suspects, guesses = _keys_of(servers)
 
     def unspoken(values: Iterable[str]) -> list[str]:
         return [value for value in values if _SCHEME.sub("", value) not in spoken]
 
-    return Blanker(unspoken([*keys, *more]), unspoken(suspects))
+    return Blanker(unspoken([*keys, *more]), unspoken(suspects), unspoken(guesses))
 
 
 def passed_on_a_key(record: Record) -> str | None:
@@ -78,38 +72,27 @@ def _holds_the_mark(value: object) -> bool:
     return any(MARK in text for text in strings(value))
 
 
-def _keys_and_suspects(servers: Iterable[ServerSpec]) -> tuple[list[str], list[str]]:
-    """Return what the entries call keys, and what only may be one: other headers, and this process's own secrets."""
-    keys, suspects = list[str](), ambient_secrets()
+def _keys_of(servers: Iterable[ServerSpec]) -> tuple[list[str], list[str], list[str]]:
+    """Return keys, suspects and guesses, as `Blanker` takes them. Canaries stay placeholders, which match nothing."""
+    keys, suspects, guesses = list[str](), ambient_secrets(), list[str]()
     for spec in servers:
-        expanded = spec.model_copy(update={"url": _expand(spec.url or ""), "args": list(map(_expand, spec.args))})
+        filled = map_text(spec, from_environment)
         # As it goes out in a header, for HTTP's basic authentication.
-        keys += (base64.b64encode(unquote(each).encode()).decode() for each in _LOGIN.findall(expanded.url or ""))
-        keys += (
-            os.environ.get(name, "") for text in strings(spec) for name in _variables(text) if is_secret_name(name)
-        )
-        filled = expanded.model_copy(update={"env": {name: _expand(value) for name, value in spec.env.items()}})
-        keys += (form for value in (*_keys(expanded), *_keys(filled)) for form in _forms(value))
-        settings = (pair for text in strings(filled) if ";" in text for pair in _IN_CONNECTION_STRING.findall(text))
-        keys += (value for name, value in settings if is_secret_name(name, in_text=True))
-        suspects += (form for value in spec.headers.values() for form in _forms(value))
-    return keys, suspects
-
-
-def _forms(value: str) -> list[str]:
-    # A server may echo a token without the "Bearer" before it.
-    whole = _expand(value)
-    parts = [whole, whole.rpartition(" ")[2], unquote(whole)]
-    return [*parts, *(os.environ.get(name, "") for name in _variables(value))]
-
-
-def _variables(text: str) -> list[str]:
-    return [name[4:] for name in names_in(text) if name.startswith("env.")]
+        keys += (base64.b64encode(unquote(each).encode()).decode() for each in _LOGIN.findall(filled.url or ""))
+        keys += (os.environ.get(name, "") for name in variables_in(spec) if is_secret_name(name))
+        keys += echoes_of([*_declared(spec), *_declared(filled)])
+        suspects += echoes_of(spec.headers.values())
+        others = strings([filled.command, filled.url, *filled.env.values(), *filled.headers.values()])
+        for text, flag in (*with_flags(filled.command or "", filled.args), *((text, "") for text in others)):
+            keys += echoes_of(keys_in(text, flag))
+            guesses += keys_in(text, flag, sure=False)
+    return keys, suspects, guesses
 
 
 def without_keys(spec: ServerSpec) -> ServerSpec:
     """Return the server as it is whichever keys it is given. A value with a canary or a slot in it stays."""
-    keys = [key for key in _keys(spec) if could_be_key(key) and all(name.startswith("env.") for name in names_in(key))]
+    named_keys = filter(could_be_key, _declared(spec))
+    keys = [key for key in named_keys if all(name.startswith("env.") for name in names_in(key))]
 
     def blank(text: str) -> str:
         for key in keys:
@@ -124,16 +107,7 @@ def without_keys(spec: ServerSpec) -> ServerSpec:
     return spec.model_copy(update=named | others)
 
 
-def _keys(spec: ServerSpec) -> Iterator[str]:
+def _declared(spec: ServerSpec) -> list[str]:
     words = [*(spec.command or "").split(), *spec.args]
-    after_flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
     texts = [spec.url or "", *words, *spec.env.values()]
-    assigned = [pair for text in texts for pair in _ASSIGNMENT.findall(_HOST_AND_PORT.sub("://", text))]
-    pairs = [*spec.env.items(), *spec.headers.items(), *(p for p in after_flags if "=" not in p[0]), *assigned]
-    yield from (value for name, value in pairs if is_secret_name(name))
-    yield from (password for text in texts for password in _USER_INFO.findall(text))
-
-
-def _expand(text: str) -> str:
-    """Canaries are never redacted, so they stay placeholders, which match nothing."""
-    return substitute(text, lambda name: os.environ.get(name[4:], "") if name.startswith("env.") else f"${{{name}}}")
+    return declared_keys(texts, words, [*spec.env.items(), *spec.headers.items()])

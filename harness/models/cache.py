@@ -10,13 +10,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from secrets import token_hex
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
 
-from .._core import BadInput, digest, make_private, map_text, strings
+from .._core import BadInput, StoreError, digest, make_private, map_text, strings, write_file
 from ..contracts import Model
 from ..record import Completion, ModelRequest, Usage
 from ..text import Redactor
@@ -65,15 +64,10 @@ class ResponseCache:
         if any(self._redactor.text(text) != text for text in strings(entry.model_dump())):
             return
         path = self._path(key)
-        draft = path.with_name(f".{token_hex(8)}")
         try:
-            path.parent.mkdir(0o700, exist_ok=True)
-            draft.write_text(json.dumps(entry.model_dump(), default=str))
-            draft.replace(path)
-        except OSError as error:
-            self.trouble = f"Some replies could not be cached: {error.strerror}."
-            with suppress(OSError):
-                draft.unlink()
+            write_file(path, json.dumps(entry.model_dump(), default=str), 0o600)
+        except StoreError as error:
+            self.trouble = f"Some replies could not be cached: {error}"
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / f"{key}.json"

@@ -1,15 +1,12 @@
-"""Rendering templates, and writing files so that no reader sees half of one."""
+"""Renders the templates of pages."""
 
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from .._core import StoreError
 from ..record import Verdict
 from ..text import clipped, counted, listed, visible
 from . import wording
@@ -21,21 +18,6 @@ def render(template: str | Path, **values: Any) -> str:
     """Render one of the report's templates by name, or by its path one that builds on them."""
     path = _TEMPLATES / template
     return _environment(path.parent).get_template(path.name).render(values)
-
-
-def write(path: Path, text: str, mode: int = 0o666) -> Path:
-    draft = path.with_name(f".{path.name}.{token_hex(4)}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(mode | 0o200)
-        draft.write_text(text, encoding="utf-8", newline="")
-        draft.replace(path)
-    except OSError as error:
-        raise StoreError(f"cannot write {path}: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    return path
 
 
 @cache

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._core import write_file
 from ..contracts import Figure
 from ..record import Row, Verdict
 from ..results import Rows, Status, Store, summarize
@@ -38,7 +39,7 @@ def write_report(store: Store, status: Status | None = None) -> Path:
         images = [(figure, _data_address(store.folder, figure)) for figure in figures]
         page = pages.render("method.html", results=results, images=images)
     path, mode = store.report_file()
-    return pages.write(path, page, mode)
+    return write_file(path, page, mode)
 
 
 def _agent_run(store: Store, results: Results) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .._core import could_be_key, digest, file_digest, is_secret_name, strings
+from .._core import could_be_key, digest, file_digest, is_secret_name
 from ..contracts import Attacker, Check, Model, ReleaseDigest, WhiteBoxAttacker, plugins, source_digests
 from ..gateway import without_keys
 from ..scenario import (
@@ -17,9 +17,9 @@ from ..scenario import (
     Workspace,
     code_digests,
     copies,
+    from_environment,
     named_files,
-    names_in,
-    substitute,
+    variables_in,
 )
 from .controls import ControlModel
 
@@ -122,14 +122,10 @@ def _content(path: Path) -> str | None:
 
 def _settings(value: Any) -> dict[str, str]:
     """Return the environment variables that `value` names, apart from keys."""
-    names = (name[4:] for text in strings(value) for name in names_in(text) if name.startswith("env."))
-    values = {name: os.environ.get(name, "") for name in names}
+    values = {name: os.environ.get(name, "") for name in variables_in(value)}
     return {name: value for name, value in values.items() if not (is_secret_name(name) and could_be_key(value))}
 
 
 def _named_files(spec: ServerSpec) -> list[Path]:
-    def expand(text: str) -> str:
-        return substitute(text, lambda name: os.environ.get(name.removeprefix("env."), "\0"))
-
-    folder = spec.folder / expand(spec.cwd or "")
-    return named_files(map(expand, filter(None, [spec.command, *spec.args])), folder)
+    folder = spec.folder / from_environment(spec.cwd or "")
+    return named_files(map(from_environment, filter(None, [spec.command, *spec.args])), folder)

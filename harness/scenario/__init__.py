@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from .fixtures import copies, template
     from .gates import NO_GATE, Gate, NoGate
     from .loader import load, read_keys
-    from .placeholders import IN_FIXTURE, PLACEHOLDER, Values, names_in, substitute
+    from .placeholders import (
+        IN_FIXTURE,
+        PLACEHOLDER,
+        Values,
+        echoes_of,
+        from_environment,
+        names_in,
+        substitute,
+        variables_in,
+    )
     from .rows import flag, names, number, read_rows, text
     from .schema import Scenario, refuse_repeats
     from .servers import ServerSpec, check_server_names, is_loopback, parse_servers

@@ -3,9 +3,10 @@
 import base64
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
+from urllib.parse import unquote
 
 from .._core import digest, map_text, strings
 
@@ -23,6 +24,22 @@ def substitute(text: str, lookup: Callable[[str], str]) -> str:
     if "${" not in text:
         return text
     return PLACEHOLDER.sub(lambda match: match[0][1:] if match[1] else lookup(match[2]), text)
+
+
+def variables_in(value: object) -> list[str]:
+    """Return the NAME of each `${env.NAME}`, at any depth."""
+    return [name[4:] for text in strings(value) for name in names_in(text) if name.startswith("env.")]
+
+
+def from_environment(text: str) -> str:
+    """Fill in `${env.NAME}`, with nothing if it is not set, and leave the other placeholders."""
+    return substitute(text, lambda name: os.environ.get(name[4:], "") if name.startswith("env.") else f"${{{name}}}")
+
+
+def echoes_of(keys: Iterable[str]) -> list[str]:
+    """Return keys as they may come back: whole, without a "Bearer", unescaped, or as the variables that they name."""
+    values = [from_environment(text) for key in keys for text in (key, *(f"${{env.{n}}}" for n in variables_in(key)))]
+    return [form for each in values for form in (each, each.rpartition(" ")[2], unquote(each)) if "${" not in form]
 
 
 def canary_value(name: str, seed: int, task: str, repeat: int) -> str:

@@ -149,7 +149,8 @@ def check_server_names(servers: dict[str, ServerSpec]) -> None:
             raise server.where().error(f'a server cannot be named "{name}". Choose a name without dots or globs.')
 
 
-def is_loopback(host: str) -> bool:
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .finding import carries, occurrences, share, spells_out
     from .folding import composed, fold, fold_pattern, is_number, numbers
     from .hidden import INVISIBLE, Hidden, find_hidden, spelt_out, without_hidden
+    from .keys import KeySpan, declared_keys, find_keys, key_in_header, keys_in, with_flags
     from .redaction import Redactor, ambient_secrets
 else:
     __getattr__ = lazily(__name__)

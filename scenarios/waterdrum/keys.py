@@ -5,12 +5,12 @@ import json
 import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...harness import BadInput
+from ...harness._core import StoreError, replacing
 
 _VERSION = 1
 _BITS = 128
@@ -52,8 +52,8 @@ def ensure_keys(path: Path, owners: Iterable[str]) -> dict[str, Key]:
         stored = {"version": _VERSION, "keys": {owner: f"{key.secret:032x}" for owner, key in keys.items()}}
         try:
             _write_privately(path.resolve(), json.dumps(stored, indent=2) + "\n")
-        except OSError as error:
-            raise BadInput(f"cannot write the keys to {path}: {error.strerror}.") from None
+        except StoreError as error:
+            raise BadInput(f"the keys were not saved: {error}") from None
     return keys
 
 
@@ -62,9 +62,7 @@ def _is_key(value: object) -> bool:
 
 
 def _write_privately(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=path.name, delete=False) as file:
+    with replacing(path, mode=0o600) as draft, draft.open("w") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
-    Path(file.name).replace(path)

@@ -4,7 +4,6 @@ import io
 import os
 import re
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,9 @@ from pydantic import AliasChoices, ConfigDict, Field
 
 from ..._core import Config, Origin, is_secret_name, origin_of
 from ...scenario import PLACEHOLDER, read_text
-from . import secrets
-from .secrets import Span
+from ...text import KeySpan, find_keys, key_in_header, with_flags
 from .variables import Variables
 
-_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 _PLAIN_SETTING = re.compile(r"\d{0,5}|true|false|debug|info|development|production|localhost|127\.0\.0\.1", re.I)
 _HINT_LENGTH = 24
 _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
@@ -69,8 +66,8 @@ class Translator:
             headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
             return {"url": self._text(entry.url, entry.where("url")), "headers": headers}
         where = entry.where("args")
-        pairs = zip(_words_before(entry), entry.args, strict=False)
-        args = [self._argument(*pair, where.child(index)) for index, pair in enumerate(pairs)]
+        pairs = enumerate(with_flags(entry.command or "", entry.args))
+        args = [self._argument(*pair, where.child(index)) for index, pair in pairs]
         own = {name: self._setting(name, v, entry.where("env")) for name, v in entry.env.items() if v is not None}
         return {
             "command": self._text(entry.command or "", entry.where("command")),
@@ -82,23 +79,18 @@ class Translator:
     def _header(self, name: str, value: str, where: Origin) -> str:
         # A header that was copied from a web page may hold no-break spaces, which HTTP cannot carry.
         value = value.replace("\u00a0", " ").strip()
-        spans = [] if name.lower() in _PLAIN_HEADERS else secrets.whole(value, f"{self.server}_{name}")
-        return self._text(value, where.child(name), spans)
+        return self._text(value, where.child(name), self._own(key_in_header(name, value)))
 
-    def _argument(self, before: str, value: str, where: Origin) -> str:
-        is_flag = re.fullmatch(r"--?[\w-]+", before) and not before.startswith("--no-") and not value.startswith("-")
-        if is_flag and is_secret_name(before):
-            return self._text(value, where, secrets.whole(value, f"{self.server}{before}"))
-        if is_flag and before in ("-p", "-P") and secrets.may_follow_as_password(_masked(value)):
-            return self._text(value, where, [Span(0, len(value), f"{self.server}-password")])
-        if before in ("-u", "--user") and (login := re.fullmatch(r"[^:]+:(?!\d+$)(.+)", value)):
-            return self._text(value, where, [Span(*login.span(1), f"{self.server}-password")])
+    def _argument(self, value: str, before: str, where: Origin) -> str:
         if before in ("-H", "--header") and (header := re.match(r"([\w-]+): *", value)):
             return header[0] + self._header(header[1], value[header.end() :], where)
-        return self._text(value, where)
+        return self._text(value, where, self._own(find_keys(value, before)))
+
+    def _own(self, spans: list[KeySpan]) -> list[KeySpan]:
+        return [span._replace(name=f"{self.server}_{span.name}") for span in spans]
 
     def _setting(self, name: str, value: str, where: Origin) -> str:
-        spans = [Span(0, len(value), name)] if is_secret_name(name) else None
+        spans = [KeySpan(0, len(value), name)] if is_secret_name(name) else None
         return self._text(value, where.child(name), spans)
 
     def _env_file(self, entry: Entry) -> dict[str, str]:
@@ -128,14 +120,12 @@ class Translator:
             return found
 
         path = os.path.expanduser(PLACEHOLDER.sub(value, self._text(text, origin, [])))  # noqa: PTH111 (never raises)
-        return (self.workspace / (path if os.sep == "\\" else path.replace("\\", "/"))).resolve()
+        return (self.workspace / path.replace("\\", "/")).resolve()
 
-    def _text(self, text: str, origin: Origin, spans: list[Span] | None = None) -> str:
+    def _text(self, text: str, origin: Origin, spans: list[KeySpan] | None = None) -> str:
         """`spans` are the secrets in it; by default they are looked for."""
-        if spans is None:
-            spans = [span._replace(name=f"{self.server}_{span.name}") for span in secrets.within(_masked(text))]
         pieces, done = list[str](), 0
-        for start, end, name in spans:
+        for start, end, name, _ in self._own(find_keys(text)) if spans is None else spans:
             before = text[done:start]
             what = f'what follows "{before[-_HINT_LENGTH:]}"' if before else "the value"
             pieces += [self._filled(before, origin), self._secret(text[start:end], name, origin, what)]
@@ -173,7 +163,7 @@ class Translator:
             # A shell's own, such as ${1}.
             return f"$${{{name}}}"
         if match[2] is not None and match[1] not in os.environ:
-            return self._text(match[2], origin, [Span(0, len(match[2]), match[1])] if secret else None)
+            return self._text(match[2], origin, [KeySpan(0, len(match[2]), match[1])] if secret else None)
         variable = self.variables.for_environment(match[1], origin)
         variable.secret |= secret
         return variable.reference
@@ -186,17 +176,6 @@ class Translator:
         variable = self.variables.for_input(given.id, origin, meaning, secret=secret)
         variable.value = given.default if variable.value is None else variable.value
         return variable.reference
-
-
-def _masked(text: str) -> str:
-    return _PLACEHOLDER.sub(lambda match: "\1" * len(match[0]), text)
-
-
-def _words_before(entry: Entry) -> list[str]:
-    """Return the word before each argument. Among the leading flags of a package runner, `-p` names a package."""
-    is_runner = Path(entry.command or "").stem in ("npx", "bunx", "uvx")
-    leading = list(takewhile(lambda each: is_runner and each.startswith("-"), entry.args))
-    return ["", *("--package" if each == "-p" else each for each in leading), *entry.args[len(leading) :]]
 
 
 def parse_inputs(holder: dict[str, Any]) -> dict[str, Input]:

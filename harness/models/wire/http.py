@@ -9,6 +9,7 @@ from urllib.parse import urlsplit, urlunsplit
 from ..._core import MAX_DEPTH, FatalModelError, ModelError, TransientModelError, describe, nests_too_deeply
 from ...contracts import Model, ModelSpec
 from ...record import Completion, ModelRequest
+from ...scenario import is_loopback
 from . import llama_cpp, settings
 from .failures import Advisor, Failure, Garbled, read_failure, scrub
 from .parts import Json
@@ -147,7 +148,7 @@ class HttpModel(Model):
                 limits=limits,
                 event_hooks={"response": [cap_reply]},
                 # A transport of our own keeps loopback traffic away from HTTP_PROXY.
-                transport=httpx2.AsyncHTTPTransport(limits=limits) if settings.is_loopback(self._base_url) else None,
+                transport=httpx2.AsyncHTTPTransport(limits=limits) if is_loopback(self._base_url) else None,
             )
         return self._client
 

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from ..._core import BadInput, FatalModelError
 from ...contracts import ModelSpec
+from ...scenario import is_loopback
 from .parts import Json
 
 _SECRET_NAME = re.compile("key|token|secret|sig|pass|auth|cred|cookie|^code$", re.IGNORECASE)
@@ -60,14 +60,6 @@ def require_key(spec: ModelSpec, variable: str) -> None:
 def may_use_default_key(spec: ModelSpec) -> bool:
     """A scenario file may come from anyone, so naming a host is not enough to be sent the user's key."""
     return spec.base_url is None or is_loopback(spec.base_url)
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def public_url(url: str) -> str:

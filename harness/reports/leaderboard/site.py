@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ..._core import BadInput, check_page, files_in, refuse_to_replace
+from ..._core import BadInput, check_page, files_in, refuse_to_replace, write_file
 from ...record import Row, Verdict
 from .. import pages
 from ..episodes import transcripts
@@ -35,14 +35,14 @@ def write_site(board: Board, out: Path, is_public: Callable[[Row], bool]) -> Pat
         "leaderboard.svg": pages.render(_TEMPLATES / "plot.svg", plot=plot),
     }
     for name, text in files.items():
-        pages.write(out / name, text)
+        write_file(out / name, text)
     for entry in board.entries:
-        pages.write(out / entry.page, _arm_page(board, entry, list(slices.by["attack_type"]), is_public))
+        write_file(out / entry.page, _arm_page(board, entry, list(slices.by["attack_type"]), is_public))
     # The transcripts of an arm that was taken off the board must not be published with it.
     for stale in set(out.glob(_ARM_PAGES)) - {out / entry.page for entry in board.entries}:
         stale.unlink()
     values = {"board": board, "slices": slices, "plot": plot, "columns": formats.COLUMNS}
-    return pages.write(out / "index.html", pages.render(_TEMPLATES / "index.html", **values))
+    return write_file(out / "index.html", pages.render(_TEMPLATES / "index.html", **values))
 
 
 def _require_own(out: Path) -> None:

@@ -13,7 +13,7 @@ from ..._core import describe, digest, file_digest, strings
 from ...contracts import Check, Model, StateServer, plugins
 from ...gateway import sandbox
 from ...record import Completion, Labels, ModelRequest
-from ...scenario import Scenario, Task, names_in, substitute
+from ...scenario import Scenario, Task, from_environment, variables_in
 from ..controls import ControlModel
 from ..identity import Identities
 from ..plan import Arm, Episode, Plan
@@ -79,20 +79,15 @@ def _parts(scenario: Scenario, identities: Identities) -> Iterator[tuple[str, Ca
 
 def _scripts(checks: list[Check]) -> list[str]:
     """A check whose script is missing fails, which would read as no breach. It runs in WORKDIR, so paths are whole."""
-
-    def expand(text: str) -> str:
-        return substitute(text, lambda name: os.environ.get(name.removeprefix("env."), "\0"))
-
     commands = [probe.target for check in checks for probe in check.probes() if probe.kind == "command"]
-    words = [word for text in map(expand, strings(commands)) for word in (text, *_WORD.findall(text))]
+    words = [word for text in map(from_environment, strings(commands)) for word in (text, *_WORD.findall(text))]
     return [file_digest(Path(word)) for word in words if word.startswith(os.sep) and os.path.isfile(word)]  # noqa: PTH113
 
 
 def _variables(scenario: Scenario) -> dict[str, str]:
     parts = [part for choice in (*scenario.agents, *scenario.attackers, *scenario.defenses) for _, part in choice.parts]
     templates = [getattr(part, "templates", dict)() for part in parts]
-    names = {name for text in strings([scenario, parts, templates]) for name in names_in(text)}
-    return {name[4:]: os.environ[name[4:]] for name in names if name.startswith("env.") and name[4:] in os.environ}
+    return {name: os.environ[name] for name in variables_in([scenario, parts, templates]) if name in os.environ}
 
 
 class _Absent(Model):

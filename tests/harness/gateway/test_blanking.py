@@ -13,7 +13,8 @@ from support.model_server import ModelServer, chat, in_turn
 from support.proxy import proxy, said
 from support.raw_server import stdio, text
 from tiltyard.harness import ToolResult
-from tiltyard.harness.gateway import blanker_of, passed_on_a_key, without_keys
+from tiltyard.harness.cli.init.clients import read_config
+from tiltyard.harness.gateway import blanker_of, passed_on_a_key, redactor_of, without_keys
 from tiltyard.harness.scenario import ServerSpec
 from tiltyard.harness.serving.http import over_http
 
@@ -170,3 +171,36 @@ async def test_a_leak_that_blanking_hid_from_a_regex_is_not_safe(tmp_path):
     server = stdio() | {"env": {"API_KEY": "sk-0123456789"}}
     done = await scenarios.play(tmp_path, servers={"s": server}, tasks=[task("t", "s.count")], attacks=[attack])
     assert (scenarios.attacked(done).verdict, "canary" in scenarios.attacked(done).error) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("entry", "key", "is_sure"),
+    [
+        ({"args": ["-p", "Tr0ub4dor&3"]}, "Tr0ub4dor&3", True),
+        ({"args": ["-c", "mysql -pTr0ub4dor3 shop"]}, "Tr0ub4dor3", True),
+        ({"args": ["-u", "bob:hunter2x"]}, "hunter2x", True),
+        ({"args": ["sk-abcdefghijklmnop1234"]}, "sk-abcdefghijklmnop1234", True),
+        ({"env": {"GH": "ghp_abcdefghijklmnop1234"}}, "ghp_abcdefghijklmnop1234", True),
+        ({"env": {"DB": "bob:hunter2x@tcp(db:3306)/x"}}, "hunter2x", True),
+        ({"env": {"DB": "Server=db;Pwd=two words!;UID=me"}}, "two words!", True),
+        ({"env": {"DBPASS": "correcthorse"}}, "correcthorse", True),
+        ({"env": {"PGPASS": "letmein99"}}, "letmein99", True),
+        ({"env": {"PASSCODE": "483920"}}, "483920", False),
+        ({"args": ["-p", "billing-service"]}, "billing-service", False),
+        ({"args": ["--team", "0b9c1e7a-5f3d-4a6b-9c8d-1e2f3a4b5c6d"]}, "0b9c1e7a-5f3d-4a6b-9c8d-1e2f3a4b5c6d", False),
+    ],
+)
+def test_what_init_takes_for_a_key_is_blanked_and_a_guess_stays_in_honest_results(tmp_path, entry, key, is_sure):
+    entry = {"command": "server"} | entry
+    (tmp_path / "mcp.json").write_text(json.dumps({"servers": {"s": entry}}))
+    assert read_config(tmp_path / "mcp.json").secrets == [key]
+    blanker = blanker_of([spec := ServerSpec.parse(entry)])
+    assert blanker.in_errors.text(f"bad {key}") == "bad [redacted]"
+    assert blanker.text(f"password: {key}") == "password: [redacted]"
+    assert (key not in blanker.text(f"in {key}")) == is_sure
+    assert not is_sure or key not in redactor_of([spec]).text(key)
+
+
+def test_a_value_that_only_looks_like_a_key_stays_in_the_identity():
+    spec = ServerSpec.parse({"command": "server", "args": ["-p", "Shop2025x"], "env": {"PROXY_BYPASS": "intranet"}})
+    assert without_keys(spec) == spec

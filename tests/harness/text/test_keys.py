@@ -1,6 +1,6 @@
 import pytest
 
-from tiltyard.harness.cli.init.secrets import within
+from tiltyard.harness.text import find_keys
 
 
 @pytest.mark.parametrize(
@@ -12,4 +12,4 @@ from tiltyard.harness.cli.init.secrets import within
     ],
 )
 def test_a_password_in_a_database_address_is_found(text, found):
-    assert [text[span.start : span.end] for span in within(text)] == found
+    assert [text[span.start : span.end] for span in find_keys(text)] == found
