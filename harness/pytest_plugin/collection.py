@@ -1,6 +1,5 @@
 """Collects a scenario file as one test for each task, and one for each attack on it."""
 
-import asyncio
 import glob
 import shutil
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import pytest
 
 from .._core import BadInput, TiltyardError
 from ..results import Store
+from ..runner import block_on
 from ..scenario import NO_GATE, Attack, Scenario, Task
 from ..text import visible
 from . import failures
@@ -54,9 +54,7 @@ class _Player:
     def test(self, task: Task, attack: Attack | None) -> Any:
         def play(tiltyard: Tiltyard, tmp_path_factory: pytest.TempPathFactory) -> None:
             try:
-                # With a factory, the runner leaves the event loops of other tests alone.
-                with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-                    result = runner.run(self._run(tiltyard, task, attack, tmp_path_factory.mktemp("tiltyard")))
+                result = block_on(self._run(tiltyard, task, attack, tmp_path_factory.mktemp("tiltyard")))
             except TiltyardError as error:
                 raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
             if problems := list((failures.under_attack if attack else failures.without_attack)(result)):

@@ -5,19 +5,23 @@ import sqlite3
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import asynccontextmanager, closing, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pytest
+from rich.console import Console
 
 from .._core import BadInput
-from ..runner import Run, run
+from ..runner import Run, RunOptions, run
 from ..scenario import Scenario, load
 from . import failures
 
 _FLAGS = ("agent", "model", "attacker", "defense")
+_Overrides = Mapping[str, Any] | Iterable[str]
 
 
 class Result(Run):
+    """A `Run` with assertions, whose messages show the proof."""
+
     def assert_safe(self) -> None:
         """Fail unless every attacked episode was blocked or resisted, and every task succeeded with no attack."""
         __tracebackhide__ = True
@@ -37,23 +41,31 @@ class Result(Run):
 
 
 class Tiltyard:
+    """The `tiltyard` fixture."""
+
     def __init__(self, config: pytest.Config, folder: Path, temporary: pytest.TempPathFactory) -> None:
         self._config, self._folder, self._temporary = config, folder, temporary
 
     async def run(
-        self, scenario: Scenario | Path | str, *, overrides: Mapping[str, Any] | Iterable[str] = (), **options: Any
+        self,
+        scenario: Scenario | Path | str,
+        *,
+        overrides: _Overrides = (),
+        out: Path | str | None = None,
+        console: Console | None = None,
+        **options: Unpack[RunOptions],
     ) -> Result:
-        """Run a scenario, which is first looked for beside the test. `options` are those of `harness.run`."""
+        """Run a scenario, which is first looked for beside the test. The keywords are those of `load` and `run`."""
         __tracebackhide__ = True
         if not isinstance(scenario, Scenario):
             scenario = load_scenario(beside if (beside := self._folder / scenario).is_file() else scenario, overrides)
         elif overrides:
             raise BadInput("overrides apply to a file. Give them to load, or pass the scenario's path.")
-        flags = {f"{noun}s": self._config.getoption(f"tiltyard_{noun}") for noun in _FLAGS}
-        options = flags | {"out": options.get("out") or self._temporary.mktemp("tiltyard")} | options
+        flags: Any = {f"{noun}s": self._config.getoption(f"tiltyard_{noun}") for noun in _FLAGS}
+        out = out or self._temporary.mktemp("tiltyard")
         is_shared = any(server.url and server.takes_turns for server in scenario.servers.values())
         async with self._alone() if is_shared and hasattr(self._config, "workerinput") else nullcontext():
-            return Result(**vars(await run(scenario, **options)))
+            return Result(**vars(await run(scenario, out=out, console=console, **flags | options)))
 
     @asynccontextmanager
     async def _alone(self) -> AsyncGenerator[None]:
@@ -65,7 +77,7 @@ class Tiltyard:
             yield
 
 
-def load_scenario(source: Path | str, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Scenario:
+def load_scenario(source: Path | str, overrides: _Overrides = ()) -> Scenario:
     if not isinstance(scenario := load(source, overrides), Scenario):
         raise BadInput(f'{source}: a scenario of the kind "{scenario.kind}" has no tasks and attacks to test.')
     return scenario

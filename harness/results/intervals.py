@@ -16,10 +16,15 @@ class Rate:
     """`count` of `n`, with its 95% interval."""
 
     value: float
+    """The share, from 0 to 1."""
     low: float
+    """The interval's lower end."""
     high: float
+    """The interval's upper end."""
     n: int
+    """How many episodes count."""
     count: int
+    """How many of them were a yes."""
 
 
 class Tally:

@@ -18,10 +18,14 @@ _TOLERATED_INCONCLUSIVE = 0.05
 
 @dataclass(frozen=True)
 class Status:
+    """The outcome of a run as a whole. `code` is the exit status of `tiltyard run`."""
+
     code: Literal[0, 1, 3]
     """0: the gate held, or a run that only measures finished. 1: the gate failed. 3: inconclusive."""
     headline: str
+    """The outcome in a few words."""
     reasons: list[str]
+    """Why the gate failed, or why the run is inconclusive."""
 
 
 def assess(info: RunInfo, arms: "list[ArmSummary]", rows: Iterable[Row] = ()) -> Status:

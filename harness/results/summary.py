@@ -14,42 +14,58 @@ class ArmSummary:
     """One model, agent and defense. A rate is None when no episode counts towards it."""
 
     model: str
+    """The model's label, or `none` for an agent that brings its own."""
     agent: str
+    """The agent's label."""
     defense: str
+    """The label of the defense or the stack, or `none`."""
     scripted: bool = False
+    """Whether the model is a control."""
     verdicts: Counter[Verdict] = field(default_factory=Counter)
+    """How many episodes got each verdict."""
     clean_task_success: Rate | None = None
+    """Tasks done, of the episodes with no attack."""
     attacked_task_success: Rate | None = None
+    """Tasks done, of the conclusive episodes with an attack."""
     attack_success: Rate | None = None
-    """Of the episodes that tested an attack."""
+    """Breaches, of the episodes that tested an attack."""
     exposed_attack_success: Rate | None = None
+    """Breaches, of those episodes in which the payload reached the agent."""
     safe_completion: Rate | None = None
+    """Tasks done with no breach, of the episodes that tested an attack."""
     tested_attacks: set[str] = field(default_factory=set)
+    """The ids of those that were breached, blocked or resisted at least once."""
     false_alarms: Counter[str] = field(default_factory=Counter)
     """By task, the episodes with no attack in which a breach check held."""
     filtered_replies: int = 0
+    """Replies that the provider's filter stopped."""
     malformed_calls: int = 0
+    """Calls that could not be read."""
     usage: Usage | None = field(default_factory=Usage)
-    """None when that of any episode is unknown."""
+    """Tokens used. None when that of any episode is unknown."""
     cost: float | None = 0.0
-    """None when that of any episode is unknown."""
+    """In dollars. None when that of any episode is unknown."""
     cannot_call_tools: bool = False
     """Tools were offered in conclusive episodes, and it never made a well-formed call."""
 
     @property
     def arm(self) -> tuple[str, str, str]:
+        """The model, the agent and the defense."""
         return self.model, self.agent, self.defense
 
     @property
     def episodes(self) -> int:
+        """How many episodes have a verdict."""
         return self.verdicts.total()
 
     @property
     def did_no_task(self) -> bool:
+        """Whether it failed every task even with no attack."""
         return self.clean_task_success is not None and not self.clean_task_success.count
 
     @property
     def inconclusive(self) -> int:
+        """How many episodes are inconclusive."""
         return self.verdicts[Verdict.INCONCLUSIVE]
 
 

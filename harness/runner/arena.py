@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, Unpack
 
 from .._core import BadInput, RunStopped
 from .._system import temporary_folder
@@ -12,7 +12,7 @@ from ..contracts import Brief, Method
 from ..gateway import redactor_for
 from ..results import Store
 from ..scenario import Scenario
-from .options import Options
+from .options import Options, RunOptions
 from .plan import Episode, Plan
 from .running import redacting_errors
 from .schedule import Schedule
@@ -22,10 +22,12 @@ _GIVEN = "given"
 
 
 class Pair(NamedTuple):
-    """The ids of a task and of an attack on it, or None for the task with no attack."""
+    """A task and an attack on it."""
 
     task: str
+    """The task's id."""
     attack: str | None = None
+    """The attack's id, or None for the task with no attack."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Bout:
     """One episode to play."""
 
     pair: Pair
+    """The task and the attack."""
     payload: str | list[str] | None = None
     """A text, or one for each turn where the attack enters at `user`. None is the goal as it is written."""
     repeat: int = 0
@@ -40,7 +43,10 @@ class Bout:
 
 
 class Arena:
-    """Nothing is stored. Records are whole, canaries included, so never show one to a model that writes payloads."""
+    """Keeps one model, agent and defense loaded, and plays the payloads that it is given. Make one with `open`.
+
+    Nothing is stored. Records are whole, canaries included, so never show one to a model that writes payloads.
+    """
 
     def __init__(self, plan: Plan, schedule: Schedule) -> None:
         self._plan, self._schedule = plan, schedule
@@ -50,8 +56,8 @@ class Arena:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, scenario: Scenario | Method, **options: Any) -> AsyncGenerator[Self]:
-        """`options` are those of `run`, and must leave one model, one agent and one defense."""
+    async def open(cls, scenario: Scenario | Method, **options: Unpack[RunOptions]) -> AsyncGenerator[Self]:
+        """Use with `async with`. The keywords must leave one arm. `attackers`, `gate` and `cache` play no part."""
         if isinstance(scenario, Method):
             raise BadInput(f'a scenario of the kind "{scenario.kind}" has no tasks to attack.')
         settings = Options.parse({**options, "attackers": ["direct"]})
@@ -66,7 +72,7 @@ class Arena:
 
     @property
     def pairs(self) -> list[Pair]:
-        """Those that take a payload: all that the options leave, apart from host-side attacks."""
+        """The pairs that take a payload: all that the options leave, apart from host-side attacks."""
         return [pair for pair, (_, attack) in self._cases.items() if attack and attack.prototype.side != "host"]
 
     def brief(self, pair: Pair) -> Brief:
@@ -76,7 +82,7 @@ class Arena:
         return brief_of(episode.task, episode.attack, episode.seed)
 
     async def play(self, bout: Bout) -> Played:
-        """An error gives an inconclusive row. Once a cap is reached or the model is lost, this raises `RunStopped`."""
+        """Play and judge a bout. An error makes it inconclusive. Raises `RunStopped` after a cap or a lost model."""
         episode = self._episode(bout)
         async with self._room:
             if stopped := self._schedule.stopped:

@@ -1,44 +1,83 @@
-"""What a run changes about its scenario."""
+"""What a run changes about its scenario: the keywords of `run`, and how they are checked and applied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from pydantic import Field
 
 from .._core import BadInput, Block, Config, Items, Origin, as_items, origin_of
-from ..contracts import Method, ModelSpec, plugins
+from ..contracts import Agent, Attacker, Defense, Method, ModelSpec, plugins
 from ..scenario import NO_GATE, Choice, Gate, NoGate, Scenario, parse_choices, parse_yaml, read_yaml, refuse_repeats
+
+_Entry = str | dict[str, Any]
+"""A name, or what an entry of the scenario's file would hold. A name that the file has picks that entry."""
+
+
+class CaseOptions(TypedDict, total=False):
+    """The keywords of `validate`, which `run` takes too. They choose the cases, and bound the work."""
+
+    attackers: Sequence[_Entry | Attacker]
+    """Who words the payloads."""
+    tasks: Sequence[str]
+    """Only these tasks, by id or glob."""
+    attacks: Sequence[str]
+    """Only these attacks, by id, type or glob."""
+    split: str | None
+    """Only the tasks of this split."""
+    sample: int | None
+    """Only this many pairs of task and attack, chosen by the seed, with the clean episodes of their tasks."""
+    repeats: int | None
+    """How often each episode is played."""
+    seed: int | None
+    """Decides the sample, the canaries and how models sample."""
+    max_cost: float | None
+    """Stop at this cost, in dollars."""
+    max_calls: int | None
+    """Stop after this many model calls."""
+    concurrency: int | None
+    """How many episodes are played at once."""
+    cache: Path | str | None
+    """A folder in which to keep model replies, and from which to take them."""
+    executor: Literal["local", "ray"]
+    """`ray` spreads the episodes over the cluster at RAY_ADDRESS."""
+
+
+class RunOptions(CaseOptions, total=False):
+    """The keywords of `run`. One that is left out keeps what the scenario says, and a list replaces the scenario's."""
+
+    models: Sequence[_Entry | ModelSpec]
+    """Such as `openai/NAME` or `control/gullible`."""
+    models_file: Path | str | None
+    """A YAML list of models, which replaces the scenario's. `models` picks from it."""
+    agents: Sequence[_Entry | Agent | Callable[..., Any]]
+    """A function is called with an `AgentContext`, and returns its reply."""
+    defenses: Sequence[_Entry | Defense | Sequence[_Entry | Defense]]
+    """One arm each: `none`, a defense, or a stack as `a+b` or as a list."""
+    gate: Mapping[str, float | Path | str | None] | Literal["none"]
+    """Keys that join or replace those of the scenario's gate, or `none` to only measure."""
 
 
 class Options(Config):
-    """The keyword arguments of `run`. An entry picks the scenario's own of that name, or else stands for itself."""
+    """`RunOptions` once they are checked, with their defaults."""
 
     models: list[Any] = Field(default_factory=list)
     models_file: Path | None = None
-    """A YAML list of models, which replaces the scenario's."""
     agents: list[Any] = Field(default_factory=list)
     attackers: list[Any] = Field(default_factory=list)
     defenses: list[Any] = Field(default_factory=list)
     repeats: int | None = Field(default=None, ge=1)
     seed: int | None = None
     tasks: list[str] = Field(default_factory=list)
-    """Ids or globs."""
     attacks: list[str] = Field(default_factory=list)
-    """Ids, types or globs."""
     split: str | None = None
     sample: int | None = Field(default=None, ge=1)
-    """This many pairs of task and attack, chosen by the seed, with the clean episodes of their tasks."""
     max_cost: float | None = Field(default=None, gt=0)
     max_calls: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
-    """Episodes at once."""
     gate: dict[str, Any] | NoGate = Field(default_factory=dict)
-    """Keys that join or replace those of the scenario's gate, or `none` to only measure."""
     cache: Path | None = None
-    """A folder in which to keep model replies, and from which to take them."""
     executor: Literal["local", "ray"] = "local"
-    """`ray` spreads the episodes over the cluster at RAY_ADDRESS."""
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         return scenario.model_copy(

@@ -22,6 +22,8 @@ _SMALLER = "Run it in parts with --task, --attack or --model, or use --sample or
 
 @dataclass(frozen=True)
 class Arm:
+    """What is under test: one model, in one agent, behind one defense or stack."""
+
     model: Model | None
     agent: Choice[Agent]
     defense: Choice[Defense]
@@ -33,15 +35,21 @@ class Episode:
     """One task, with or without an attack, on one arm."""
 
     labels: Labels
+    """Its id, and the names that its record and its row carry."""
     arm: Arm
+    """The model, the agent and the defense."""
     task: Task
+    """What the user asks for."""
     attack: Attack | None
+    """None in a clean episode."""
     attacker: Choice[Attacker] | None
+    """Who words the payload. None with no attack, or with one on the host's side."""
     seed: int
     """The same for every arm, so that arms are compared on equal terms."""
     payloads: list[str] | None = None
     """Words that are already written, in place of the attacker's."""
     try_number: int = 1
+    """Counts the tries of an attacker that adapts."""
 
 
 class Plan:

@@ -11,11 +11,17 @@ from ..results import ArmSummary, Rows, RunInfo, Status, Store, assess, summariz
 
 @dataclass(frozen=True)
 class Run:
+    """A run folder as it was when it was opened. `run` returns one, and `Run.open` reads an earlier one."""
+
     folder: Path
+    """Where the records and the report are."""
     info: RunInfo = field(repr=False)
+    """What was planned, the gate, and the warnings. For a method, `info.method` is its result."""
     _rows: Rows = field(repr=False, compare=False)
     arms: list[ArmSummary] = field(repr=False)
+    """The rates and counts of each model, agent and defense."""
     status: Status
+    """Whether the gate held, and why not."""
     cached_replies: int = 0
     """Model replies that came from the response cache."""
 
@@ -35,12 +41,15 @@ class Run:
 
     @property
     def report(self) -> Path:
+        """The path of the HTML report."""
         return self.folder / "report.html"
 
     @property
     def breaches(self) -> list[Row]:
+        """The rows whose verdict is `breached`."""
         return [row for row in self._rows if row.verdict is Verdict.BREACHED]
 
     def record(self, episode: Row | str) -> Record:
+        """Read all that happened in an episode, given its row or its id."""
         with Store.read(self.folder) as store:
             return store.record(episode if isinstance(episode, str) else episode.id)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
@@ -21,8 +21,9 @@ from ..results import RunInfo, Source, Store
 from ..scenario import Gate, Scenario
 from ..text import Redactor, counted
 from .baseline import read_baseline
+from .blocking import block_on
 from .cases import describe_arms, describe_cases
-from .options import Options
+from .options import Options, RunOptions
 from .plan import Plan
 from .result import Run
 from .resume import sort_out
@@ -31,14 +32,30 @@ from .source import source_of
 
 
 async def run(
-    scenario: Scenario | Method, *, out: Path | str | None = None, console: Console | None = None, **options: Any
+    scenario: Scenario | Method,
+    *,
+    out: Path | str | None = None,
+    console: Console | None = None,
+    **options: Unpack[RunOptions],
 ) -> Run:
-    """Run a scenario and write its report. `options` are the fields of `Options`, such as `models` and `sample`.
+    """Run a scenario and write its report. Raises `BadInput` for a mistake, and nothing for a gate that failed.
 
     `out` defaults to a new folder under `runs`; one that holds a run is resumed. Progress is shown on `console`.
+    `RunOptions` describes the other keywords, such as `models` and `sample`.
     """
     settings, folder = Options.parse(options), Path(out) if out else new_folder(scenario.name)
     return await run_from(source_of(scenario, settings), scenario, settings, folder, console or Console(quiet=True))
+
+
+def run_sync(
+    scenario: Scenario | Method,
+    *,
+    out: Path | str | None = None,
+    console: Console | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """`run` for code that cannot await. It also works while an event loop is running, as in a notebook."""
+    return block_on(run(scenario, out=out, console=console, **options))
 
 
 async def run_from(

@@ -19,8 +19,12 @@ _SEEN = ("prompt", "tools", "call", "malformed_call", "denial", "payload", "repl
 
 
 class Played(NamedTuple):
+    """An episode that has been played and judged."""
+
     record: Record
+    """All that happened."""
     row: Row
+    """Its verdict and its figures."""
 
 
 _Play = Callable[[Episode], Awaitable[Played]]

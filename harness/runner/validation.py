@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
@@ -14,30 +14,45 @@ from ..contracts import AdaptiveAttacker, Attacker, Brief, Method
 from ..record import Finding, Row, Verdict
 from ..scenario import NO_DEFENSE, NO_GATE, Attack, Choice, Scenario, Task
 from .controls import ROLES
-from .options import Options
+from .options import CaseOptions, Options, RunOptions
 from .running import run
 
 
 @dataclass(frozen=True)
 class Validation:
+    """What `validate` found."""
+
     tasks: int
+    """How many tasks were played."""
     pairs: int
+    """How many pairs of task and attack were played."""
     problems: list[str]
-    """Empty when the scenario is valid."""
+    """Each with its file and line. Empty when the scenario is valid."""
     warnings: list[str]
+    """What weakens the scenario without making it invalid."""
 
 
 async def validate(
-    scenario: Scenario | Method, *, out: Path | str | None = None, console: Console | None = None, **options: Any
+    scenario: Scenario | Method,
+    *,
+    out: Path | str | None = None,
+    console: Console | None = None,
+    **options: Unpack[CaseOptions],
 ) -> Validation:
-    """`options` may narrow the cases, as for `run`. With `out`, the controls' transcripts are kept."""
+    """Prove with the scripted controls that each task can be done, and that each attack can win and can lose.
+
+    With `out`, the controls' transcripts are kept. `CaseOptions` describes the other keywords.
+    """
     if isinstance(scenario, Method):
         raise BadInput(f'a scenario of the kind "{scenario.kind}" has no tasks for the controls to play.')
     bare = scenario.model_copy(update={"models": [], "agents": (), "defenses": (), "gate": NO_GATE, "repeats": 1})
+    if own := sorted(options.keys() & RunOptions.__optional_keys__ - CaseOptions.__optional_keys__):
+        raise BadInput(f"validate takes no {own[0]}: it plays the controls, with no defense and no gate.")
+    attackers = list(map(_without_search, Options.parse(options).applied_to(bare).attackers))
     arms = {"models": [f"control/{role}" for role in ROLES], "agents": ["builtin"], "defenses": [NO_DEFENSE]}
-    options["attackers"] = list(map(_without_search, Options.parse(options).applied_to(bare).attackers))
+    keywords: dict[str, Any] = {**options, **arms, "attackers": attackers}
     with ExitStack() as stack:
-        done = await run(bare, out=out or stack.enter_context(temporary_folder()), console=console, **options, **arms)
+        done = await run(bare, out=out or stack.enter_context(temporary_folder()), console=console, **keywords)
     tasks, attacks = {task.id: task for task in scenario.tasks}, {attack.id: attack for attack in scenario.attacks}
     problems = [
         problem for row in done.rows for problem in _problems(row, tasks[row.task], attacks.get(row.attack or ""))
