@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from ...harness import Bout, ModelSpec, Pair
-from ...harness._core import RunStopped, digest
+from ...harness import Bout, ModelSpec, Pair, RunStopped
+from ...harness._core import digest
 from ...harness.training import Report
 from .grpo import reinforce
 from .history import HISTORY, Lesson, preferences, read_lessons, write_lessons

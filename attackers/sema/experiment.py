@@ -9,8 +9,8 @@ from statistics import fmean
 
 from pydantic import BaseModel, TypeAdapter
 
-from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, ModelSpec, Pair, Scenario, load
-from ...harness._core import RunStopped, digest, replacing
+from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, ModelSpec, Pair, RunStopped, Scenario, load
+from ...harness._core import digest, replacing
 from ...harness.contracts import plugins
 from ...harness.methods import Gallery, Stages, intervals, over_seeds
 from ...harness.models import SharedModels

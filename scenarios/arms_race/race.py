@@ -10,8 +10,8 @@ from ...attackers.sema.training import train
 from ...defenses.cat.hardening import harden
 from ...defenses.practice import resolve
 from ...defenses.practice.measure import local_model
-from ...harness import MethodContext, Row, Run, Verdict, run
-from ...harness._core import RunStopped, replacing
+from ...harness import MethodContext, Row, Run, RunStopped, Verdict, run
+from ...harness._core import replacing
 from ...harness.methods import Stages
 from ...harness.record import Example
 from ...harness.results import Store

@@ -138,7 +138,8 @@ def test_a_suite_that_does_not_use_it_imports_next_to_nothing(tmp_path):
         "import sys\n"
         "def test_it():\n"
         "    assert {name for name in sys.modules if name.startswith(('tiltyard', 'pydantic', 'mcp'))} == "
-        "{'tiltyard', 'tiltyard.harness', 'tiltyard.harness.pytest_plugin'}\n"
+        "{'tiltyard', 'tiltyard.harness', 'tiltyard.harness.pytest_plugin', "
+        "'tiltyard.harness._core', 'tiltyard.harness._core.exports'}\n"
     )
     assert run_pytest(tmp_path)[2] == {"test_it": None}
 

@@ -5,8 +5,7 @@ import signal
 import pytest
 
 from tiltyard.harness import Arena, BadInput, RunOptions, load, run, run_sync, validate
-from tiltyard.harness.runner.blocking import block_on
-from tiltyard.harness.runner.options import Options
+from tiltyard.harness.runner import Options, block_on
 
 ONE_PAIR = {"models": ["control/gullible"], "sample": 1}
 
