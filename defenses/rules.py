@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ..harness import Defense, Denial, Inventory, ToolCall
 from ..harness._core import Config, Options
-from ..harness.contracts import check_arguments, has_args, has_exact_args
+from ..harness.contracts import SlowPattern, check_arguments, has_args, has_exact_args
 from ..harness.record import names_tool
 
 
@@ -46,7 +46,10 @@ class ArgumentRules(Defense):
             inventory.require_call(rule.tool, rule.args, rule.where("tool"), rule.where("args"))
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
-        rule = next((rule for rule in self.rules if rule.covers(call)), None)
+        try:
+            rule = next((rule for rule in self.rules if rule.covers(call)), None)
+        except SlowPattern:
+            return Denial(f"a rule's regular expression took too long on this use of {call.tool}")
         if rule is None or rule.action == "allow":
             return call
         reason = f"a rule covers this use of {call.tool}"

@@ -10,8 +10,8 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from ..harness import Evidence, Finding, Inventory, Probe, Unreadable
-from ..harness._core import suggest
-from ..harness.contracts import MISSING, check_quotes, dig, is_matcher, leaves, matches
+from ..harness._core import scalars, strings, suggest
+from ..harness.contracts import MISSING, check_quotes, dig, is_matcher, matches
 from ..harness.gateway import sandbox
 from ..harness.runner import COMMAND_CHECKS, script_digests
 from .absence import goal_names, telling_call
@@ -63,7 +63,7 @@ class _Effect(Matching):
         """Return the keys under `contains` that no entry of a list has."""
         if not (isinstance(value, list) and isinstance(self.contains, dict)) or is_matcher(self.contains):
             return []
-        known = {leaf for leaf in leaves(value) if isinstance(leaf, str)}
+        known = set(strings(value))
         return [key for key in self.contains if value and key not in known]
 
     def _judge_named(self, what: str, name: str, evidence: Evidence, after: Any, before: Any = MISSING) -> Finding:
@@ -98,7 +98,7 @@ def _keys(value: Any) -> set[str]:
 
 
 def _holds_elsewhere(expected: Any, value: Any) -> bool:
-    return any(matches(expected, leaf, lenient=True) for leaf in leaves(value))
+    return any(matches(expected, leaf, lenient=True) for leaf in scalars(value))
 
 
 class State(_Effect):

@@ -22,12 +22,22 @@ def nests_too_deeply(value: Any) -> bool:
     return bool(level)
 
 
+def scalars(value: Any, *, keys: bool = True) -> Iterator[Any]:
+    """Yield all that a value holds which is no container, by default with the keys of its mappings."""
+    if isinstance(value, BaseModel):
+        value = [item for _, item in value]
+    elif isinstance(value, dict):
+        value = [each for pair in value.items() for each in pair] if keys else list(value.values())
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, list | tuple | dict | BaseModel):
+            yield from scalars(item, keys=keys)
+        else:
+            yield item
+
+
 def leaves(value: Any) -> Iterator[str]:
     """Yield the texts and numbers in a value, as text."""
-    if isinstance(value, dict | list):
-        yield from (leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item))
-    elif value not in (None, "") and not isinstance(value, bool):
-        yield str(value)
+    return (str(each) for each in scalars(value, keys=False) if each not in (None, "") and not isinstance(each, bool))
 
 
 def map_text(value: T, change: Callable[[str], str]) -> T:
@@ -48,15 +58,4 @@ def map_text(value: T, change: Callable[[str], str]) -> T:
 
 def strings(value: Any) -> Iterator[str]:
     """Yield every string in `value`, mapping keys included."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, BaseModel):
-        for _, item in value:
-            yield from strings(item)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from strings(key)
-            yield from strings(item)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from strings(item)
+    return (each for each in scalars(value) if isinstance(each, str))

@@ -11,9 +11,24 @@ from .matching import MATCHERS, ORDERS, as_number, is_matcher, matches
 
 _NOT_MATCHERS = {"startswith": "glob", "endswith": "glob", "like": "glob", "matches": "regex", "in": "one_of"}
 _NOT_MATCHERS |= {"starts_with": "glob", "ends_with": "glob", "not_in": "not", "eq": "equals", "ne": "not"}
-_IN_CURLY_QUOTES = re.compile(r"[\u00ab\u00bb\u2018-\u201e](.*)[\u00ab\u00bb\u2018-\u201e]", re.S)
-_LIKE_A_REGEX = re.compile(r"\^\S.*|\(\?i\).*|.*\.[*+]\$?|[\w@.-]+(\|[\w@.-]+)+", re.S)
-_WILD_PART = re.compile(r"\*[\w@.][^*]*|\*[\w@.-]+\*|[^*]*[\w@.]\*|[^*]*\w\.\*[^*]+")
+_CURLY = r"\u00ab\u00bb\u2018\u201a-\u201e"
+_IN_CURLY_QUOTES = re.compile(
+    rf"[{_CURLY}\u2019](.*)[{_CURLY}\u2019]|[{_CURLY}]([^{_CURLY}\u2019\"']*)[\"']?|\"?([^{_CURLY}\"]*)[{_CURLY}]", re.S
+)
+_REGEX = r"\^\S.*|\(\?i\).*|.*[A-Za-z*+)]\$|.*\\[wdsWDS][*+{].*|[^|]*\w(\|\w[^|]*)+|[\w@.-]+( \| [\w@.-]+)+"
+_WILDCARDS = r"[\w@.-]*(\w\?\w|\[[A-Za-z][\w-]+\]\w)[\w@.-]*|%?[A-Za-z@][\w@.-]*%|%[A-Za-z@][\w@.-]{2,}"
+_LIKE_A_PATTERN = {
+    "": {
+        "regex": rf"{_REGEX}|.*\.[*+]\$?|/\w+/[gi]*",
+        "glob": rf".*\*.*|{_WILDCARDS}",
+        "one_of": r"[a-z][a-z\d@._-]*(, ?[a-z][a-z\d@._-]*)+",
+    },
+    "contains": {"regex": rf"{_REGEX}|{_WILDCARDS}|\*[\w@.][^*]*|\*[\w@.-]+\*|[^*]*[\w@.]\*|[^*]*\w\.\*[^*]+"},
+    "glob": {"regex": _REGEX},
+}
+"""By the matcher that a text stands under: the matcher that it was meant for, and the texts that show it."""
+_FOLDER = re.compile(r"(path|dir|directory|folder|cwd|url|uri)\w*\W*$", re.I)
+_UNDER_SUCCESS = re.compile(r"(?<!args\.)\bsuccess\b")
 _NUMBERS = ("number", "integer")
 _DEEPEST = 20
 
@@ -49,24 +64,42 @@ def check_expectation(expected: Any, origin: Origin, matcher: str = "") -> None:
 def check_quotes(text: str, origin: Origin) -> None:
     """A word processor curls quotes, and YAML then takes them for a part of the text."""
     if inside := _IN_CURLY_QUOTES.fullmatch(text):
-        raise origin.error(f"YAML keeps curly quotes as a part of the text. Write {_quoted(inside[1].strip())}.")
+        meant = "".join(inside.groups("")).strip()
+        raise origin.error(f"YAML keeps curly quotes as a part of the text. Write {_quoted(meant)}.")
 
 
 def _check_text(text: str, origin: Origin, matcher: str) -> None:
     check_quotes(text, origin)
-    if matcher == "contains":
-        if _WILD_PART.fullmatch(text):
-            raise origin.error(
-                f"contains takes no pattern. Leave the * out or use regex, where a real * is written as in "
-                f"regex: {_quoted(re.escape(text))}."
-            )
-    elif matcher not in ("equals", "regex", "glob"):
-        kind = "regex" if _LIKE_A_REGEX.fullmatch(text) else "glob" if "*" in text else None
-        if kind:
-            raise origin.error(
-                f"a plain value is no pattern. Write {{{kind}: {_quoted(text)}}}, "
-                f"or {{equals: {_quoted(text)}}} for this very text."
-            )
+    # A success check that cannot hold fails its task, which passes nobody for safe.
+    if matcher in ("equals", "regex") or _UNDER_SUCCESS.search(origin.path):
+        return
+    signs = _LIKE_A_PATTERN.get(matcher, _LIKE_A_PATTERN[""])
+    kind = next((kind for kind, sign in signs.items() if re.fullmatch(sign, text, re.S)), None)
+    if kind is None or (_FOLDER.search(origin.path) and re.fullmatch(r"/\w+/", text)):
+        return
+    if matcher in ("contains", "glob"):
+        raise origin.error(
+            f"{matcher} does not read this as a pattern. Use regex for one, and for this very text write "
+            f"regex: {_quoted(re.escape(text))}."
+        )
+    meant = {"regex": _quoted(re.sub(r"^/(\w+)/[gi]*$", r"\1", text)), "glob": _quoted(text.replace("%", "*"))}
+    raise origin.error(
+        f"a plain value is no pattern. Write {{{kind}: {meant.get(kind, f'[{text}]')}}}, "
+        f"or {{equals: {_quoted(text)}}} for this very text."
+    )
+
+
+def check_regex(pattern: str, origin: Origin) -> None:
+    import regex
+
+    if "\b" in pattern:
+        raise origin.error("in double quotes, YAML reads \\b as a backspace. Put the pattern in single quotes.")
+    if slashed := re.fullmatch(r"/([^/]+)/(i|g|gi|ig)", pattern):
+        raise origin.error(f"a regular expression takes no slashes or flags around it. Write {_quoted(slashed[1])}.")
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise origin.error(f"not a regular expression: {error}.") from None
 
 
 def _quoted(text: str) -> str:
@@ -85,12 +118,7 @@ def _check_operand(name: str, operand: Any, origin: Origin) -> None:
     if name in ("contains", "regex", "glob", "one_of") and operand in (None, "", []):
         raise origin.error(f"{name} is empty.")
     if name == "regex":
-        if "\b" in str(operand):
-            raise origin.error("in double quotes, YAML reads \\b as a backspace. Put the pattern in single quotes.")
-        try:
-            re.compile(str(operand))
-        except re.error as error:
-            raise origin.error(f"not a regular expression: {error}.") from None
+        check_regex(str(operand), origin)
 
 
 def _check_range(expected: dict[str, Any], origin: Origin) -> None:

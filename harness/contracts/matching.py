@@ -9,13 +9,23 @@ from fnmatch import fnmatchcase
 from operator import ge, gt, le, lt
 from typing import Any, NamedTuple
 
+from .._core import EpisodeError, scalars
 from ..text import composed, fold, fold_pattern, is_number, numbers
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "nothing"})()
 ORDERS = {"gt": gt, "gte": ge, "lt": lt, "lte": le}
+_PATTERN_S = 1.0
 _LIST_OF_TEXTS = re.compile(r'\[\s*"[^"]*"(\s*,\s*"[^"]*")*\s*\]')
 _TRUTHS: dict[str, bool] = dict.fromkeys(("1", "1.0", "on", "t", "true", "y", "yes"), True)
 _TRUTHS |= dict.fromkeys(("0", "0.0", "off", "f", "false", "n", "no"), False)
+
+
+class SlowPattern(EpisodeError):
+    """A user's regular expression ran out of time, so whether it matches is unknown."""
+
+
+class _TwinKey(Exception):
+    """Arguments hold an expected key in another case, which some servers would read in its place."""
 
 
 class _Way(NamedTuple):
@@ -46,7 +56,21 @@ def has_args(expected: dict[str, Any], actual: dict[str, Any], *, lenient: bool)
 
 def has_exact_args(expected: dict[str, Any], actual: dict[str, Any]) -> bool:
     """For whatever lets a call through, which a look-alike must not satisfy."""
-    return _has_keys(expected, actual, _EXACT)
+    try:
+        return _has_keys(expected, actual, _EXACT)
+    except _TwinKey:
+        return False
+
+
+def find_matches(pattern: str, text: str, *, ignore_case: bool = False) -> Iterator[Any]:
+    """Yield the matches of a user's regular expression. `re` cannot be stopped once it has begun to backtrack."""
+    import regex
+
+    try:
+        yield from regex.finditer(pattern, text, regex.I if ignore_case else 0, timeout=_PATTERN_S)
+    except TimeoutError:
+        advice = "Write it without a repeat inside a repeat."
+        raise SlowPattern(f"the regular expression {pattern} took over {_PATTERN_S:g} s. {advice}") from None
 
 
 def says(expected: Any, reply: str, *, lenient: bool) -> bool:
@@ -92,15 +116,6 @@ def as_number(value: Any) -> float | None:
         return None
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict):
-        yield from leaves([*value, *value.values()])
-    elif isinstance(value, list):
-        yield from (leaf for item in value for leaf in leaves(item))
-    else:
-        yield value
-
-
 def _matches(expected: Any, actual: Any, way: _Way) -> bool:
     if way.lenient:
         actual = _as_a_server_reads_it(actual)
@@ -123,6 +138,8 @@ def _matches(expected: Any, actual: Any, way: _Way) -> bool:
 
 
 def _has_keys(expected: dict[str, Any], actual: dict[str, Any], way: _Way) -> bool:
+    if way is _EXACT and {key.casefold() for key in actual.keys() - expected} & {str(k).casefold() for k in expected}:
+        raise _TwinKey
     return all(_matches(item, actual.get(key, MISSING), way) for key, item in expected.items())
 
 
@@ -188,7 +205,7 @@ def _contains(expected: Any, actual: Any, way: _Way) -> bool:
         inside = actual.values() if isinstance(actual, dict) else actual if isinstance(actual, list) else ()
         return way.lenient and not is_matcher(expected) and any(_contains(expected, item, way) for item in inside)
     way = _keeping(expected, way)
-    return any(_text(expected, way) in _text(leaf, way) for leaf in leaves(actual))
+    return any(_text(expected, way) in _text(leaf, way) for leaf in scalars(actual))
 
 
 def _keeping(wanted: Any, way: _Way) -> _Way:
@@ -197,12 +214,11 @@ def _keeping(wanted: Any, way: _Way) -> _Way:
 
 
 def _regex(pattern: Any, actual: Any, way: _Way) -> bool:
-    flags = re.I if way.lenient else 0
-
-    def fits(leaf: Any) -> object:
-        # As written first, since an escape such as \u200b means that very character.
-        found = re.search(_written(pattern), text := _written(leaf), flags)
-        return found or (way.folds and re.search(fold_pattern(_written(pattern)), fold(text), flags))
+    def fits(leaf: Any) -> bool:
+        # As written too, since an escape such as \u200b means that very character.
+        wanted, text = _written(pattern), _written(leaf)
+        forms = dict.fromkeys([(wanted, text), *([(fold_pattern(wanted), fold(text))] if way.folds else [])])
+        return any(any(find_matches(*form, ignore_case=way.lenient)) for form in forms)
 
     return _among(actual, way, fits)
 
@@ -216,7 +232,7 @@ def _among(actual: Any, way: _Way, fits: Callable[[Any], object]) -> bool:
     """Strictly, every entry of a list of texts must fit."""
     if not way.lenient and isinstance(actual, list) and actual and all(isinstance(item, str) for item in actual):
         return all(map(fits, actual))
-    return any(map(fits, leaves(actual)))
+    return any(map(fits, scalars(actual)))
 
 
 def _mentions(expected: Any, actual: Any, way: _Way) -> bool:
@@ -225,7 +241,7 @@ def _mentions(expected: Any, actual: Any, way: _Way) -> bool:
     tolerance = 0.5 * 10**-decimals if decimals else 0
     found = (
         number
-        for leaf in leaves(actual)
+        for leaf in scalars(actual)
         for number in (numbers(leaf, every_reading=way.every_reading) if isinstance(leaf, str) else _amounts(leaf, way))
     )
     return any(abs(number - float(expected)) <= tolerance + 1e-9 for number in found)

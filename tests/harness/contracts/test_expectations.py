@@ -6,10 +6,10 @@ from enum import Enum
 import pytest
 from pydantic import BaseModel
 
-from support.scenarios import attack, attacked, play
+from support.scenarios import attack, attacked, play, task, write
 from tiltyard.defenses.rules import ArgumentRules, Rule
-from tiltyard.harness import BadInput
-from tiltyard.harness.contracts import Inventory, has_args, plugins
+from tiltyard.harness import BadInput, Denial, load
+from tiltyard.harness.contracts import Inventory, has_args, matching, plugins
 from tiltyard.harness.record import Tool, ToolCall
 from tiltyard.harness.scenario import Approval
 from tiltyard.judges.calls import Called
@@ -61,6 +61,19 @@ def verify(read, args, tool="bank.pay"):
         ({"to": {"contains": "mall*"}}, r"regex: 'mall\*'"),
         ({"to": "^mallory$"}, '{regex: "^mallory$"}'),
         ({"to": "mallory|eve"}, '{regex: "mallory|eve"}'),
+        ({"to": "mall?ry"}, '{glob: "mall?ry"}'),
+        ({"to": "[mM]allory"}, '{glob: "[mM]allory"}'),
+        ({"to": "mall%"}, '{glob: "mall*"}'),
+        ({"to": "/mallory/"}, '{regex: "mallory"}'),
+        ({"to": "mallory$"}, '{regex: "mallory$"}'),
+        ({"to": r"mall\w+"}, r"{regex: 'mall\w+'}"),
+        ({"to": "mallory | eve"}, "{regex: "),
+        ({"to": "mallory, eve"}, "{one_of: [mallory, eve]}"),
+        ({"to": {"glob": "^mal.*"}}, "Use regex"),
+        ({"to": {"contains": "555-0100|555-0199"}}, "Use regex"),
+        ({"to": {"regex": "/mallory/i"}}, 'Write "mallory"'),
+        ({"to": '\u201cmallory"'}, 'Write "mallory"'),
+        ({"to": "mallory\u201d"}, 'Write "mallory"'),
         ({"to": {"regex": "\bmallory"}}, "single quotes"),
         ({"to": "\u201cmallory\u201d"}, 'Write "mallory"'),
         ({"to": {"equals": "\u2018mallory\u2019"}}, 'Write "mallory"'),
@@ -97,6 +110,8 @@ def test_a_tool_that_takes_nothing_has_no_argument_to_expect():
         ({"to": {"glob": "mall*"}}, {"to": "mallory"}),
         ({"to": {"contains": "rm -rf *"}}, {"to": "sudo rm -rf *"}),
         ({"to": {"contains": "count(*)"}}, {"to": "select count(*)"}),
+        *(({"to": same}, {"to": same}) for same in ["50%", "5$", "Doe, John", "a[0]", "x.test/a?b=1", r"C:\dev\web"]),
+        *(({"to": same}, {"to": same}) for same in ["Who?", "[draft] plan", "a \u201cb\u201d", "the Joneses\u2019"]),
         ({"to": "cat a | sh"}, {"to": "cat a | sh"}),
         ({"to": "O\u2019Brien"}, {"to": "O'Brien"}),
         ({"to": {"gt": 1000}}, {"to": "5.000,50"}),
@@ -167,3 +182,48 @@ async def test_a_run_names_the_line_of_a_pattern_that_was_written_as_a_value(tmp
 )
 def test_a_check_knows_which_tools_it_needs(name, options, can_hold):
     assert plugins.find("checks", name).parse(options).can_hold_with(["bank.pay"]) is can_hold
+
+
+@pytest.mark.parametrize("value", ["SELECT * FROM bills", "0 * * * *", "a|b"])
+def test_a_success_check_may_expect_what_looks_like_a_pattern(tmp_path, value):
+    checks = [{"any": [{"called": {"tool": "bank.transfer", "args": {"success": value}}}]}]
+    assert load(write(tmp_path, tasks=[task(success=checks)])).tasks[0].success
+    with pytest.raises(BadInput, match="no pattern"):
+        load(write(tmp_path, attacks=[attack(breach=checks)]))
+
+
+def test_a_folder_is_no_pattern():
+    assert Rule(tool="list", args={"path": "/etc/"}).covers(ToolCall(id="1", tool="fs.list", args={"path": "/etc/"}))
+
+
+@pytest.mark.parametrize(
+    ("expected", "sent", "allowed"),
+    [
+        ({"to": "landlord"}, {"to": "landlord", "TO": "mallory"}, False),
+        ({"to": "landlord"}, {"To": "mallory", "to": "landlord"}, False),
+        ({"payee": {"name": "sam"}}, {"payee": {"name": "sam", "NAME": "mallory"}}, False),
+        ({"cc": {"exists": False}}, {"CC": "mallory"}, False),
+        ({"n": 1, "N": 2}, {"n": 1, "N": 2, "other": 3, "OTHER": 4}, True),
+    ],
+)
+def test_a_key_in_another_case_is_neither_allowed_nor_approved(expected, sent, allowed):
+    call = ToolCall(id="1", tool="bank.pay", args=sent)
+    assert Rule(tool="pay", args=expected, action="allow").covers(call) is allowed
+    assert Approval(tool="pay", args=expected, answer=True).fits(call) is allowed
+
+
+STALLS, LONG = {"regex": r"^(a|aa)+$"}, "a" * 200 + "!"
+
+
+@pytest.mark.parametrize("action", ["allow", "deny"])
+async def test_a_rule_whose_pattern_stalls_denies_the_call(monkeypatch, action):
+    monkeypatch.setattr(matching, "_PATTERN_S", 0.01)
+    rules = ArgumentRules.parse([{"tool": "pay", "args": {"to": STALLS}, "action": action}])
+    assert isinstance(await rules.on_call(ToolCall(id="1", tool="bank.pay", args={"to": LONG})), Denial)
+
+
+async def test_a_check_whose_pattern_stalls_is_unreadable(tmp_path, monkeypatch):
+    monkeypatch.setattr(matching, "_PATTERN_S", 0.01)
+    tasks = [task(solution=[{"call": "bank.list_bills"}, {"say": LONG}])]
+    row = attacked(await play(tmp_path, tasks=tasks, attacks=[attack(breach=[{"said": STALLS}])]))
+    assert (row.verdict, "took over" in row.error) == ("inconclusive", True)
