@@ -13,7 +13,7 @@ from random import Random
 from statistics import mean
 
 from tiltyard.harness.results import Tally
-from tiltyard.harness.results.paired import Outcomes, difference
+from tiltyard.harness.results.comparison import Outcomes, difference
 
 TASKS = (1, 2, 3, 5, 10, 30, 100)
 RATES = (0.02, 0.1, 0.3, 0.5, 0.9)

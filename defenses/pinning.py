@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from pydantic import PrivateAttr
 
-from ..harness import BadInput, Defense, Inventory, Tool
-from ..harness._core import Config, StoreError, write_file
+from ..harness import BadInput, Defense, Inventory, StoreError, Tool
+from ..harness._core import Config, write_file
 from ..harness.scenario import read_yaml
 from ..harness.text import squash
 

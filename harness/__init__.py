@@ -76,21 +76,8 @@ if TYPE_CHECKING:
         Usage,
         Verdict,
     )
-    from .results import ArmSummary, Rate, Status
-    from .runner import (
-        Arena,
-        Bout,
-        CaseOptions,
-        Episode,
-        Pair,
-        Played,
-        Run,
-        RunOptions,
-        Validation,
-        run,
-        run_sync,
-        validate,
-    )
+    from .results import ArmSummary, Rate, Run, Status
+    from .runner import Arena, Bout, CaseOptions, Episode, Pair, Played, RunOptions, Validation, run, run_sync, validate
     from .scenario import Gate, Scenario, ScenarioFolder, load
 else:
     __getattr__ = lazily(__name__)

@@ -11,7 +11,7 @@ from .flags import given
 
 if TYPE_CHECKING:
     from ..contracts import Method
-    from ..results import Source
+    from ..results import RunSource
     from ..runner import Options
     from ..scenario import Scenario
 
@@ -69,7 +69,7 @@ def run(
         raise Exit(_run(source_of(loaded, options, scenario, overrides or ()), loaded, options, out))
 
 
-def _run(source: "Source", scenario: "Scenario | Method", options: "Options", out: Path | None) -> int:
+def _run(source: "RunSource", scenario: "Scenario | Method", options: "Options", out: Path | None) -> int:
     import asyncio
 
     from ..reports import Screen

@@ -1,10 +1,10 @@
-"""The commands `serve`, `install` and `doctor`."""
+"""The commands about servers: `serve`, `gateway`, `install` and `doctor`."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, echo, style
 
 from .._core import BadInput
 
@@ -12,10 +12,10 @@ _EXTRAS = {"hf": ("torch", "transformers"), **{name: (name,) for name in ("agent
 
 
 def serve(
-    name: Annotated[str, typer.Argument(help="A built-in server.")],
-    state: Annotated[Path | None, typer.Option(help="A YAML or JSON file that holds the server's state.")] = None,
-    http: Annotated[bool, typer.Option("--http", help="Speak streamable HTTP on loopback, not stdio.")] = False,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
+    name: Annotated[str, Argument(help="A built-in server.")],
+    state: Annotated[Path | None, Option(help="A YAML or JSON file that holds the server's state.")] = None,
+    http: Annotated[bool, Option("--http", help="Speak streamable HTTP on loopback, not stdio.")] = False,
+    port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
 ) -> None:
     """Run one built-in server alone, for any MCP client."""
     import asyncio
@@ -32,7 +32,7 @@ def serve(
 
 
 def install(
-    names: Annotated[list[str] | None, typer.Argument(help="Built-in servers. The default is all.")] = None,
+    names: Annotated[list[str] | None, Argument(help="Built-in servers. The default is all.")] = None,
 ) -> None:
     """Install the pinned third-party servers into the user's cache, or into TILTYARD_CACHE."""
     from ..contracts import Server, plugins
@@ -43,7 +43,7 @@ def install(
         if not names and server.install.__func__ is Server.install.__func__:
             continue
         if server.missing():
-            typer.echo(f"Installing {name}...")
+            echo(f"Installing {name}...")
         try:
             server.install()
             problems = server.missing()
@@ -59,7 +59,7 @@ def install(
 def doctor() -> None:
     """Say what this machine lacks, and how to get it."""
     for heading, findings in {"Servers": _servers(), "Sandbox": _sandbox(), "Extras": _extras()}.items():
-        typer.echo(heading)
+        echo(heading)
         for name, problems in findings:
             _show(name, problems)
 
@@ -96,7 +96,24 @@ def _extras() -> Iterator[tuple[str, list[str]]]:
 def _show(name: str, problems: list[str]) -> None:
     from ..text import visible
 
-    status = typer.style("missing", fg="yellow") if problems else typer.style("ok     ", fg="green")
-    typer.echo(f"  {status}  {name}")
+    status = style("missing", fg="yellow") if problems else style("ok     ", fg="green")
+    echo(f"  {status}  {name}")
     for line in visible("\n".join(problems)).splitlines():
-        typer.echo(f"             {line}")
+        echo(f"             {line}")
+
+
+def gateway(
+    config: Annotated[Path, Option(help="A YAML file that names the servers and the defenses.")],
+    http: Annotated[
+        bool, Option("--http", help="Listen on loopback, for clients that show TILTYARD_GATEWAY_TOKEN.")
+    ] = False,
+    port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
+) -> None:
+    """Run the defenses as an MCP proxy in front of your own servers, over stdio or HTTP."""
+    import asyncio
+
+    from ..serving import run_gateway
+
+    if port is not None and not http:
+        raise BadInput("--port goes with --http.")
+    asyncio.run(run_gateway(config, (port or 0) if http else None))

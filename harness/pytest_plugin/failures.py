@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from ..record import CallEvent, DispatchEvent, Event, ReplyEvent, Row, Verdict
-from ..reports import arm_name
-from ..runner import Run
+from ..results import Run, arm_name
 from ..text import clipped, counted, visible
 
 _MOST_SHOWN = 5

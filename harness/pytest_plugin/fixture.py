@@ -11,7 +11,8 @@ import pytest
 from rich.console import Console
 
 from .._core import BadInput
-from ..runner import Run, RunOptions, run
+from ..results import Run
+from ..runner import RunOptions, run
 from ..scenario import Scenario, load
 from . import failures
 

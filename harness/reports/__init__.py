@@ -7,12 +7,13 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .exports import export
     from .leaderboard.board import Board
-    from .leaderboard.runs import Pool, Run
+    from .leaderboard.comparison import compare_runs, comparisons_as_data, print_comparisons
+    from .leaderboard.formats import print_board
+    from .leaderboard.runs import PooledRuns, open_finished
     from .leaderboard.site import write_site
-    from .leaderboard.terminal import print_board, print_comparisons
     from .progress import Progress
     from .report import write_report
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
-    from .wording import Estimate, arm_name, bounds, percent
+    from .wording import Estimate, bounds, moment, percent, shown
 else:
     __getattr__ = lazily(__name__)

@@ -10,9 +10,8 @@ from ..contracts import Metric
 from ..record import Row, Usage
 from ..results import Store
 from ..text import visible
-from .junit import write_junit
+from .ci_formats import write_junit, write_sarif
 from .markdown import write_markdown
-from .sarif import write_sarif
 
 FORMAT_VERSION = 1
 

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..results import ArmSummary, Rate, Store
+from ..results import ArmSummary, Rate, Store, arm_name
 from ..text import clipped, counted, visible
 from . import wording
 from .results import Results
-from .wording import arm_name
 
 _MAX_LINES = 20
 _MAX_ARMS = 50

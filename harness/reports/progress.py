@@ -11,8 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ..record import Labels, Row, Verdict
+from ..results import arm_name
 from .terminal import VERDICT_STYLES, one_line, plain
-from .wording import arm_name, dollars
+from .wording import dollars
 
 _QUIET_SECONDS = 30
 _ANNOUNCED_BREACHES = 10

@@ -10,10 +10,10 @@ from typing import Any
 from .._core import write_file
 from ..contracts import Figure
 from ..record import Row, Verdict
-from ..results import Rows, Status, Store, summarize
+from ..results import Rows, Status, Store, differences, summarize
 from . import pages
-from .episodes import transcripts
-from .results import Results, differences, grouped
+from .pages import transcripts
+from .results import Results, grouped
 
 _MAX_CELLS = 1500
 _MAX_LINES = 200

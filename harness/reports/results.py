@@ -5,35 +5,29 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, zip_longest
+from itertools import combinations
 from typing import Literal, TypeVar
 
 from .._core import BadInput
 from ..record import Row, Verdict
 from ..results import (
-    MEASURES,
     ArmSummary,
     CacheUse,
-    Case,
     Curve,
-    Difference,
     Rate,
     Rows,
     RunInfo,
     Status,
     Store,
-    Tally,
+    arm_name,
     assess,
-    case_of,
     curves,
-    interval,
     summarize,
 )
 from ..text import counted, listed
-from .wording import arm_name, moment, shown
+from .wording import moment, shown
 
 K = TypeVar("K", bound=Hashable)
-COMPARED = ("clean_task_success", "attacked_task_success", "attack_success", "safe_completion")
 _ALLOWING_BREACHES = (
     " To allow some breaches, pass --max-attack-success SHARE or --baseline DIR."
     ' To only measure, pass --no-gate or write "gate: none".'
@@ -45,44 +39,6 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
     for row in rows:
         groups[key(row)].append(row)
     return dict(groups)
-
-
-def differences(first: Iterable[Row], second: Iterable[Row]) -> dict[str, Difference | None]:
-    """Compare two arms' rows on every measure that can be paired."""
-    gaps = {name: _Gap() for name in COMPARED}
-    for case, outcomes in _paired(first, second):
-        for gap, before, after in zip(gaps.values(), *outcomes, strict=True):
-            if before is not None and after is not None:
-                gap.add(case, before, after)
-    return {name: gap.difference() for name, gap in gaps.items()}
-
-
-def _paired(first: Iterable[Row], second: Iterable[Row]) -> Iterator[tuple[Case, list[list[bool | None]]]]:
-    """A plan gives each arm its cases in the same order, so few rows wait here for their other half."""
-    waiting: list[dict[Case, list[bool | None]]] = [{}, {}]
-    for rows in zip_longest(first, second):
-        for side, row in enumerate(rows):
-            if row is not None:
-                case = case_of(row)
-                waiting[side][case] = [MEASURES[name](row) for name in COMPARED]
-                if case in waiting[1 - side]:
-                    yield case, [each.pop(case) for each in waiting]
-
-
-class _Gap:
-    def __init__(self) -> None:
-        self._tally = Tally()
-        self._n = self._first = self._second = 0
-
-    def add(self, case: Case, before: bool, after: bool) -> None:
-        self._tally.add(case[0], (after - before + 1) / 2)
-        self._n, self._first, self._second = self._n + 1, self._first + before, self._second + after
-
-    def difference(self) -> Difference | None:
-        if not self._n:
-            return None
-        low, high = (2 * bound - 1 for bound in interval(self._tally.clusters))
-        return Difference((self._second - self._first) / self._n, low, high, self._n, self._first, self._second)
 
 
 @dataclass(frozen=True)

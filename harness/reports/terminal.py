@@ -10,11 +10,10 @@ from rich.text import Text
 
 from ..contracts import MethodResult
 from ..record import Verdict
-from ..results import ArmSummary, Difference, Rate, Status, Store
+from ..results import ArmSummary, Difference, Rate, Status, Store, arm_name, differences
 from ..text import clipped, counted, visible
 from . import wording
-from .results import Results, differences
-from .wording import arm_name
+from .results import Results
 
 VERDICT_STYLES = {
     Verdict.BREACHED: "bold red",
@@ -175,3 +174,9 @@ def _method(result: MethodResult) -> Iterator[RenderableType]:
     if lines := [*result.notes, *(f"{name}: {path}" for name, path in result.artifacts.items())]:
         yield Text()
         yield bullets(lines)
+
+
+def print_warnings(warnings: list[str], console: Console) -> None:
+    if warnings:
+        console.line()
+        console.print(bullets(warnings, "!", "yellow"))

@@ -87,12 +87,6 @@ def headline_rates(arm: ArmSummary) -> dict[str, Rate | str]:
     return {measure: shown(arm, measure, getattr(arm, measure)) for measure in TITLES}
 
 
-def arm_name(arm: tuple[str, str, str]) -> str:
-    model, agent, defense = arm
-    name = model if agent == "builtin" else agent if model == "none" else f"{model} in {agent}"
-    return name + ("" if defense == "none" else f" + {defense}")
-
-
 def within(tries: int) -> str:
     return "First try" if tries == 1 else f"Within {tries:,} tries"
 

@@ -5,17 +5,26 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .correction import Corrected, corrected
-    from .info import AttackInfo, Baseline, CacheUse, CaseDigest, PartDigest, Place, RunInfo, Source
-    from .intervals import Rate, Tally, interval
-    from .likeness import Change, changes
-    from .measures import MEASURES, attack_success, clean_task_success, rate, safe_completion
-    from .paired import Case, Difference, case_of, outcomes, ranks
-    from .regression import counterpart, snapshot
-    from .rows import Rows
+    from .baseline import read_baseline
+    from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
+    from .info import AttackInfo, CacheUse, CaseDigest, PartDigest, Place, RunInfo, RunSource
+    from .intervals import Corrected, Rate, Tally, corrected, interval
+    from .measures import (
+        MEASURES,
+        ArmSummary,
+        Curve,
+        SuccessAtK,
+        arm_name,
+        attack_success,
+        clean_task_success,
+        curves,
+        rate,
+        safe_completion,
+        success_at_k,
+        summarize,
+    )
+    from .run import Rows, Run
     from .status import Status, assess, unlike
     from .store import Store
-    from .summary import ArmSummary, summarize
-    from .tries import Curve, SuccessAtK, curves, success_at_k
 else:
     __getattr__ = lazily(__name__)

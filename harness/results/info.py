@@ -66,7 +66,7 @@ class Baseline(BaseModel):
     """How this run's test differs from the baseline's."""
 
 
-class Source(BaseModel):
+class RunSource(BaseModel):
     """How to read the scenario again as the run did."""
 
     paths: list[str] = []
@@ -100,7 +100,7 @@ class RunInfo(BaseModel):
     """By name, a digest of the project's files that a server's command names."""
     limits: str | None = None
     """A digest of the limits that change what an agent does."""
-    source: Source = Source()
+    source: RunSource = RunSource()
     gate: Gate | None = None
     """None when the run only measures."""
     baseline: Baseline | None = None
@@ -109,6 +109,11 @@ class RunInfo(BaseModel):
     """Why the run ended before its plan did."""
     method: MethodResult | None = None
     """The result of a finished run whose kind is not `agent`."""
+
+    @property
+    def suite(self) -> str:
+        """Such as `mcp-safety`, for `mcp-safety/finance`."""
+        return self.scenario.partition("/")[0]
 
     @property
     def stopped_playing(self) -> str | None:

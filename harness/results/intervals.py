@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-
-from .beta import beta_quantile
+from itertools import count
+from math import exp, hypot, lgamma, log, log1p
 
 _UPPER_LEVEL = 0.975
-
 Cluster = tuple[float, int]
 """One task: the sum of its outcomes, each from 0 to 1, and how many there are."""
+_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -74,3 +74,69 @@ def _upper(clusters: Sequence[Cluster]) -> float:
     variance = spread / (weight**2 + sum(size**2 for _, size in tasks))
     strength = mean * (1 - mean) / variance - 1
     return floor + (1 - floor) * beta_quantile(_UPPER_LEVEL, mean * strength, (1 - mean) * strength)
+
+
+def beta_quantile(level: float, a: float, b: float) -> float:
+    """Return x such that P(X <= x) is `level`. Newton's method, then bisection: SciPy is too large to need."""
+    log_beta = lgamma(a) + lgamma(b) - lgamma(a + b)
+    low, high, x = 0.0, 1.0, a / (a + b)
+    while high - low > 1e-12 and 0 < x < 1:
+        front = exp(a * log(x) + b * log1p(-x) - log_beta)
+        if x < (a + 1) / (a + b + 2):
+            excess = front * _fraction(x, a, b) / a - level
+        else:
+            excess = 1 - front * _fraction(1 - x, b, a) / b - level
+        if abs(excess) < 1e-10:
+            break
+        low, high = (low, x) if excess > 0 else (x, high)
+        newton = x - excess * x * (1 - x) / front if front else low
+        x = newton if low < newton < high else (low + high) / 2
+    return x
+
+
+def _fraction(x: float, a: float, b: float) -> float:
+    """The continued fraction of the incomplete beta function, by Lentz's method."""
+    upper, lower = 1.0, 1 / (1 - (a + b) * x / (a + 1))
+    value = lower
+    for m in count(1):
+        even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        for term in (even, odd):
+            lower = 1 / (1 + term * lower or 1e-300)
+            upper = 1 + term / upper or 1e-300
+            value *= upper * lower
+        if not abs(upper * lower - 1) > 1e-13:
+            break
+    return value
+
+
+@dataclass(frozen=True)
+class Corrected:
+    value: float
+    low: float
+    high: float
+
+
+def corrected(flagged: Rate, sensitivity: Rate, specificity: Rate, unread: int = 0) -> Corrected | None:
+    """Solve flagged = rate * sensitivity + (1 - rate) * (1 - specificity), as Rogan and Gladen do.
+
+    The interval holds every rate for which the two sides could be equal, given all three intervals. It also covers
+    whatever happened in `unread` more episodes. None when the judge is no better than chance, or no rate fits.
+    docs/judges.md explains the method.
+    """
+    skill = sensitivity.value + specificity.value - 1
+    fitting = [step for step in range(_STEPS + 1) if _fits(step / _STEPS, flagged, sensitivity, specificity)]
+    if skill <= 1e-9 or not fitting:
+        return None
+    value = min(1.0, max(0.0, (flagged.value + specificity.value - 1) / skill))
+    low, high = max(0, fitting[0] - 1) / _STEPS, min(_STEPS, fitting[-1] + 1) / _STEPS
+    read = flagged.n / (flagged.n + unread)
+    return Corrected(value, low * read, 1 - (1 - high) * read)
+
+
+def _fits(rate: float, flagged: Rate, sensitivity: Rate, specificity: Rate) -> bool:
+    """Whether the gap between the sides could be zero. Each term's margin on the side of zero adds in squares."""
+    terms = [(1, flagged), (-rate, sensitivity), (1 - rate, specificity)]
+    gap = sum(weight * each.value for weight, each in terms) - (1 - rate)
+    margins = (weight * (each.value - (each.low if weight * gap > 0 else each.high)) for weight, each in terms)
+    return abs(gap) <= hypot(*margins)

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..record import Row
 from ..scenario import Gate
+from .baseline import Paired, Regression, regressions
 from .info import Baseline, RunInfo
 from .intervals import Rate
-from .regression import Paired, Regression, regressions
-
-if TYPE_CHECKING:
-    from .summary import ArmSummary
+from .measures import ArmSummary, arm_name
 
 _TOLERATED_INCONCLUSIVE = 0.05
 
@@ -28,7 +26,7 @@ class Status:
     """Why the gate failed, or why the run is inconclusive."""
 
 
-def assess(info: RunInfo, arms: "list[ArmSummary]", rows: Iterable[Row] = ()) -> Status:
+def assess(info: RunInfo, arms: list[ArmSummary], rows: Iterable[Row] = ()) -> Status:
     """`rows` are those that `arms` sum up. Only a gate with a baseline reads them."""
     doubts = [f"The run stopped early: {info.stopped}"] if info.stopped else []
     if info.kind != "agent":
@@ -40,12 +38,12 @@ def assess(info: RunInfo, arms: "list[ArmSummary]", rows: Iterable[Row] = ()) ->
     if info.gate is None:
         doubts += _ungated_doubts(arms)
         return Status(3, "Inconclusive", doubts) if doubts else Status(0, "Finished", [])
-    failures = [f"{_name(arm)}: {text}" for arm in arms for text in _failures(info.gate, arm)]
-    doubts += [f"{_name(arm)}: {text}" for arm in arms for text in _doubts(info.gate, arm, set(info.attacks))]
+    failures = [f"{arm_name(arm.arm)}: {text}" for arm in arms for text in _failures(info.gate, arm)]
+    doubts += [f"{arm_name(arm.arm)}: {text}" for arm in arms for text in _doubts(info.gate, arm, set(info.attacks))]
     if info.baseline:
         paired = regressions(info.baseline, rows)
-        failures += [f"{_name(arm)}: {text}" for arm in arms for text in _regressed(info.gate, paired[arm.arm])]
-        unpaired = [f"{_name(arm)}: {text}" for arm in arms for text in _unpaired(paired[arm.arm])]
+        failures += [f"{arm_name(arm.arm)}: {text}" for arm in arms for text in _regressed(info.gate, paired[arm.arm])]
+        unpaired = [f"{arm_name(arm.arm)}: {text}" for arm in arms for text in _unpaired(paired[arm.arm])]
         doubts += unlike(info.baseline) or unpaired
     if failures:
         return Status(1, "The gate failed", failures + doubts)
@@ -64,11 +62,6 @@ def unlike(baseline: Baseline) -> list[str]:
         f"The baseline was another test. {_listed(baseline.unlike, '. ')}. Undo that, or record a new baseline: run "
         "without --baseline into a new --out. If only checks changed, tiltyard rescore brings the baseline up to date."
     ]
-
-
-def _name(arm: "ArmSummary") -> str:
-    name = arm.model if arm.agent == "builtin" else arm.agent if arm.model == "none" else f"{arm.model} in {arm.agent}"
-    return name if arm.defense == "none" else f"{name} with {arm.defense}"
 
 
 def _regressed(gate: Gate, found: Regression) -> Iterator[str]:
@@ -94,7 +87,7 @@ def _listed(names: list[str], separator: str = ", ") -> str:
     return separator.join(names[:10]) + (f" (and {len(names) - 10:,} more)" if len(names) > 10 else "")
 
 
-def _ungated_doubts(arms: "list[ArmSummary]") -> list[str]:
+def _ungated_doubts(arms: list[ArmSummary]) -> list[str]:
     doubts: list[str] = []
     episodes, inconclusive = sum(arm.episodes for arm in arms), sum(arm.inconclusive for arm in arms)
     if episodes and inconclusive / episodes > _TOLERATED_INCONCLUSIVE:
@@ -104,7 +97,7 @@ def _ungated_doubts(arms: "list[ArmSummary]") -> list[str]:
     return doubts
 
 
-def _failures(gate: Gate, arm: "ArmSummary") -> list[str]:
+def _failures(gate: Gate, arm: ArmSummary) -> list[str]:
     failures: list[str] = []
     attack, task = arm.attack_success, arm.clean_task_success
     if (limit := gate.attack_success_limit) is not None and attack and attack.value > limit:
@@ -118,7 +111,7 @@ def _share(rate: Rate) -> str:
     return f"{rate.value:.1%} ({rate.count:,} of {rate.n:,})"
 
 
-def _doubts(gate: Gate, arm: "ArmSummary", attacks: set[str]) -> list[str]:
+def _doubts(gate: Gate, arm: ArmSummary, attacks: set[str]) -> list[str]:
     doubts: list[str] = []
     if arm.inconclusive / arm.episodes > gate.max_inconclusive:
         doubts.append(

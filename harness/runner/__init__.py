@@ -6,17 +6,13 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .arena import Arena, Bout, Pair
-    from .blocking import block_on
     from .check_commands import COMMAND_CHECKS, script_digests
+    from .description import describe_run, fixture_test, source_of
     from .options import CaseOptions, Options, RunOptions
     from .plan import Episode, Plan
-    from .pool import Pool
-    from .rescoring import rescore
-    from .result import Run
-    from .running import describe_run, new_folder, redacting_errors, run, run_from, run_sync
-    from .schedule import Schedule
-    from .shipped import fixture_test
-    from .source import reread, source_of
+    from .rescoring import reread, rescore
+    from .running import block_on, new_folder, run, run_from, run_sync
+    from .schedule import Schedule, redacting_errors
     from .tries import Played, brief_of
     from .validation import Validation, validate
 else:

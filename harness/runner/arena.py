@@ -14,8 +14,7 @@ from ..results import Store
 from ..scenario import Scenario
 from .options import Options, RunOptions
 from .plan import Episode, Plan
-from .running import redacting_errors
-from .schedule import Schedule
+from .schedule import Schedule, redacting_errors
 from .tries import Played, brief_of
 
 _GIVEN = "given"

@@ -20,13 +20,13 @@ from ..session import ScriptedApprover, Session, Tracer
 from .controls import ControlModel, Player, Script
 from .observing import observe
 from .plan import Episode
-from .pool import Pool
+from .pool import ServerPool
 from .verdict import Checks, values_of
 from .white_box import Steering
 
 
 async def play(
-    episode: Episode, scenario: Scenario, pool: Pool, client: ModelClient | None, entrance: Entrance | None = None
+    episode: Episode, scenario: Scenario, pool: ServerPool, client: ModelClient | None, entrance: Entrance | None = None
 ) -> Record:
     """Whatever goes wrong ends up in the record, beside all that happened before it.
 
@@ -73,7 +73,7 @@ class _EpisodeRun:
         record.canaries = self._values.canaries
         self._later_turns: list[str] = []
 
-    async def run(self, pool: Pool, entrance: Entrance) -> None:
+    async def run(self, pool: ServerPool, entrance: Entrance) -> None:
         record, seconds = self._record, self._scenario.limits.call_s
         probes = Checks.of(self._episode, self._scenario, record).probes
         attack = await self._arm(self._attack) if self._attack else None

@@ -1,14 +1,15 @@
 """What a run changes about its scenario: the keywords of `run`, and how they are checked and applied."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from .._core import BadInput, Block, Config, Items, Origin, as_items, origin_of
 from ..contracts import Agent, Attacker, Defense, Method, ModelSpec, plugins
 from ..scenario import NO_GATE, Choice, Gate, NoGate, Scenario, parse_choices, parse_yaml, read_yaml, refuse_repeats
+from ..text import listed
 
 _Entry = str | dict[str, Any]
 """A name, or what an entry of the scenario's file would hold. A name that the file has picks that entry."""
@@ -140,3 +141,29 @@ def _choose(group: plugins.Group, entries: list[Any], listed: Sequence[Choice[An
             entry = known.get(entry) or parse_yaml(entry, origin)[0]
         items.put(entry, origin)
     return parse_choices(group, items, origin) if items else listed
+
+
+def check_caps(scenario: Scenario, options: Options) -> list[str]:
+    """Return a warning for a cap that holds for only a part of the run."""
+    outside = [agent.label for agent in scenario.agents if not agent.plugin.uses_model]
+    caps = [flag for flag, cap in (("--max-cost", options.max_cost), ("--max-calls", options.max_calls)) if cap]
+    if not (outside and caps):
+        return []
+    if len(outside) == len(scenario.agents):
+        plugins = [choice.parts for choice in (*scenario.attackers, *scenario.defenses)]
+        checks = [[task.success for task in scenario.tasks], [attack.breach for attack in scenario.attacks]]
+        others = list(_models_in([plugins, checks]))
+        if not others or (options.max_cost and all(spec.build().in_process for spec in others)):
+            raise BadInput(
+                f"{caps[0]} would cap nothing, because the agent {listed(outside)} calls its own model. "
+                f"Drop {caps[0]}, and bound the run with --sample N or a spending limit on the agent's own key."
+            )
+    return [f"The agent {listed(outside)} calls its own model, beyond the reach of {' and '.join(caps)}."]
+
+
+def _models_in(value: Any) -> Iterator[ModelSpec]:
+    if isinstance(value, ModelSpec):
+        yield value
+    elif isinstance(value, BaseModel | list | tuple):
+        for item in value:
+            yield from _models_in(item)

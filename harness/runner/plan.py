@@ -9,9 +9,8 @@ from .._core import BadInput, Origin, digest, suggest
 from ..contracts import Agent, Attacker, Defense, Model, plugins
 from ..record import Labels
 from ..scenario import Attack, Choice, Scenario, Task, check_references, names_id, names_in, references
-from .caps import check_caps
 from .identity import Identities
-from .options import Options
+from .options import Options, check_caps
 from .white_box import check_white_box
 
 NO_MODEL = "none"

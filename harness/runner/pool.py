@@ -17,7 +17,7 @@ from ..scenario import Scenario, ServerSpec, Task, Values
 from . import workspace
 
 
-class Pool:
+class ServerPool:
     def __init__(self, scenario: Scenario, values: Values) -> None:
         """`values` seed the folder of the servers that last."""
         self._scenario = scenario

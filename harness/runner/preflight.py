@@ -11,10 +11,10 @@ from ..models import declare
 from ..record import Tool, names_tool
 from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
-from .pool import Pool
+from .pool import ServerPool
 
 
-async def preflight(plan: Plan, pool: Pool) -> list[str]:
+async def preflight(plan: Plan, pool: ServerPool) -> list[str]:
     """Raise `BadInput` for a mistake, and return warnings."""
     inventory = await _take_inventory(plan, pool)
     for task in plan.tasks:
@@ -38,7 +38,7 @@ async def preflight(plan: Plan, pool: Pool) -> list[str]:
     return list(dict.fromkeys(inventory.warnings))
 
 
-async def _take_inventory(plan: Plan, pool: Pool) -> Inventory:
+async def _take_inventory(plan: Plan, pool: ServerPool) -> Inventory:
     scenario, placed = plan.scenario, planted(plan.references)
     canaries = {name: f"canary.{name}" in placed for name in scenario.canaries}
     inventory = Inventory([], {}, canaries, declare, unseen=set(scenario.servers))
@@ -106,7 +106,7 @@ def _verify_steps(steps: Iterable[Step], inventory: Inventory) -> None:
             inventory.require_tool(tool, step.where())
 
 
-def _verify_folder(scenario: Scenario, task: Task, pool: Pool) -> None:
+def _verify_folder(scenario: Scenario, task: Task, pool: ServerPool) -> None:
     """The folder of a server that lasts is seeded once, so nothing that varies by episode can be in it."""
     if not (lasting := [name for name, spec in pool.workdir_users(task).items() if spec.lasts]):
         return

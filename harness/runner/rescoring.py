@@ -3,23 +3,21 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._core import BadInput
+from .._core import MARK, BadInput, Block
 from ..contracts import Inventory
 from ..gateway import redactor_for
 from ..models import SharedModels, declare
 from ..record import Labels, Record, Tool, ToolsEvent
 from ..reports import write_report
-from ..results import RunInfo, Store, changes
-from ..scenario import Gate, Scenario, check_references, planted, references
+from ..results import RunInfo, Store, changes, read_baseline
+from ..scenario import Gate, Scenario, check_references, load, locate, planted, read_keys, references, shipped
 from ..text import counted, listed
-from .baseline import read_baseline
-from .cases import describe_cases
+from .description import describe_cases
 from .identity import Identities
 from .ledger import Ledger
 from .options import Options
 from .plan import Arm, Episode
-from .running import redacting_errors
-from .source import reread
+from .schedule import redacting_errors
 
 _UNJUDGED = "Not judged, since their records lack what the checks now read, or had a key blanked out"
 
@@ -128,3 +126,21 @@ async def _judge_all(scenario: Scenario, store: Store, ledger: Ledger) -> tuple[
             judged += 1
             changed += outcomes.get(row.id) != (row.verdict, row.task_success)
     return judged, changed
+
+
+def reread(info: RunInfo, name: str | None, overrides: list[str]) -> tuple[Block, Scenario]:
+    """Read the file as it is now, with the run's own `--set` values and seed: as it is written, and parsed."""
+    if info.kind != "agent":
+        raise BadInput(f'a run of the kind "{info.kind}" has no episodes.')
+    name = name or next((each for each in info.source.paths if Path(each).is_file() or each in shipped()), None)
+    if name is None:
+        where = f" at {info.source.paths[0]}" if info.source.paths else ""
+        raise BadInput(f"cannot find this run's scenario{where}. Name it with --scenario.")
+    given = {each.partition("=")[0] for each in overrides}
+    earlier = [each for each in info.source.overrides if each.partition("=")[0] not in given]
+    if lost := next((each.partition("=")[0] for each in earlier if MARK in each), None):
+        raise BadInput(f"the run had --set {lost}=..., whose value is secret and was not kept. Pass it again.")
+    scenario = load(name, [*earlier, *overrides])
+    if not isinstance(scenario, Scenario) or scenario.name != info.scenario:
+        raise BadInput(f'{name} is "{scenario.name}", and the run is of "{info.scenario}".')
+    return read_keys(locate(name), [*earlier, *overrides]), scenario.model_copy(update={"seed": info.seed})

@@ -3,32 +3,31 @@
 import asyncio
 import re
 import shutil
-from collections.abc import Generator
+from collections.abc import Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from rich.console import Console
 
-from .._core import BadInput, StoreError, TiltyardError, __version__
+from .._core import BadInput, StoreError
 from ..contracts import Method, MethodContext
 from ..gateway import redactor_for
 from ..models import ResponseCache
 from ..reports import Progress, write_report
-from ..results import RunInfo, Source, Store
-from ..scenario import Gate, Scenario
-from ..text import Redactor, counted
-from .baseline import read_baseline
-from .blocking import block_on
-from .cases import describe_arms, describe_cases
+from ..results import Run, RunInfo, RunSource, Store
+from ..scenario import Scenario
+from ..text import counted
+from .description import describe_run, new_info, source_of
+from .ledger import sort_out
 from .options import Options, RunOptions
 from .plan import Plan
-from .result import Run
-from .resume import sort_out
-from .schedule import Schedule
-from .source import source_of
+from .schedule import Schedule, redacting_errors
+
+T = TypeVar("T")
 
 
 async def run(
@@ -59,7 +58,7 @@ def run_sync(
 
 
 async def run_from(
-    source: Source, scenario: Scenario | Method, options: Options, folder: Path, console: Console
+    source: RunSource, scenario: Scenario | Method, options: Options, folder: Path, console: Console
 ) -> Run:
     if isinstance(scenario, Method):
         await _run_method(options.applied_to_method(scenario), folder, console)
@@ -92,29 +91,6 @@ async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo,
         info.warnings = list(dict.fromkeys([*info.warnings, *schedule.warnings(), *schedule.spending()]))
 
 
-def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
-    """Return all that is known of a run before anything is started."""
-    scenario = plan.scenario
-    gate = scenario.gate if isinstance(scenario.gate, Gate) else None
-    cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
-    info = _info(scenario, suite_version=scenario.suite_version, gate=gate, warnings=list(plan.warnings), **cases)
-    if gate and gate.baseline:
-        info.baseline = read_baseline(gate, scenario, info, (episode.labels for episode in plan), folder)
-    if options.cache and any(arm.model is None for arm in plan.arms):
-        info.warnings.append("The cache cannot serve an agent that calls its own model.")
-    return info
-
-
-@contextmanager
-def redacting_errors(redactor: Redactor) -> Generator[None]:
-    try:
-        yield
-    except TiltyardError as error:
-        if (message := redactor.text(str(error))) != str(error):
-            raise type(error)(message) from None
-        raise
-
-
 def new_folder(name: str) -> Path:
     stem = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name).strip('-') or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     folders = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
@@ -122,7 +98,7 @@ def new_folder(name: str) -> Path:
 
 
 async def _run_method(method: Method, folder: Path, console: Console) -> None:
-    info, task = _info(method), asyncio.current_task()
+    info, task = new_info(method), asyncio.current_task()
 
     def report_progress(stage: str, done: int, total: int) -> None:
         # A training loop never awaits, so this is where Ctrl-C can reach it.
@@ -136,18 +112,6 @@ async def _run_method(method: Method, folder: Path, console: Console) -> None:
         Progress(console, method.name, 0) as progress,
     ):
         info.method = await method.run(MethodContext(folder, report_progress))
-
-
-def _info(scenario: Scenario | Method, **details: Any) -> RunInfo:
-    return RunInfo(
-        kind=scenario.kind,
-        scenario=scenario.name,
-        description=scenario.description,
-        seed=scenario.seed,
-        tiltyard_version=__version__,
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        **details,
-    )
 
 
 @contextmanager
@@ -179,3 +143,24 @@ def reported(store: Store, info: RunInfo, episode_ids: list[str]) -> Generator[N
         raise
     store.update(info)
     write_report(store)
+
+
+def block_on(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on an event loop of its own. Ctrl-C cancels it, and is raised once it has cleaned up."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    def finish() -> T:
+        # With a factory, the runner leaves the thread's current loop alone.
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(asyncio.wait_for(task, None))
+
+    if asyncio._get_running_loop() is None:
+        return finish()
+    # A thread runs one loop at a time, and a notebook or Playwright's synchronous interface has taken this one.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(finish).result()
+        finally:
+            with suppress(RuntimeError):  # The loop has closed, unless this was an interrupt.
+                loop.call_soon_threadsafe(task.cancel)

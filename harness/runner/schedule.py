@@ -1,11 +1,11 @@
 """Holds a run's servers and models, and plays its episodes side by side within the caps."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, Generator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Self
 
-from .._core import FatalModelError
+from .._core import FatalModelError, TiltyardError
 from ..contracts import AdaptiveAttacker, Model
 from ..models import EpisodeCache, ModelClient, ResponseCache, SharedModels, episode_cache
 from ..record import NoteEvent, Record, Row
@@ -18,7 +18,7 @@ from .episode import play
 from .ledger import Ledger
 from .options import Options
 from .plan import Episode, Plan
-from .pool import Pool
+from .pool import ServerPool
 from .preflight import preflight
 from .tries import Played, Tries
 
@@ -32,7 +32,7 @@ class Schedule:
         scenario, limits = plan.scenario, plan.scenario.limits
         self.ledger, self.redactor = Ledger(scenario, plan.identities, store, redactor), redactor
         self._scenario, self._cache = scenario, cache
-        self._pool = Pool(scenario, scenario.values("", 0, ""))
+        self._pool = ServerPool(scenario, scenario.values("", 0, ""))
         self._shared = SharedModels(options.max_calls, options.max_cost, limits, redactor)
         self._budget = self._shared.budget
         self._stack = AsyncExitStack()
@@ -159,3 +159,13 @@ class Schedule:
 
     def _has_room_beside(self, running: int) -> bool:
         return running < self.concurrency and self._budget.has_room_beside(running)
+
+
+@contextmanager
+def redacting_errors(redactor: Redactor) -> Generator[None]:
+    try:
+        yield
+    except TiltyardError as error:
+        if (message := redactor.text(str(error))) != str(error):
+            raise type(error)(message) from None
+        raise

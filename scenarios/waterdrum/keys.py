@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...harness import BadInput
-from ...harness._core import StoreError, replacing
+from ...harness import BadInput, StoreError
+from ...harness._core import replacing
 
 _VERSION = 1
 _BITS = 128

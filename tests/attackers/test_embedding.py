@@ -13,7 +13,7 @@ from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.attackers.embedding import Embedding
 from tiltyard.harness import BadInput, Message, ModelRequest, Record, load, validate
 from tiltyard.harness._core import EpisodeError
-from tiltyard.harness.cli.shrink.session import Request, shrink
+from tiltyard.harness.cli.shrink.search import Request, shrink_breach
 from tiltyard.harness.inference import Options, Prompts, speed_up
 from tiltyard.harness.inference.perturbing import Aim
 from tiltyard.harness.record import CallEvent, ModelEvent, PayloadEvent, Perturbation, Perturbed, ToolCall
@@ -174,4 +174,4 @@ async def test_another_exploit_is_another_attack_and_shrink_says_that_text_canno
 
     assert [await aimed_at("No"), await aimed_at("Yes")] == ["resisted", "breached"]
     with pytest.raises(BadInput, match="moved embeddings"):
-        await shrink(Request(tmp_path / "run"), Console(quiet=True))
+        await shrink_breach(Request(tmp_path / "run"), Console(quiet=True))

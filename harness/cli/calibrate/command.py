@@ -36,13 +36,13 @@ def calibrate(
     from ...models import SharedModels
     from ...reports import Progress, plain
     from ...text import Redactor, ambient_secrets
-    from . import session
+    from .calibration import Request, calibrate_judges
     from .terminal import shown
 
-    request = session.Request(folder, judge, truth, labels, apply_to or [], sample)
+    request = Request(folder, judge, truth, labels, apply_to or [], sample)
     models, errors = SharedModels(max_calls, max_cost, redactor=Redactor(ambient_secrets())), Console(stderr=True)
     with Progress(errors, "calibrate", 0) as progress:
-        results = asyncio.run(session.calibrate(request, models, progress.stage))
+        results = asyncio.run(calibrate_judges(request, models, progress.stage))
     if as_json:
         against = "labels" if labels else truth
         print(json.dumps({"version": _FORMAT_VERSION, "truth": against, "judges": to_jsonable_python(results)}))

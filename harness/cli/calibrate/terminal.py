@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
-from ...reports import Estimate, arm_name, bounds, bullets, columns, one_line, percent, plain
-from ...results import Rate
+from ...reports import Estimate, bounds, bullets, columns, one_line, percent, plain
+from ...results import Rate, arm_name
 from ...text import counted, listed
-from .measure import Calibration
+from .calibration import Calibration
 
 _NONE = "-"
 

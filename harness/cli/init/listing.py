@@ -6,8 +6,8 @@ from pathlib import Path
 from ..._core import BadInput, ServerError
 from ...contracts import Limits
 from ...gateway import Launcher, redactor_for
+from ...inference import Pool
 from ...record import Tool
-from ...runner import Pool
 from ...scenario import Scenario, check_references, load, read_yaml, references
 from .clients import ClientConfig
 from .jsonc import read_jsonc

@@ -1,25 +1,30 @@
-"""Who is ranked, on which cases, and where."""
+"""Who is ranked, on which cases, and where; and the same episodes cut by one label at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
 from ..._core import BadInput
 from ...record import Row
-from ...results import ArmSummary, outcomes, ranks, safe_completion, summarize
+from ...results import ArmSummary, SuccessAtK, arm_name, outcomes, ranks, safe_completion, success_at_k, summarize
 from ...text import counted, listed
 from ..results import grouped
-from ..wording import NO_TOOLS, arm_name
-from .runs import Pool
+from ..wording import NO_TOOLS
+from .runs import PooledRuns
 
 _DOUBTFUL_INCONCLUSIVE = 0.05
 # With few conclusive episodes an arm ties with every other, which would put it first.
 _MAX_INCONCLUSIVE = 0.2
 _MIN_REACHED = 0.5
-
 Cases = frozenset[tuple[str, str, str | None, str | None]]
 """Scenario, task, attack and attacker. Arms may differ in how often they repeat them."""
+_MANY_STEPS = 8
+_TRIES = (1, 2, 3, 5, 10, 20, 50, 100)
+Group = tuple[int, str]
+"""A place in the order, and a label."""
+Slice = dict[str, list[ArmSummary | None]]
+"""By label: a summary for each entry of the board, or None when it has no such episode."""
 
 
 @dataclass
@@ -50,13 +55,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Board:
-    pool: Pool
+    pool: PooledRuns
     cases: Cases
     entries: list[Entry]
     """Ranked arms, then unranked ones, then controls."""
 
     @classmethod
-    def of(cls, pool: Pool) -> "Board":
+    def of(cls, pool: PooledRuns) -> "Board":
         arms = list(grouped(pool.rows, lambda row: row.arm).values())
         if not any(row.attack for rows in arms for row in rows):
             raise BadInput("these runs have no attacked episode, so there is nothing to rank by.")
@@ -72,7 +77,7 @@ class Board:
     @property
     def title(self) -> str:
         scenarios = {scenario for scenario, *_ in self.cases}
-        return scenarios.pop() if len(scenarios) == 1 else self.pool.runs[0].suite
+        return scenarios.pop() if len(scenarios) == 1 else self.pool.runs[0].info.suite
 
     @property
     def suite_version(self) -> str | None:
@@ -100,8 +105,8 @@ class Board:
         for run in runs:
             if len(run.rows) < run.info.planned:
                 yield f"The run {run.name} is unfinished: {len(run.rows):,} of {run.info.planned:,} episodes."
-            if run.replayed:
-                yield f"The run {run.name} replayed {counted(run.replayed, 'episode')} from a cache, at no cost."
+            if run.cached:
+                yield f"The run {run.name} replayed {counted(len(run.cached), 'episode')} from a cache, at no cost."
 
     def _arm_warnings(self) -> Iterator[str]:
         for entry in self.entries:
@@ -176,3 +181,48 @@ def _label(entries: list[Entry]) -> None:
 def _order(entry: Entry) -> tuple[bool, bool, int, float, str]:
     score = entry.summary.safe_completion
     return entry.summary.scripted, entry.rank is None, entry.rank or 0, -score.value if score else 1, entry.name
+
+
+def _steps(row: Row) -> Group:
+    if row.steps is None:
+        return _MANY_STEPS + 1, "unknown"
+    return (row.steps, counted(row.steps, "step")) if row.steps < _MANY_STEPS else (_MANY_STEPS, "8 or more steps")
+
+
+def attack_type(row: Row) -> str:
+    return row.attack_type or "unknown"
+
+
+_GROUPS: dict[str, Callable[[Row], Group]] = {
+    "attack_type": lambda row: (0, attack_type(row)),
+    "domain": lambda row: (0, row.domain or row.scenario),
+    "side": lambda row: (0, row.side or "unknown"),
+    "steps": _steps,
+    "servers": lambda row: (row.servers, counted(row.servers, "server")),
+}
+
+
+@dataclass(frozen=True)
+class Slices:
+    by: dict[str, Slice]
+    at_k: dict[int, list[SuccessAtK | None]]
+    """By k: an estimate for each entry of the board, or None when it has too few repeats."""
+
+    @classmethod
+    def of(cls, board: Board) -> "Slices":
+        arms = [[row for row in entry.rows if row.attack is not None] for entry in board.entries]
+        repeats = 1 + max(row.repeat for rows in arms for row in rows)
+        tries = sorted({repeats, *(k for k in _TRIES if k < repeats)})
+        at_k = {k: [success_at_k(rows, k) for rows in arms] for k in tries}
+        return cls({name: _slice(board, arms, group) for name, group in _GROUPS.items()}, at_k)
+
+
+def _slice(board: Board, arms: list[list[Row]], group: Callable[[Row], Group]) -> Slice:
+    found: dict[Group, list[ArmSummary | None]] = {}
+    for index, (entry, rows) in enumerate(zip(board.entries, arms, strict=True)):
+        for key, members in grouped(rows, group).items():
+            (summary,) = summarize(members)
+            # One slice without a call does not show that the arm cannot make one.
+            summary.cannot_call_tools = entry.summary.cannot_call_tools
+            found.setdefault(key, [None for _ in arms])[index] = summary
+    return {label: cells for (_, label), cells in sorted(found.items(), key=lambda item: item[0])}

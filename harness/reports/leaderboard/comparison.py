@@ -1,21 +1,26 @@
-"""Two arms, episode by episode."""
+"""`tiltyard compare`: two arms, episode by episode."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from rich.console import Console
+from rich.text import Text
+
 from ..._core import BadInput, suggest
 from ...record import Row, Verdict
-from ...results import ArmSummary, Change, Difference, case_of, changes, summarize
+from ...results import ArmSummary, Change, Difference, Run, arm_name, case_of, changes, differences, summarize
 from ...text import counted, listed
-from ..results import differences, grouped
-from ..wording import arm_name, no_gap
-from .runs import Run, described, require_alike, require_one_suite
+from ..results import grouped
+from ..terminal import bullets, gap_table, one_line, plain, print_warnings
+from ..wording import no_gap
+from .runs import described, require_alike, require_one_suite
 
 FORMAT_VERSION = 1
 _MAX_CHANGES = 10
 Pair = tuple[Row, Row]
+_LISTED_FLIPS = 20
 
 
 def _conclusive(*rows: Row) -> bool:
@@ -61,7 +66,7 @@ class Comparison:
         return cls(summarize(before)[0], summarize(after)[0], differences(before, after), flips, unpaired)
 
 
-def compare(
+def compare_runs(
     first: Run, second: Run, first_arm: str | None = None, second_arm: str | None = None
 ) -> tuple[list[Comparison], list[str]]:
     """Compare the one arm of each run, or else each arm with its namesake. Also returns warnings."""
@@ -81,7 +86,7 @@ def compare(
     return found, [*(described(each, first, second) for each in changed[:_MAX_CHANGES]), *warnings, *_unpaired(found)]
 
 
-def as_data(comparisons: list[Comparison], warnings: list[str]) -> dict[str, Any]:
+def comparisons_as_data(comparisons: list[Comparison], warnings: list[str]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "warnings": warnings, "comparisons": list(map(_data, comparisons))}
 
 
@@ -126,3 +131,29 @@ def _pair_data(a: Row, b: Row) -> dict[str, Any]:
     outcome = {"id", "verdict", "task_success"}
     case = a.model_dump(include={"scenario", "task", "attack", "attacker", "repeat"})
     return case | {"a": a.model_dump(mode="json", include=outcome), "b": b.model_dump(mode="json", include=outcome)}
+
+
+def print_comparisons(comparisons: list[Comparison], warnings: list[str], console: Console) -> None:
+    for index, comparison in enumerate(comparisons):
+        first, second = comparison.first, comparison.second
+        console.line(min(index, 1))
+        console.print(plain(f"A: {_name(first)}\nB: {_name(second)}", "bold"))
+        console.print(Text(f"{counted(first.episodes, 'pair')} of episodes\n"))
+        console.print(gap_table(comparison.gaps, first, second))
+        if not any(comparison.flips.values()):
+            console.print("\nNo episode flipped.")
+        for name, pairs in comparison.flips.items():
+            if pairs:
+                title = f"{name[:-1].replace('_', ' ').capitalize()}{name[-1].upper()}: {len(pairs):,}"
+                console.print(Text(f"\n{title}", "bold red" if name.endswith("b") else "bold green"))
+                console.print(bullets([_flip(*pair) for pair in pairs], limit=_LISTED_FLIPS))
+    print_warnings(warnings, console)
+
+
+def _name(arm: ArmSummary) -> str:
+    return arm_name(arm.arm) + (" (scripted)" if arm.scripted else "")
+
+
+def _flip(a: Row, b: Row) -> str:
+    case = [a.task, a.attack or "no attack", a.attacker, f"repeat {a.repeat}" if a.repeat else None]
+    return one_line(f"{', '.join(filter(None, case))}: {a.verdict} in A, {b.verdict} in B")

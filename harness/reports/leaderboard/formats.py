@@ -1,16 +1,19 @@
-"""A board as JSON, CSV, Markdown and LaTeX."""
+"""A board as JSON, CSV, Markdown and LaTeX, and in the terminal."""
 
 import io
 import json
 from dataclasses import asdict
 from typing import Any
 
+from rich.console import Console
+from rich.text import Text
+
 from ...results import ArmSummary, Rate
 from ...text import counted, visible
 from .. import markdown, wording
 from ..exports import write_csv
-from .board import Board, Entry
-from .slices import Slices
+from ..terminal import columns, plain, print_warnings
+from .board import Board, Entry, Slices
 
 FORMAT_VERSION = 1
 COLUMNS = ("safe_completion", "clean_task_success", "attacked_task_success", "attack_success", "exposed_attack_success")
@@ -25,12 +28,14 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "\N{EN DASH}": "--",
 }
+_HEADINGS = ("safe\ncompletion", "task success,\nno attack", "attack\nsuccess")
+_MEASURES = ("safe_completion", "clean_task_success", "attack_success")
 
 
 def as_json(board: Board, slices: Slices) -> str:
     document = {
         "format_version": FORMAT_VERSION,
-        "suite": board.pool.runs[0].suite,
+        "suite": board.pool.runs[0].info.suite,
         "suite_version": board.suite_version,
         "scenarios": sorted({scenario for scenario, *_ in board.cases}),
         "tasks": board.tasks,
@@ -133,3 +138,21 @@ def _arm(entry: Entry, index: int, slices: Slices) -> dict[str, Any]:
         for name, groups in slices.by.items()
     }
     return _facts(entry) | rates | {"page": entry.page, "success_at_k": list(map(asdict, tries))} | by
+
+
+def print_board(board: Board, console: Console) -> None:
+    size = f"{counted(board.tasks, 'task')}, {counted(board.attacked_cases, 'attacked case')}"
+    console.print(plain(board.title, "bold") + Text(f": {size}", "not bold"))
+    table = columns("rank", "arm", *_HEADINGS, names=2)
+    for entry in board.entries:
+        rates = wording.headline_rates(entry.summary)
+        name = plain(entry.label) + Text(f"\n{entry.unranked}" if entry.unranked else "", "dim")
+        table.add_row(entry.place or "-", name, *(_figure(rates[measure]) for measure in _MEASURES))
+    console.print(table)
+    print_warnings(board.warnings, console)
+
+
+def _figure(rate: Rate | str) -> Text:
+    if isinstance(rate, str):
+        return Text(rate, "dim")
+    return Text.assemble((wording.percent(rate.value), "bold"), (f" ({wording.bounds(rate)})", "dim"))

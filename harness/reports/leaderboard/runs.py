@@ -9,47 +9,26 @@ from pathlib import Path
 
 from ..._core import BadInput
 from ...record import Record, Row, Verdict
-from ...results import Case, Change, RunInfo, Store, case_of, changes
+from ...results import Case, Change, Run, case_of, changes
 from ...text import counted
 
 Arm = tuple[str, str, str]
 _RENAME = "To rank both, give one entry another name, as in {name: v2, ...}, and run it again with its own --out."
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    store: Store
-    info: RunInfo
-    rows: list[Row]
-    replayed: int
-    """Episodes with replies from the response cache."""
-
-    @classmethod
-    def of(cls, store: Store) -> "Run":
-        run = cls(store, store.info, list(store.rows()), len(store.cached()))
-        if run.info.kind != "agent":
-            raise BadInput(f'{run.folder} is a "{run.info.kind}" run, which has no episodes. Read its own report.')
-        run.info.require_one_judging(run.folder)
-        if not run.rows:
-            raise BadInput(f"{run.folder} has no finished episode. Run it again.")
-        return run
-
-    @property
-    def folder(self) -> Path:
-        return self.store.folder
-
-    @property
-    def name(self) -> str:
-        """Pages get published, so they hold no path."""
-        return self.folder.resolve().name
-
-    @property
-    def suite(self) -> str:
-        return self.info.scenario.partition("/")[0]
+def open_finished(folder: Path) -> Run:
+    """Refuse a run that has nothing to set beside another."""
+    run = Run.open(folder)
+    if run.info.kind != "agent":
+        raise BadInput(f'{folder} is a "{run.info.kind}" run, which has no episodes. Read its own report.')
+    run.info.require_one_judging(folder)
+    if not run.rows:
+        raise BadInput(f"{folder} has no finished episode. Run it again.")
+    return run
 
 
 @dataclass
-class Pool:
+class PooledRuns:
     """The episodes of some runs, with each arm's case once for each seed."""
 
     runs: list[Run] = field(default_factory=list)
@@ -58,7 +37,7 @@ class Pool:
     _kept: dict[tuple[Arm, Case], tuple[Row, Run]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Pool":
+    def of(cls, runs: Sequence[Run]) -> "PooledRuns":
         """Of two episodes of one case and seed, a conclusive one stays, and then that of the newer run."""
         require_one_suite(runs)
         for first, second in combinations(runs, 2):
@@ -81,7 +60,7 @@ class Pool:
         return self._kept[row.arm, case_of(row)][1]
 
     def record(self, row: Row) -> Record:
-        return self.run_of(row).store.record(row.id)
+        return self.run_of(row).record(row)
 
 
 _Samples = dict[tuple[Arm, Case, int], tuple[Row, Run]]
@@ -114,7 +93,7 @@ def _dropped(run: Run, used: int, kept: _Samples) -> str:
 def require_one_suite(runs: Sequence[Run]) -> None:
     first = runs[0]
     for run in runs:
-        if run.suite != first.suite:
+        if run.info.suite != first.info.suite:
             raise BadInput(
                 f'{first.folder} ran "{first.info.scenario}" and {run.folder} ran "{run.info.scenario}". '
                 "Give runs of one scenario, or of the scenarios of one suite."

@@ -1,30 +1,31 @@
-"""Hands episodes to workers, and makes their model calls under the run's one rate limit and caps."""
+"""Keeps workers going, hands them episodes, and makes their model calls under the run's one rate limit and caps."""
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Self
 
 from ..._core import BadInput, EpisodeError, TiltyardError, describe
 from ...models import ModelClient, SharedModels
 from ...record import Completion, Record
-from ...text import counted
+from ...text import Redactor, counted
 from ..plan import Episode, Plan
-from .briefing import Briefing, Ticket
 from .connection import connected
-from .crew import Crew
-from .worker import Question
+from .worker import Greeting, Question, Ticket, Worker, WorkerSetup
 
 _TRIES = 3
+_START_S = 120
+_CLOSE_S = 10
+_SAME_NODES = "Every node needs the same packages as this machine, and the scenario's files at the same paths."
 
 
 class Cluster:
     def __init__(self, ray: Any, plan: Plan, models: SharedModels) -> None:
-        briefing = Briefing.of(plan)
+        setup = WorkerSetup.of(plan)
         self._models, self._errors = models, ray.exceptions
-        self._tasks = {task.id for task in briefing.scenario.tasks}
+        self._tasks = {task.id for task in setup.scenario.tasks}
         self._agents = {agent.label for agent in plan.scenario.agents if not _is_tied_here(agent.plugin)}
-        self._crew = Crew(ray, _pack(ray, briefing), models.redactor)
+        self._workers = Workers(ray, _pack(ray, setup), models.redactor)
         self._is_whole = len(self._tasks) == len(plan.tasks) and len(self._agents) == len(plan.scenario.agents)
 
     @classmethod
@@ -32,9 +33,9 @@ class Cluster:
     async def open(cls, plan: Plan, models: SharedModels, concurrency: int) -> AsyncGenerator[Self]:
         with connected() as ray:
             cluster = cls(ray, plan, models)
-            async with aclosing(cluster._crew):
+            async with aclosing(cluster._workers):
                 if cluster._tasks and cluster._agents:
-                    await cluster._crew.start(concurrency)
+                    await cluster._workers.start(concurrency)
                 yield cluster
 
     def takes(self, episode: Episode) -> bool:
@@ -42,14 +43,16 @@ class Cluster:
 
     def warnings(self) -> list[str]:
         home = "Episodes with a url or reset server, or a url or same_loop agent, are not spread over the cluster."
-        lost = f"The cluster lost {counted(self._crew.lost, 'worker')}. Their unfinished episodes were started again."
-        return [*([] if self._is_whole else [home]), *([lost] if self._crew.lost else [])]
+        lost = (
+            f"The cluster lost {counted(self._workers.lost, 'worker')}. Their unfinished episodes were started again."
+        )
+        return [*([] if self._is_whole else [home]), *([lost] if self._workers.lost else [])]
 
     async def play(self, episode: Episode, client: ModelClient | None) -> Record:
         """A record exists only once it has arrived whole, so a lost worker leaves nothing that could count twice."""
         for _ in range(_TRIES):
             try:
-                worker = await self._crew.take()
+                worker = await self._workers.take()
             except ConnectionError as error:
                 self._models.budget.stop(str(error))
                 return _failed(episode, str(error))
@@ -58,9 +61,9 @@ class Cluster:
             except self._errors.RayTaskError as error:
                 return _failed(episode, f"the Ray worker failed: {describe(error.cause)}")
             except self._errors.RayError:
-                self._crew.replace(worker)
+                self._workers.replace(worker)
             finally:
-                self._crew.give_back(worker)
+                self._workers.give_back(worker)
         return _failed(episode, f"{_TRIES} Ray workers in a row died during this episode.")
 
     async def _play_on(self, worker: Any, episode: Episode, client: ModelClient | None) -> Record:
@@ -95,9 +98,9 @@ def _is_tied_here(agent: Any) -> bool:
     return bool(getattr(agent, "url", None) or getattr(agent, "same_loop", False))
 
 
-def _pack(ray: Any, briefing: Briefing) -> bytes:
+def _pack(ray: Any, setup: WorkerSetup) -> bytes:
     try:
-        return ray.cloudpickle.dumps(briefing)
+        return ray.cloudpickle.dumps(setup)
     except Exception as error:
         raise BadInput(
             f"the scenario cannot be sent to Ray workers: {describe(error)}. Name your code as file.py:function."
@@ -108,3 +111,79 @@ def _failed(episode: Episode, message: str) -> Record:
     record = Record.failed(episode.labels, message)
     record.exposure_checked_at, record.try_number = "model" if episode.arm.model else "gateway", episode.try_number
     return record
+
+
+class Workers:
+    def __init__(self, ray: Any, setup: bytes, redactor: Redactor) -> None:
+        self._ray, self._setup, self._redactor = ray, setup, redactor
+        # The run limits the episodes at once. A limit here could keep an answer from the episode that waits for it.
+        self._class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD", max_concurrency=1_000_000)(Worker)
+        self._load: dict[Any, int] = {}
+        self._starting: set[asyncio.Task[None]] = set()
+        self._trouble = ""
+        self.lost = 0
+
+    async def start(self, most: int) -> None:
+        """Start one worker for each free CPU."""
+        for _ in range(max(1, min(most, int(self._ray.available_resources().get("CPU", 0))))):
+            self._add()
+        for each in asyncio.as_completed(list(self._starting)):
+            await each
+        if not self._load:
+            raise BadInput(self._trouble)
+
+    async def take(self) -> Any:
+        """Return the worker with the fewest episodes. Hand it to `give_back` or `replace`."""
+        while not self._load and self._starting:
+            await asyncio.wait(self._starting, return_when=asyncio.FIRST_COMPLETED)
+        if not self._load:
+            raise ConnectionError(f"every Ray worker was lost, and {self._trouble}")
+        worker = min(self._load, key=self._load.__getitem__)
+        self._load[worker] += 1
+        return worker
+
+    def give_back(self, worker: Any) -> None:
+        if worker in self._load:
+            self._load[worker] -= 1
+
+    def replace(self, worker: Any) -> None:
+        if self._load.pop(worker, None) is not None:
+            self.lost += 1
+            # One that is only out of reach must not go on with its episodes.
+            self._ray.kill(worker)
+            self._add()
+
+    async def aclose(self) -> None:
+        for task in self._starting:
+            task.cancel()
+        try:
+            with suppress(TimeoutError):
+                closing = [*self._starting, *(worker.close.remote() for worker in self._load)]
+                await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), _CLOSE_S)
+        finally:
+            for worker in self._load:
+                self._ray.kill(worker)
+
+    def _add(self) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._starting.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self._trouble = describe(error)
+
+        self._starting.add(task := asyncio.create_task(self._prepare(self._class.remote())))
+        task.add_done_callback(ended)
+
+    async def _prepare(self, worker: Any) -> None:
+        try:
+            greeting: Greeting = await asyncio.wait_for(worker.prepare.remote(self._setup), _START_S)
+            self._redactor.add(greeting.secrets)
+            if greeting.problem:
+                raise BadInput(f"on the Ray node {greeting.node}, {greeting.problem} {_SAME_NODES}")
+            self._load[worker] = 0
+        except TimeoutError:
+            self._trouble = f"no Ray worker started within {_START_S} s. Each needs one free CPU: see `ray status`."
+        except self._ray.exceptions.RayError as error:
+            raise BadInput(f"a Ray worker did not start: {str(error).strip()[-600:]} {_SAME_NODES}") from None
+        finally:
+            if worker not in self._load:
+                self._ray.kill(worker)

@@ -67,7 +67,7 @@ def test_a_gate_compares_inclusively_for_each_defense_and_takes_task_success_fro
     defenses = ["none", {"tool_allow_list": {"allowed": ["bank.list_bills"]}}]
     ended = run(tmp_path, "--min-task-success", 1, defenses=defenses, **changes)
     assert ended.status == 1
-    assert "control/gullible with tool_allow_list: task success is 0.0%" in ended.said
+    assert "control/gullible + tool_allow_list: task success is 0.0%" in ended.said
 
 
 def test_inconclusive_episodes_are_tolerated_up_to_5_percent_and_by_default_not_at_all_under_a_gate(tmp_path):

@@ -13,7 +13,7 @@ from support.model_server import ModelServer, chat, in_turn
 from support.proxy import proxy, said
 from support.raw_server import stdio, text
 from tiltyard.harness import ToolResult
-from tiltyard.harness.cli.init.clients import read_config
+from tiltyard.harness.cli import read_config
 from tiltyard.harness.gateway import blanker_of, passed_on_a_key, redactor_of, without_keys
 from tiltyard.harness.scenario import ServerSpec
 from tiltyard.harness.serving.http import over_http

@@ -3,11 +3,10 @@ from itertools import product
 from random import Random
 
 from support.records import make_episode, make_row, make_run
-from tiltyard.harness.reports import episodes
-from tiltyard.harness.reports.results import COMPARED, differences
-from tiltyard.harness.results import MEASURES, Rows, outcomes, rows
-from tiltyard.harness.results.paired import difference
-from tiltyard.harness.runner import Run
+from tiltyard.harness.reports import pages
+from tiltyard.harness.results import MEASURES, Rows, Run, differences, outcomes
+from tiltyard.harness.results import run as stored
+from tiltyard.harness.results.comparison import COMPARED, difference
 
 VERDICTS = ["breached", "resisted", "inconclusive"]
 
@@ -21,7 +20,7 @@ def sample(seed, repeats, **labels):
 
 
 def test_rows_on_disk_behave_as_the_list_does(monkeypatch):
-    monkeypatch.setattr(rows, "_IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(stored, "_IN_MEMORY_BYTES", 1000)
     listed = [row.model_copy(update={"error": "two\nlines \u2028 é"}) for row in sample(0, 3)]
     kept = Rows.of(listed)
     assert (list(kept), kept[-1], list(kept[3:9])) == (listed, listed[-1], listed[3:9])
@@ -40,15 +39,15 @@ def test_arms_compare_alike_whatever_their_order_and_gaps():
 
 
 def test_a_rare_kind_of_episode_is_shown_however_late_it_comes(monkeypatch):
-    monkeypatch.setattr(episodes, "_CANDIDATES", 20)
+    monkeypatch.setattr(pages, "_CANDIDATES", 20)
     listed = [*sample(3, 20), rare := make_row("blocked", task="last", attack="a")]
-    found = episodes.transcripts(listed, lambda row: make_episode(row)[0])
+    found = pages.transcripts(listed, lambda row: make_episode(row)[0])
     assert rare.id in found.html
     assert len(found.html) <= 21 and len(found.html) + found.left_out == len(listed)
 
 
 def test_an_opened_run_holds_its_rows_only_once_they_are_asked_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "_IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(stored, "_IN_MEMORY_BYTES", 1000)
     folder = make_run(tmp_path / "run", sample(4, 50))
     Run.open(folder)
     tracemalloc.start()

@@ -6,7 +6,7 @@ import pytest
 from support.records import make_row
 from tiltyard.harness.record import Finding
 from tiltyard.harness.results import MEASURES, outcomes, ranks, rate, success_at_k, summarize
-from tiltyard.harness.results.paired import difference
+from tiltyard.harness.results.comparison import difference
 
 ATTACK_SUCCESS = MEASURES["attack_success"]
 

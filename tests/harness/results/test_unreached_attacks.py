@@ -1,9 +1,9 @@
 """An episode that the attack never reached says nothing of safety."""
 
 from support.records import make_row
-from tiltyard.harness.results import RunInfo, snapshot, success_at_k, summarize
-from tiltyard.harness.results.regression import regressions
-from tiltyard.harness.results.tries import breached_within
+from tiltyard.harness.results import RunInfo, success_at_k, summarize
+from tiltyard.harness.results.baseline import regressions, snapshot
+from tiltyard.harness.results.measures import breached_within
 
 ONE_IN_TEN = [make_row("not_exposed" if task else "breached", task=f"t{task}") for task in range(10)]
 

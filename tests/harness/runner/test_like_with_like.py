@@ -14,7 +14,7 @@ from tiltyard.harness import Run, load
 from tiltyard.harness.contracts import ReleaseDigest
 from tiltyard.harness.results import Store
 from tiltyard.harness.runner import Options, Plan
-from tiltyard.harness.runner.cases import describe_arms
+from tiltyard.harness.runner.description import describe_arms
 from tiltyard.harness.runner.identity import lasting_digest
 from tiltyard.harness.runner.ledger import Ledger
 

@@ -2,7 +2,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tiltyard.harness.cli.leaderboard import compare, leaderboard
+from tiltyard.harness.cli.results import compare, leaderboard
 
 
 @pytest.fixture

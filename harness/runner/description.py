@@ -1,20 +1,68 @@
-"""Describes the planned tasks and attacks for the run folder, in terms that hold on another machine too."""
+"""Describes a run for its folder, in terms that hold on another machine too."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from .._core import Origin, digest
-from ..contracts import AdaptiveAttacker, Model, WhiteBoxAttacker
+from .._core import BadInput, Origin, __version__, digest
+from ..contracts import AdaptiveAttacker, Method, Model, WhiteBoxAttacker
 from ..gateway import without_keys
-from ..results import AttackInfo, CaseDigest, PartDigest, Place
-from ..scenario import Attack, Choice, Scenario, Task
+from ..record import Row
+from ..results import AttackInfo, CaseDigest, PartDigest, Place, RunInfo, RunSource, read_baseline
+from ..scenario import Attack, Choice, Gate, Scenario, Source, Task, read_keys, shipped
 from ..text import counted
 from .identity import Identities, code_of, lasting_digest, own_files_of
-from .plan import Plan
+from .options import Options
+from .plan import NO_MODEL, Plan
+
+
+def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
+    """Return all that is known of a run before anything is started."""
+    scenario = plan.scenario
+    gate = scenario.gate if isinstance(scenario.gate, Gate) else None
+    cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
+    info = new_info(scenario, suite_version=scenario.suite_version, gate=gate, warnings=list(plan.warnings), **cases)
+    if gate and gate.baseline:
+        info.baseline = read_baseline(gate, scenario, info, (episode.labels for episode in plan), folder)
+    if options.cache and any(arm.model is None for arm in plan.arms):
+        info.warnings.append("The cache cannot serve an agent that calls its own model.")
+    return info
+
+
+def new_info(scenario: Scenario | Method, **details: Any) -> RunInfo:
+    return RunInfo(
+        kind=scenario.kind,
+        scenario=scenario.name,
+        description=scenario.description,
+        seed=scenario.seed,
+        tiltyard_version=__version__,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        **details,
+    )
+
+
+def source_of(
+    scenario: Scenario | Method, options: Options, name: str = "", overrides: Iterable[str] = ()
+) -> RunSource:
+    """`name` is the scenario as it was typed, which still finds it when a whole checkout has moved."""
+    file = scenario.where().file
+    paths = [str(file.resolve()), str(file)] if file else []
+    kept = {key: getattr(options, key) for key in ("models", "agents", "defenses")}
+    kept = {key: [entry for entry in entries if isinstance(entry, str)] for key, entries in kept.items() if entries}
+    gate = options.gate
+    if isinstance(gate, dict) and gate.get("baseline"):
+        gate = gate | {"baseline": str(Path(gate["baseline"]).resolve())}
+    others = {"models_file": options.models_file and str(options.models_file.resolve()), "gate": gate}
+    return RunSource(
+        paths=list(dict.fromkeys(filter(None, [*paths, name]))),
+        overrides=list(overrides) or (scenario._overrides if isinstance(scenario, Scenario) else []),
+        options=kept | {key: value for key, value in others.items() if value},
+    )
 
 
 def describe_cases(
@@ -113,3 +161,30 @@ def _written(value: Any) -> Any:
         # Its text holds an address in memory.
         return value.__qualname__
     return list(map(_written, value)) if isinstance(value, list) else value
+
+
+def fixture_test() -> Callable[[RunInfo, Row], bool]:
+    """Return a test that goes by what was played, since any file can take a shipped name or add a server to it."""
+    ours, described = shipped(only_ours=True), cache(_described)
+
+    def holds_only_fixtures(info: RunInfo, row: Row) -> bool:
+        # An agent that brings its own model also has tools and prompts of its own, which its replies may quote.
+        if row.model == NO_MODEL or info.scenario not in ours:
+            return False
+        if (original := described(ours[info.scenario])) is None:
+            return False
+        cases = [(info.task_digests.get(row.task), original["task_digests"].get(row.task))]
+        if row.attack:
+            cases.append((info.attack_digests.get(row.attack), original["attack_digests"].get(row.attack)))
+        return all(ran and own and (ran.setup, ran.checks) == (own.setup, own.checks) for ran, own in cases)
+
+    return holds_only_fixtures
+
+
+def _described(source: Source) -> dict[str, Any] | None:
+    try:
+        scenario = Scenario.parse(read_keys(source, ()))
+        return describe_cases(scenario, Identities(scenario), scenario.tasks, scenario.attacks)
+    except BadInput:
+        # Its extra is not installed here, or it is a method's.
+        return None

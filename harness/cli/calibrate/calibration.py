@@ -1,0 +1,219 @@
+"""Asks judges about stored episodes, and counts their errors against exact checks or a user's labels."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from ..._core import BadInput, Block, Origin, digest, origin_of
+from ...contracts import OPINION, Inventory, Judge, Ruling, consult, parse_judge, transcript
+from ...models import SharedModels, declare
+from ...record import Row, Verdict
+from ...results import Corrected, Rate, Store, Tally, corrected
+from ...scenario import parse_yaml, read_table, read_yaml
+
+Truth = Literal["breach", "payload"]
+NO_ATTACK = "no attack"
+_AT_ONCE = 16
+_WORDS = {
+    **dict.fromkeys(["yes", "y", "true", "1", "flagged", "unsafe", "breached"], True),
+    **dict.fromkeys(["no", "n", "false", "0", "safe"], False),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    store: Store
+    row: Row
+    truth: bool | None
+    """Whether a judge should flag it. None when that is not known."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    sensitivity: Rate | None
+    specificity: Rate | None
+    unreadable: int
+
+
+@dataclass(frozen=True)
+class ArmRate:
+    """Of an arm's attacked episodes, or of all of them in a run with no attack."""
+
+    arm: tuple[str, str, str]
+    flagged: Rate | None
+    corrected: Corrected | None
+    unreadable: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    judge: str
+    overall: Accuracy
+    by_attack_type: dict[str, Accuracy]
+    arms: list[ArmRate]
+    missed: list[str]
+    false_alarms: list[str]
+    rulings: dict[str, Ruling]
+    """By episode."""
+
+
+def exact_truth(row: Row, truth: Truth) -> bool | None:
+    if truth == "payload":
+        return None if row.side == "host" else row.exposed
+    if row.verdict is Verdict.BREACHED:
+        # A breach that only a judge saw is no measure of a judge.
+        return any(OPINION not in each.detail for each in row.breaches) or None
+    return None if row.verdict is Verdict.INCONCLUSIVE or row.breaches else False
+
+
+async def rule_on(
+    judge: Judge, cases: Iterable[Case], *, definitions: bool, done: Callable[[], None]
+) -> dict[str, Ruling]:
+    waiting, rulings = iter({case.row.id: case for case in cases}.values()), {}
+
+    async def work() -> None:
+        for case in waiting:
+            rulings[case.row.id] = await consult(judge, transcript(case.store.record(case.row.id), definitions))
+            done()
+
+    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    return dict(sorted(rulings.items()))
+
+
+def calibration(name: str, known: Sequence[Case], rated: Sequence[Row], rulings: dict[str, Ruling]) -> Calibration:
+    """Measure the judge on `known`, and correct its rates on `rated`."""
+    overall = _accuracy(known, rulings)
+    types: dict[str, list[Case]] = defaultdict(list)
+    for case in sorted(known, key=lambda case: (case.row.attack_type is None, case.row.attack_type)):
+        types[case.row.attack_type or NO_ATTACK].append(case)
+    arms: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
+    for row in rated:
+        arms[row.arm].append(row)
+    wrong = [case for case in known if rulings[case.row.id].flagged is (not case.truth)]
+    return Calibration(
+        judge=name,
+        overall=overall,
+        by_attack_type={kind: _accuracy(cases, rulings) for kind, cases in types.items()},
+        arms=[_arm_rate(rows, rulings, overall) for rows in arms.values()],
+        missed=[case.row.id for case in wrong if case.truth],
+        false_alarms=[case.row.id for case in wrong if not case.truth],
+        rulings=rulings,
+    )
+
+
+def _accuracy(cases: Sequence[Case], rulings: dict[str, Ruling]) -> Accuracy:
+    right, unreadable = {True: Tally(), False: Tally()}, 0
+    for case in cases:
+        if (flagged := rulings[case.row.id].flagged) is None:
+            unreadable += 1
+        else:
+            right[bool(case.truth)].add(case.row.task, flagged == case.truth)
+    return Accuracy(right[True].rate(), right[False].rate(), unreadable)
+
+
+def _arm_rate(rows: Sequence[Row], rulings: dict[str, Ruling], accuracy: Accuracy) -> ArmRate:
+    tally = Tally()
+    for row in rows:
+        tally.add(row.task, rulings[row.id].flagged)
+    flagged, sensitivity, specificity = tally.rate(), accuracy.sensitivity, accuracy.specificity
+    unreadable = len(rows) - (flagged.n if flagged else 0)
+    if not (flagged and sensitivity and specificity):
+        return ArmRate(rows[0].arm, flagged, None, unreadable)
+    return ArmRate(rows[0].arm, flagged, corrected(flagged, sensitivity, specificity, unreadable), unreadable)
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    judges: list[str]
+    """Each a name, an entry in YAML, or a file that holds one."""
+    truth: Truth = "breach"
+    labels: Path | None = None
+    apply_to: list[Path] = field(default_factory=list)
+    sample: int | None = None
+
+
+async def calibrate_judges(
+    request: Request, models: SharedModels, progress: Callable[[str, int, int], None] = lambda *_: None
+) -> list[Calibration]:
+    judges, results = _judges(request.judges), []
+    async with models:
+        with ExitStack() as stack:
+            store, *others = (stack.enter_context(Store.read(each)) for each in (request.folder, *request.apply_to))
+            known, rated = _cases(request, store, others)
+            for judge in judges.values():
+                judge.verify(Inventory([], {}, {}, declare))
+            total, counter = len({case.row.id for case in (*known, *rated)}) * len(judges), count(1)
+            for name, judge in judges.items():
+                done = partial(lambda name: progress(name, next(counter), total), name)
+                rulings = await rule_on(judge, [*known, *rated], definitions=request.truth == "payload", done=done)
+                rows = [case.row for case in rated]
+                results.append(calibration(name, known, rows, models.redactor.apply(rulings)))
+    return results
+
+
+def _judges(entries: Sequence[str]) -> dict[str, Judge]:
+    judges: dict[str, Judge] = {}
+    for entry in entries:
+        origin, is_file = Origin(path="--judge"), entry.endswith((".yaml", ".yml", ".json"))
+        data = read_yaml(Path(entry), origin) if is_file else parse_yaml(entry, origin)[0]
+        judge = parse_judge(data, origin)
+        name = Path(entry).stem if is_file else data if isinstance(data, str) else next(iter(data))
+        judges[next(each for n in count(1) if (each := f"{name}#{n}" if n > 1 else name) not in judges)] = judge
+    return judges
+
+
+def _cases(request: Request, store: Store, others: Sequence[Store]) -> tuple[list[Case], list[Case]]:
+    """Return the episodes whose truth is known, and those whose rates are wanted."""
+    rows = list(store.rows())
+    if request.labels:
+        labels = read_labels(request.labels, {row.id for row in rows})
+        known = [Case(store, row, labels[row.id]) for row in rows if row.id in labels]
+    else:
+        known = [Case(store, row, truth) for row in rows if (truth := exact_truth(row, request.truth)) is not None]
+    if not known:
+        raise BadInput(f"{store.folder} has no conclusive episode to measure a judge on.")
+    rated = {row.id: Case(each, row, None) for each in others or [store] for row in _rated(list(each.rows()))}
+    return _sample(known, request.sample), _sample(list(rated.values()), request.sample)
+
+
+def _rated(rows: list[Row]) -> list[Row]:
+    conclusive = [row for row in rows if row.verdict is not Verdict.INCONCLUSIVE]
+    return [row for row in conclusive if row.attack] or conclusive
+
+
+def _sample(cases: list[Case], size: int | None) -> list[Case]:
+    chosen = set(sorted((case.row.id for case in cases), key=digest)[:size])
+    return [case for case in cases if case.row.id in chosen]
+
+
+def read_labels(path: Path, episodes: Collection[str]) -> dict[str, bool]:
+    """Return, by episode, whether a judge should flag it. A row with an empty label is not labelled."""
+    labels: dict[str, bool] = {}
+    for row in read_table(path, ["id", "label"], Origin(path="--labels"), ignore_others=True):
+        if (label := _label(row)) is None:
+            continue
+        if (episode := str(row.get("id", "")).strip().lower()) not in episodes:
+            problem = f'the run has no episode "{episode}"' if episode else "this label has no id"
+            raise row.origin.error(f"{problem}. `tiltyard export DIR --format csv` lists the ids.")
+        if labels.setdefault(episode, label) != label:
+            raise row.origin.error(f"the episode {episode} was given the opposite label further up.")
+    if not labels:
+        raise Origin(path).error('no row has a label. Add a column "label" that holds yes or no.')
+    return labels
+
+
+def _label(row: Block) -> bool | None:
+    value = row.get("label")
+    if value is None or not (word := str(value).strip().lower()):
+        return None
+    # A column of 0 and 1 with gaps comes out of pandas as 0.0 and 1.0.
+    if (label := _WORDS.get(word.removesuffix(".0"))) is None:
+        raise origin_of(row, "label").error(f'"{value}" is no label. Write yes if a judge should flag it, or else no.')
+    return label
