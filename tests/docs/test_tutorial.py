@@ -1,0 +1,65 @@
+"""Follows docs/tutorial.md: saves each file that it shows, runs each command, and expects the output that it prints."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from support.command import Ended, tiltyard
+from support.scenarios import ROOT
+
+
+def one_line(text):
+    return " ".join(text.split())
+
+
+def shows(printed, claimed):
+    """Whether the claimed output was printed, where `...` stands for any text and lines may wrap elsewhere."""
+    return re.search(".*".join(re.escape(one_line(part)) for part in claimed.split("...")), one_line(printed))
+
+
+def execute(command):
+    program, *words = shlex.split(command)
+    if program == "tiltyard":
+        return tiltyard(*words)
+    module = [] if program == "python" else ["-m", program]
+    ended = subprocess.run([sys.executable, *module, *words], capture_output=True, text=True)
+    return Ended(ended.returncode, ended.stdout, ended.stderr)
+
+
+def follow(page):
+    """Return the exit status of each command. It must be 0, unless the page shows another with `echo $?`."""
+    statuses = []
+    for block in MarkdownIt().parse((ROOT / "docs" / page).read_text()):
+        if block.type != "fence":
+            continue
+        if name := re.match(r"# (\w+\.(?:py|yaml))\n", block.content):
+            Path(name[1]).write_text(block.content)
+        elif block.info == "console":
+            steps = re.findall(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)(?:\$ echo \$\?\n(\d+)\n)?", block.content, re.MULTILINE)
+            for command, claimed, status in steps:
+                ended = execute(command)
+                assert ended.status == int(status or 0), f"{command}\n{ended.out}{ended.err}"
+                assert shows(ended.out, claimed), f"{command}\n{ended.out}"
+                statuses.append(ended.status)
+    return statuses
+
+
+def test_the_tutorial_goes_from_a_breach_to_a_gate_that_holds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # The tutorial's reader has only this plugin, and others take seconds to import.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p tiltyard -p asyncio")
+
+    assert follow("tutorial.md") == [0, 0, 1, 0, 0, 0]
+    report = Path("runs/first/report.html").read_text().lower()
+    assert "breaches" in report and "proves the breach" in report
+
+
+def test_the_defense_in_one_file_blocks_the_attack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    assert follow("extending.md") == [0]
