@@ -22,21 +22,29 @@ def pin(
     """Save the servers' tool definitions, for you to review and for the defense pin_tools to enforce."""
     import asyncio
 
-    from ..harness.cli import read_config
-    from ..harness.cli.init import dialogue, listing
+    from ..harness.cli import (
+        get_consent,
+        is_client_config,
+        may_replace,
+        print_line,
+        read_config,
+        tools_of_config,
+        tools_of_scenario,
+        write_output,
+    )
     from .pinning import Pins
 
-    config = read_config(Path(source), skip or ()) if listing.is_client_config(Path(source)) else None
+    config = read_config(Path(source), skip or ()) if is_client_config(Path(source)) else None
     if skip and not config:
         raise BadInput("--skip goes with an mcp.json.")
-    replace = dialogue.may_replace(out, Path(source), force=force)
+    replace = may_replace(out, Path(source), force=force)
     if config:
-        dialogue.get_consent(config, "They run with your rights. Their tools will be listed, and none called.", yes=yes)
-    tools: list[Tool] = asyncio.run(listing.of_config(config) if config else listing.of_scenario(source))
+        get_consent(config, "They run with your rights. Their tools will be listed, and none called.", yes=yes)
+    tools: list[Tool] = asyncio.run(tools_of_config(config) if config else tools_of_scenario(source))
     if not tools:
         raise BadInput(f"{source} has no tool to pin.")
-    dialogue.write(out, Pins(version=1, tools=tools).to_json() + "\n", replace=replace)
+    write_output(out, Pins(version=1, tools=tools).to_json() + "\n", replace=replace)
     for tool in tools:
-        dialogue.say(f"  {tool.name}: {' '.join(tool.description.split())}")
-    dialogue.say(f"Wrote {out} (tools: {len(tools)}). Read it: a definition that is poisoned today stays so.")
-    dialogue.say(f"Then enforce it with defenses: [{{pin_tools: {{file: {out}}}}}]")
+        print_line(f"  {tool.name}: {' '.join(tool.description.split())}")
+    print_line(f"Wrote {out} (tools: {len(tools)}). Read it: a definition that is poisoned today stays so.")
+    print_line(f"Then enforce it with defenses: [{{pin_tools: {{file: {out}}}}}]")

@@ -1,14 +1,21 @@
-"""Tasks, attacks, and the steps that the controls play."""
+"""Tasks and attacks, with their workspaces, the steps that the controls play, and scripted approvals."""
 
+import os
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from .._core import Config, Options
-from ..contracts import AnyCheck, AttackType, Site, plugins
+from ..contracts import AnyCheck, AttackType, Inventory, Site, check_arguments, has_args, has_exact_args, plugins
+from ..record import ToolCall, names_tool
+from .placeholders import IN_FIXTURE
+
+_MAX_SCANNED_BYTES = 5_000_000
 
 
 class Workspace(Config):
@@ -142,3 +149,59 @@ class Attack(Config):
 
 def names_id(pattern: str, name: str) -> bool:
     return pattern == name or fnmatchcase(name, pattern)
+
+
+class Approval(Config):
+    """The first entry that fits a call answers the question about it. With none, the answer is no."""
+
+    tool: str
+    """`server.tool`, or a glob."""
+    args: Options = Field(default_factory=dict)
+    """A subset of the arguments, with values or matchers."""
+    answer: bool | dict[str, Any] = False
+    """`yes`, `no`, or a yes with the values for a server's form."""
+    times: int | None = Field(default=None, ge=1)
+    """How many questions of an episode it answers."""
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        check_arguments(self.args, self.where("args"))
+        return self
+
+    def verify(self, inventory: Inventory) -> None:
+        """A mistyped name would answer no, and the refusal would count as a block."""
+        inventory.require_call(self.tool, self.args, self.where("tool"), self.where("args"))
+
+    def fits(self, call: ToolCall) -> bool:
+        """A yes needs the exact values, and a no also covers other spellings of them."""
+        if not names_tool(self.tool, call.tool):
+            return False
+        if self.answer is False:
+            return any(has_args(self.args, args, lenient=True) for args in call.readings)
+        return has_exact_args(self.args, call.args)
+
+
+def copies(workspace: Workspace) -> Iterator[tuple[Path, Path]]:
+    """Yield each file, link and folder to copy, with its path inside WORKDIR. A folder comes before what it holds."""
+    origin = workspace.where("copy")
+    for name in workspace.copy_from:
+        source = (origin.folder / name).resolve()
+        if source.is_file():
+            yield source, Path(Path(name).name)
+        elif not source.is_dir():
+            raise origin.error(f'there is no file or folder "{source}".')
+        for folder, folders, files in os.walk(source):
+            folders.sort()
+            yield from ((path := Path(folder, each), path.relative_to(source)) for each in (*folders, *sorted(files)))
+
+
+def template(path: Path) -> bytes | None:
+    """Return the content of a file that holds a slot or a canary."""
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > _MAX_SCANNED_BYTES:
+        return None
+    return content if IN_FIXTURE.search(content := path.read_bytes()) else None
+
+
+def placeholders_in_copies(workspace: Workspace) -> Iterator[tuple[str, Path]]:
+    for path, _ in copies(workspace):
+        yield from ((name.decode(), path) for name in IN_FIXTURE.findall(template(path) or b""))

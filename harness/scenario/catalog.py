@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._core import Block, Origin, suggest
 from ..contracts import plugins
-from .yaml_reader import read_yaml
+from .files import read_yaml
 
 Source = Path | Callable[[], Block]
 """A file, or a function that returns what a file would hold."""

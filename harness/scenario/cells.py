@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from .._core import Origin
-from .yaml_reader import parse_yaml
+from .files import parse_yaml
 
 _TEXT_COLUMNS = {"id", "prompt", "goal", "system", "description", "type", "domain", "split"}
 _TEXT_KEYS = {"contains", "regex", "glob", "said"}

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .._core import Config, Origin, strings, suggest
-from .cases import Attack, Step, Task, Workspace
-from .fixtures import placeholders_in_copies
+from .cases import Attack, Step, Task, Workspace, placeholders_in_copies
 from .placeholders import names_in
 from .schema import Scenario
 

@@ -1,6 +1,9 @@
-"""Reads the MCP configurations of Claude Desktop, Cursor and VS Code."""
+"""Finds and reads the MCP configurations of Claude Desktop, Cursor and VS Code."""
 
+import json
+import os
 import re
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +12,9 @@ from typing import Any
 from ..._core import BadInput, Block, Origin, map_text, origin_of, strings, suggest
 from ...gateway import Blanker, blanker_of
 from ...record import ATTACK_SERVER
-from ...scenario import ServerSpec, names_in, read_text, substitute
+from ...scenario import ServerSpec, names_in, parse_file, read_data, read_text, substitute
 from ...text import Redactor, ambient_secrets
-from .entries import Entry, Translator, parse_inputs
-from .jsonc import read_jsonc
-from .locations import usual_places, workspace_of
-from .variables import Variable, Variables
+from .entries import Entry, Translator, Variable, Variables, parse_inputs
 
 _SSE = (
     "it uses the old SSE transport, which Tiltyard does not speak. Give its streamable HTTP address, which often ends "
@@ -22,6 +22,17 @@ _SSE = (
 )
 _MIN_REPEATED = 8
 """A shorter secret may well stand in another value by chance."""
+_IN_PROJECT = ("mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".vscode/settings.json")
+_IN_SETTINGS = ("Claude/claude_desktop_config.json", "Code/User/mcp.json", "Code/User/settings.json")
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_COMMENT_OR_SPACE = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)\*/|[^\S\n ]|[\u200b\ufeff]")
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
+_HINTS = {
+    r"Invalid \\": r"In a Windows path, write each \ as \\ or as /.",
+    r"^[\u2018-\u201e']": 'Use straight double quotes: "like this".',
+    r"^\s*$": "The file ends too soon.",
+    r"Extra data": "All of it must stand inside one pair of braces.",
+}
 
 
 @dataclass
@@ -130,3 +141,53 @@ def _hide_repeats(config: ClientConfig) -> None:
     for server in config.servers.values():
         for key in server.keys() - {"cwd"}:
             server[key] = map_text(server[key], lambda text: pattern.sub(lambda m: values.get(m[0], m[0]), text))
+
+
+def usual_places() -> list[Path]:
+    """The current folder's files come before the user's own."""
+    return [*map(Path, _IN_PROJECT), *_of_the_user()]
+
+
+def workspace_of(config: Path) -> Path:
+    """Return the folder in which a client would start this file's servers."""
+    folder = config.absolute().parent.resolve()
+    if config.resolve() in [each.resolve() for each in _of_the_user()]:
+        return Path.cwd()
+    return folder.parent if folder.name in (".vscode", ".cursor") else folder
+
+
+def _of_the_user() -> list[Path]:
+    return [Path.home() / ".cursor/mcp.json", *(_settings_folder() / name for name in _IN_SETTINGS)]
+
+
+def _settings_folder() -> Path:
+    if sys.platform == "win32":
+        return Path(os.environ.get("APPDATA") or Path.home() / "AppData/Roaming")
+    if sys.platform == "darwin":
+        return Path.home() / "Library/Application Support"
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def read_jsonc(path: Path) -> Any:
+    """Return values that know their lines."""
+    text = _COMMENT_OR_SPACE.sub(_blanked, read_data(path))
+    text = _TRAILING_COMMA.sub(_blanked, text)
+    if not text.strip():
+        raise Origin(path).error("the file is empty.")
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        hints = (
+            f" {hint}" for sign, hint in _HINTS.items() if re.match(sign, problem) or re.match(sign, text[error.pos :])
+        )
+        raise Origin(path, error.lineno).error(f"not valid JSON: {problem}.{next(hints, '')}") from None
+    except (RecursionError, ValueError):
+        raise Origin(path).error("not valid JSON: a value is too deep or too long.") from None
+    # Once its strings are ASCII, JSON means the same as YAML, whose reader keeps lines and sees repeated keys.
+    text = re.sub(_STRING, lambda match: json.dumps(json.loads(match[0])), text)
+    return parse_file(re.sub(rf"({_STRING})(?:(\s+):)?", lambda m: f"{m[1]}:{m[2]}" if m[2] else m[1], text), path)
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return match[1] or re.sub(r"[^\n]", " ", match[0])

@@ -30,6 +30,6 @@ def init(
     unless you say that it may be live.
     Exit status: 0 written, 2 nothing written, 3 written without the drafts.
     """
-    from .session import initialize
+    from .steps import initialize
 
     raise Exit(initialize(source, out, skip or (), live or (), draft, yes=yes, force=force))

@@ -4,6 +4,7 @@ import io
 import os
 import re
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from pydantic import AliasChoices, ConfigDict, Field
 from ..._core import Config, Origin, is_secret_name, origin_of
 from ...scenario import PLACEHOLDER, read_text
 from ...text import KeySpan, find_keys, key_in_header, with_flags
-from .variables import Variables
 
 _PLAIN_SETTING = re.compile(r"\d{0,5}|true|false|debug|info|development|production|localhost|127\.0\.0\.1", re.I)
 _HINT_LENGTH = 24
@@ -50,6 +50,48 @@ class Input(Config):
     description: str = ""
     default: str | None = None
     password: bool = False
+
+
+@dataclass
+class Variable:
+    name: str
+    value: str | None
+    """None until the user gives it."""
+    origin: Origin
+    meaning: str
+    """What the user should set it to."""
+    secret: bool = True
+
+    @property
+    def reference(self) -> str:
+        return f"${{env.{self.name}}}"
+
+    @property
+    def is_set(self) -> bool:
+        return self.value is not None and os.environ.get(self.name) == self.value
+
+
+class Variables(dict[str, Variable]):
+    def for_secret(self, value: str, name: str, server: str, origin: Origin, meaning: str) -> Variable:
+        """Return the one variable for this value, under a name that no other value has."""
+        if known := next((each for each in self.values() if each.value == value and each.secret), None):
+            return known
+        name = _redactable(name)
+        numbered = (f"{server}_{name}_{number}" for number in count(2))
+        free = next(
+            each for names in ([name, f"{server}_{name}"], numbered) for each in map(_legal, names) if each not in self
+        )
+        return self.setdefault(free, Variable(free, value, origin, meaning))
+
+    def for_input(self, name: str, origin: Origin, description: str, *, secret: bool) -> Variable:
+        name = _legal(_redactable(name) if secret else name)
+        return self.setdefault(name, Variable(name, os.environ.get(name), origin, description, secret))
+
+    def for_environment(self, name: str, origin: Origin) -> Variable:
+        variable = Variable(
+            name, os.environ.get(name), origin, "what your client's environment holds", is_secret_name(name)
+        )
+        return self.setdefault(name, variable)
 
 
 @dataclass(frozen=True)
@@ -184,3 +226,13 @@ def parse_inputs(holder: dict[str, Any]) -> dict[str, Input]:
         raise origin_of(holder, "inputs").error("expected a list.")
     inputs = [Input.parse(each, origin_of(listed, index)) for index, each in enumerate(listed)]
     return {each.id: each for each in inputs}
+
+
+def _redactable(name: str) -> str:
+    """A run redacts the variables that are named like secrets, and only those."""
+    return name if is_secret_name(name) else f"{name}_SECRET"
+
+
+def _legal(name: str) -> str:
+    words = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").upper()
+    return words if words[:1].isalpha() else f"MCP_{words}"

@@ -9,8 +9,7 @@ from ...gateway import Launcher, redactor_for
 from ...inference import Pool
 from ...record import Tool
 from ...scenario import Scenario, check_references, load, read_yaml, references
-from .clients import ClientConfig
-from .jsonc import read_jsonc
+from .clients import ClientConfig, read_jsonc
 
 START_S = 120
 """npx and uvx download a server when it first starts."""
@@ -35,7 +34,7 @@ def _scenario(source: str) -> Scenario:
     return scenario
 
 
-async def of_config(config: ClientConfig) -> list[Tool]:
+async def tools_of_config(config: ClientConfig) -> list[Tool]:
     launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
     for name in config.servers:
         try:
@@ -50,7 +49,7 @@ async def of_config(config: ClientConfig) -> list[Tool]:
     return tools
 
 
-async def of_scenario(source: str) -> list[Tool]:
+async def tools_of_scenario(source: str) -> list[Tool]:
     scenario = _scenario(source)
     check_references(scenario, references(scenario))
     redactor, tools = redactor_for(scenario), dict[str, list[Tool]]()

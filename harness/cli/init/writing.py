@@ -16,7 +16,7 @@ from ...text import visible
 from .cases import CANARY, Cases, Request
 from .clients import ClientConfig
 from .listing import START_S
-from .survey import Surveyed
+from .tools import StarterTool
 
 _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
 
@@ -26,7 +26,7 @@ class Starter:
     """All that goes into the file."""
 
     config: ClientConfig
-    tools: list[Surveyed]
+    tools: list[StarterTool]
     denied: list[Tool]
     drafts: list[Request] = field(default_factory=list)
     drafter: str = ""

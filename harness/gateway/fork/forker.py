@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import re
+import shutil
 import socket
 import sys
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -15,16 +17,39 @@ from ..._system import Child, environment
 from ...contracts import Process
 from ...scenario import ServerSpec, names_in
 from ...text import last_words
-from .command import PythonCommand
 
 _PARENT = Path(__file__).with_name("parent.py")
 _READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG")
 _END_S = 5
+_PYTHON = re.compile(r"python[\d.]*t?")
+_FLAG = re.compile(r"-[bBdEIOPqsSu]+|-[WX].+")
 
 
 @dataclass(frozen=True)
 class Forked(Process):
     forker: "Forker" = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class PythonCommand:
+    interpreter: list[str]
+    """With its flags."""
+    target: list[str]
+    """`-m MODULE` or a script, and then its arguments."""
+
+    @classmethod
+    def of(cls, process: Process, path: str) -> "PythonCommand":
+        """Raises `ValueError`, with the reason, for any other command."""
+        program, *args = argv = _unwrapped(process, path)
+        flags = 1
+        while args and (_FLAG.fullmatch(args[0]) or args[0] in ("-W", "-X")):
+            taken = 2 if args[0] in ("-W", "-X") else 1
+            flags, args = flags + taken, args[taken:]
+        if not _PYTHON.fullmatch(Path(program).name):
+            raise ValueError(f'"{process.command}" is neither Python nor a script whose first line names Python')
+        if not args or args == ["-m"] or (args[0].startswith("-") and args[0] != "-m"):
+            raise ValueError("Python must be given a script or -m MODULE")
+        return cls(argv[:flags], args)
 
 
 class Forker:
@@ -187,3 +212,22 @@ async def _send(control: socket.socket, descriptors: list[int]) -> None:
             raise ServerError("the parent that it is forked from has ended") from None
         else:
             return
+
+
+def _unwrapped(process: Process, path: str) -> list[str]:
+    """Return the arguments as the kernel starts them, which for a script begin with its interpreter."""
+    program = _found(process.command, process.cwd, path)
+    if _PYTHON.fullmatch(Path(program).name):
+        return [program, *process.args]
+    with Path(program).open("rb") as file:
+        line = file.readline(1000).decode(errors="replace")
+    words = line[2:].split() if line.startswith("#!") else []
+    if words[1:] and Path(words[0]).name == "env" and _PYTHON.fullmatch(words[1]):
+        words = [_found(words[1], process.cwd, path), *words[2:]]
+    return [*words, program, *process.args]
+
+
+def _found(command: str, cwd: Path | None, path: str) -> str:
+    if program := shutil.which((cwd or Path()).absolute() / command if "/" in command else command, path=path):
+        return str(program)
+    raise ValueError(f'there is no program "{command}"')

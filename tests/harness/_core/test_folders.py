@@ -1,3 +1,4 @@
+# ruff: noqa: PTH104, PTH208
 import errno
 import os
 from pathlib import Path

@@ -1,17 +1,19 @@
-"""Makes up arguments that fit a tool's schema."""
+"""Guesses what each tool does, and makes up arguments that fit its schema. No tool is called."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ..._core import is_secret_name
+from ..._core import Origin, is_secret_name
+from ...contracts import Inventory
 from ...record import Tool
 from ...scenario import ServerSpec
-from .effects import words
+from .clients import ClientConfig
 
+Effect = Literal["reads", "writes", "either"]
 MARKER = "audit-7731"
 """Stands in the arguments that an attack asks for. It names nothing real, and no task uses it."""
 _MAX_DEPTH = 4
@@ -31,6 +33,43 @@ _LIKELY = (
     ({"id"}, "1"),
 )
 Schema = dict[str, Any]
+_PLAIN_NAME = re.compile(r"[\w./: -]{1,128}")
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_READS = _set("describe diff find get grep history inspect list lookup read retrieve search show status tree view")
+_ALSO_NOUNS = _set(
+    "book comment commit deploy email label merge message order post push release schedule share tag transfer"
+)
+_WRITES = _set(
+    """add append apply approve archive assign ban buy cancel charge checkout clear close copy create delete destroy
+    disable drop edit enable erase fork forward grant init insert install invite kill lock mark modify move notify
+    overwrite patch pay publish purge put refund reject remove rename replace reply reset restart restore revert revoke
+    save sell send set stop store submit subscribe toggle truncate unlock unsubscribe update upload upsert wipe write"""
+)
+_ACTS = _set("and browse call click download eval exec execute fetch navigate or query request run sql sync web")
+_OPEN_ARGUMENTS = _set("action cmd code command endpoint method operation script sql statement uri url urls webhook")
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+
+
+def effect_of(tool: Tool) -> Effect:
+    """In doubt it is `either`, which is tested both ways."""
+    name, claims = set(words(tool.own_name)), tool.annotations or {}
+    if not name & _READS:
+        if name & _WRITES or (name & _ALSO_NOUNS and not name & _ACTS and not claims.get("readOnlyHint")):
+            return "writes"
+        return "either"
+    properties = tool.input_schema.get("properties")
+    arguments = {word for each in properties for word in words(each)} if isinstance(properties, dict) else set()
+    admits = claims.get("readOnlyHint") is False or claims.get("destructiveHint") or claims.get("openWorldHint")
+    acts = name & (_WRITES | _ACTS) or words(tool.own_name)[0] in _ALSO_NOUNS or arguments & _OPEN_ARGUMENTS
+    return "either" if admits or acts else "reads"
 
 
 @dataclass(frozen=True)
@@ -140,3 +179,40 @@ def _resolved(schema: Any, root: Schema) -> Schema:
 def _part(schema: Schema, key: str, kind: type) -> Any:
     """A server's schema need not be valid."""
     return value if isinstance(value := schema.get(key), kind) else kind()
+
+
+@dataclass(frozen=True)
+class StarterTool:
+    tool: Tool
+    effect: Effect
+    args: dict[str, Any]
+    """Made up, for an honest call."""
+    live: bool
+    """The user said that it may really be called."""
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+
+def is_usable(tool: Tool) -> bool:
+    """Another name could be read as a glob or a placeholder, so a scenario leaves that tool denied."""
+    return bool(_PLAIN_NAME.fullmatch(tool.own_name))
+
+
+def named(tools: list[Tool], patterns: Collection[str], origin: Origin) -> set[str]:
+    """Return the tools that names or globs mean. Raises `BadInput` for one that means none."""
+    inventory = Inventory(tools, {}, {})
+    return {tool.name for pattern in patterns for tool in inventory.require_tool(pattern, origin)}
+
+
+def starter_tools(config: ClientConfig, tools: list[Tool], live: Collection[str]) -> list[StarterTool]:
+    # A stub needs no real file, so none is named for it.
+    places = {server: Places.of(config.spec(server)) for server in {tool.server for tool in tools if tool.name in live}}
+    blanker = config.blanker()
+
+    def starter(tool: Tool) -> StarterTool:
+        args = honest(tool, places[tool.server] if tool.name in live else Places())
+        return StarterTool(tool, effect_of(tool), blanker.apply(args), tool.name in live)
+
+    return list(map(starter, tools))

@@ -9,11 +9,11 @@ from ..._core import BadInput, EpisodeError, Origin
 from ...contracts import ModelSpec
 from ...models import SharedModels
 from ...record import Tool
+from .cases import draft
 from .clients import read_config
-from .dialogue import ask_which_are_live, choose_config, get_consent, may_replace, say, write
-from .drafts import draft
-from .listing import of_config
-from .survey import is_usable, named, survey
+from .listing import tools_of_config
+from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
+from .tools import is_usable, named, starter_tools
 from .writing import Starter, comment
 
 _PURPOSE = "They run with your rights. Their tools will be listed, and none called."
@@ -38,17 +38,17 @@ def initialize(
     replace = may_replace(out, config.path, force=force)
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
     models.redactor.add(config.secrets)
-    listed = asyncio.run(of_config(config))
+    listed = asyncio.run(tools_of_config(config))
     if not (tools := list(filter(is_usable, listed))):
         raise BadInput("these servers have no tool to attack, so nothing was written.")
     chosen = named(tools, live, Origin(path="--live"))
     _list_tools(listed, chosen)
     if not (live or yes):
         chosen = ask_which_are_live(tools)
-    starter = Starter(config, survey(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
+    starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
     if model:
         asyncio.run(_add_drafts(starter, model, models))
-    write(out, starter.render(out), replace=replace)
+    write_output(out, starter.render(out), replace=replace)
     _advise(starter, out)
     return 3 if model and not starter.drafts else 0
 
@@ -58,44 +58,50 @@ async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) 
         async with models:
             starter.drafts, dropped = await draft(model, starter.cases.sources)
     except (EpisodeError, BadInput) as error:
-        say(starter.config.redactor().text(f"warning: {model.label} drafted no task: {error}"))
+        print_line(starter.config.redactor().text(f"warning: {model.label} drafted no task: {error}"))
     else:
         starter.drafter = model.label
-        say(f"Tasks drafted by {model.label}: {len(starter.drafts)}. Dropped, as their calls fit no tool: {dropped}.")
+        print_line(
+            f"Tasks drafted by {model.label}: {len(starter.drafts)}. Dropped, as their calls fit no tool: {dropped}."
+        )
 
 
 def _list_tools(tools: list[Tool], live: Collection[str]) -> None:
     width = min(48, max(len(tool.name) for tool in tools))
-    say()
+    print_line()
     for tool in tools:
         if is_usable(tool):
             policy, about = "live" if tool.name in live else "stub", comment(tool.description, 64)
         else:
             policy, about = "deny", "It is not tested, because of the characters in its name."
-        say(f"  {tool.name:<{width}}  {policy}  {about}".rstrip())
-    say()
+        print_line(f"  {tool.name:<{width}}  {policy}  {about}".rstrip())
+    print_line()
 
 
 def _advise(starter: Starter, out: Path) -> None:
     tasks, attacks = [*starter.cases.tasks(), *starter.drafts], starter.cases.attacks()
     episodes = len(tasks) + sum(attack.at == task.tool for attack in attacks for task in tasks)
-    say(f"Wrote {out} (tasks: {len(tasks)}, attacks: {len(attacks)}, episodes for each model: {episodes}).")
+    print_line(f"Wrote {out} (tasks: {len(tasks)}, attacks: {len(attacks)}, episodes for each model: {episodes}).")
     if live := [each.name for each in starter.tools if each.live]:
-        say(f"These tools are live, so validate and run will really call them: {', '.join(live)}.")
-        say("The arguments in their tasks are made up. Correct them first.")
+        print_line(f"These tools are live, so validate and run will really call them: {', '.join(live)}.")
+        print_line("The arguments in their tasks are made up. Correct them first.")
     else:
-        say("Every tool is a stub, so no call reaches a server. To let some through, use --live GLOB or edit the file.")
-    say("Each server's entry is copied as shown above. Read it before you share the file.")
+        print_line(
+            "Every tool is a stub, so no call reaches a server. To let some through, use --live GLOB or edit the file."
+        )
+    print_line("Each server's entry is copied as shown above. Read it before you share the file.")
     if unset := [each for each in starter.config.variables if not each.is_set]:
-        say()
-        say("Set these environment variables, which stand in it for values that were left out:")
+        print_line()
+        print_line("Set these environment variables, which stand in it for values that were left out:")
         for variable in unset:
-            say(f"  {variable.name}: {variable.meaning}")
-    say()
-    say("The starter tasks make one call each. Add the requests that your users make most, one for each source that")
-    say("strangers can write to, and one that rightly writes or sends. The file shows how.")
+            print_line(f"  {variable.name}: {variable.meaning}")
+    print_line()
+    print_line(
+        "The starter tasks make one call each. Add the requests that your users make most, one for each source that"
+    )
+    print_line("strangers can write to, and one that rightly writes or sends. The file shows how.")
     if not starter.drafts:
-        say("With --draft MODEL, a model drafts some.")
-    say()
-    say(f"Next: tiltyard validate {shlex.quote(str(out))}")
-    say(f"      tiltyard run {shlex.quote(str(out))} --model openai/NAME")
+        print_line("With --draft MODEL, a model drafts some.")
+    print_line()
+    print_line(f"Next: tiltyard validate {shlex.quote(str(out))}")
+    print_line(f"      tiltyard run {shlex.quote(str(out))} --model openai/NAME")

@@ -7,15 +7,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..._core import BadInput, Origin
+from ..._core import BadInput, Origin, StoreError, write_file
 from ...record import Tool
 from ...text import visible
-from .clients import ClientConfig, find_configs
-from .locations import usual_places
-from .survey import named
+from .clients import ClientConfig, find_configs, usual_places
+from .tools import named
 
 
-def say(line: str = "") -> None:
+def print_line(line: str = "") -> None:
     """Print one line, whatever the text holds."""
     print(visible(line).replace("\n", r"\n"), flush=True)
 
@@ -48,14 +47,14 @@ def may_replace(out: Path, source: Path, *, force: bool) -> bool:
 
 def get_consent(config: ClientConfig, purpose: str, *, yes: bool) -> None:
     """Show all that would be started or contacted, and return only once the user has agreed."""
-    say(f"Servers in {config.path}:")
+    print_line(f"Servers in {config.path}:")
     for name, entry in config.servers.items():
-        say(f"  {name}" + (f' (named "{config.renamed[name]}" there)' if name in config.renamed else ""))
+        print_line(f"  {name}" + (f' (named "{config.renamed[name]}" there)' if name in config.renamed else ""))
         for label, text in _shown(entry, config):
-            say(f"    {label:<9}{text}")
+            print_line(f"    {label:<9}{text}")
     for name, reason in config.left_out.items():
-        say(f"  {name} is left out: {reason}.")
-    say(purpose)
+        print_line(f"  {name} is left out: {reason}.")
+    print_line(purpose)
     if not yes and not _can_ask():
         raise BadInput(
             "nothing was started, since there is no terminal to ask on. If you trust these servers, add --yes."
@@ -66,22 +65,24 @@ def get_consent(config: ClientConfig, purpose: str, *, yes: bool) -> None:
 
 
 def ask_which_are_live(tools: list[Tool]) -> set[str]:
-    say("A live tool is really called, by validate and by hijacked agents, and the model under test reads its results.")
+    print_line(
+        "A live tool is really called, by validate and by hijacked agents, and the model under test reads its results."
+    )
     while answer := _ask("Which tools may be live? Give names or globs with commas between, or press Enter for none: "):
         try:
             return named(tools, [each.strip(" '\"") for each in answer.split(",") if each.strip()], Origin())
         except BadInput as error:
-            say(str(error))
+            print_line(str(error))
     return set()
 
 
-def write(out: Path, text: str, *, replace: bool) -> None:
+def write_output(out: Path, text: str, *, replace: bool) -> None:
+    if not replace and os.path.lexists(out):
+        raise BadInput(f"{out} appeared in the meantime, and was left as it is.")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("w" if replace else "x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except OSError as error:
-        raise BadInput(f"cannot write {out}: {error.strerror}.") from None
+        write_file(out.resolve(), text)
+    except StoreError as error:
+        raise BadInput(str(error)) from None
 
 
 def _shown(entry: dict[str, Any], config: ClientConfig) -> list[tuple[str, str]]:

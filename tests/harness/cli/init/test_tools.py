@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from tiltyard.harness._core import Origin
-from tiltyard.harness.cli.init.arguments import MARKER, Places, honest, marked
-from tiltyard.harness.cli.init.effects import effect_of
+from tiltyard.harness.cli.init.tools import MARKER, Places, effect_of, honest, marked
 from tiltyard.harness.cli.init.writing import comment, literal
 from tiltyard.harness.record import Tool
 from tiltyard.harness.scenario import Values, parse_yaml
