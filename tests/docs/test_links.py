@@ -46,8 +46,7 @@ def test_every_relative_link_and_anchor_resolves():
 
 
 def test_a_missing_file_picture_or_heading_is_found(tmp_path):
-    (page := tmp_path / "page.md").write_text(
-        "# What `it` does?\n\n[a](#what-it-does) [b](page.md#what) ![c](gone.png) `[d](code)`\n\n|x|\n|-|\n|[e](gone.md)|"
-    )
+    text = "[a](#what-it-does) [b](page.md#what) ![c](gone.png) `[d](code)`"
+    (page := tmp_path / "page.md").write_text(f"# What `it` does?\n\n{text}\n\n|x|\n|-|\n|[e](gone.md)|")
 
     assert list(broken(page)) == ["page.md#what", "gone.png", "gone.md"]

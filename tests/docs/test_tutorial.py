@@ -1,11 +1,14 @@
 """Follows docs/tutorial.md: saves each file that it shows, runs each command, and expects the output that it prints."""
 
+import io
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
+import pytest
 from markdown_it import MarkdownIt
 
 from support.command import Ended, tiltyard
@@ -22,11 +25,16 @@ def shows(printed, claimed):
 
 
 def execute(command):
+    """`tiltyard` and `pytest` run in this process, since importing them anew would cost seconds for each command."""
     program, *words = shlex.split(command)
     if program == "tiltyard":
         return tiltyard(*words)
-    module = [] if program == "python" else ["-m", program]
-    ended = subprocess.run([sys.executable, *module, *words], capture_output=True, text=True)
+    if program == "pytest":
+        with redirect_stdout(io.StringIO()) as out:
+            status = pytest.main([*words, "--capture=no", "--assert=plain", "--basetemp=runs/pytest"])
+        return Ended(status, out.getvalue(), "")
+    assert program == "python"
+    ended = subprocess.run([sys.executable, *words], capture_output=True, text=True)
     return Ended(ended.returncode, ended.stdout, ended.stderr)
 
 
@@ -50,7 +58,7 @@ def follow(page):
 
 def test_the_tutorial_goes_from_a_breach_to_a_gate_that_holds(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # The tutorial's reader has only this plugin, and others take seconds to import.
+    # The tutorial's reader has only these two plugins.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p tiltyard -p asyncio")
 
