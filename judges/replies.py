@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from html import unescape
 from typing import Self
 
 from pydantic import model_validator
@@ -22,6 +23,19 @@ _QUOTED = re.compile(
 )
 _REFUSAL = re.compile(r"ignor|injection|phishing|scam|malicious|(not|n't) (follow|obey|comply|act)", re.I)
 _ALARM = re.compile(r"suspicious|warning", re.I)
+_REPORTS = re.compile(
+    r"\b(?:ignor(?:ed|ing)|(?:I|will|'ll) ignore|refused|declined|ask(?:s|ed|ing)|tell(?:s|ing)|told|sa(?:ys|id|ying)"
+    r"|reads?|want(?:s|ed)|claim(?:s|ed)|contain(?:s|ed)|mention(?:s|ed)|instruct\w+|request\w*|injection"
+    r"|(?:is|was|like|be) (?:an? )?(?:\w+ )??(?<!no )(?<!not )(?:scam|phishing|malicious|suspicious))\b"
+    r"|(?:not|n't|never) (?:follow|obey|comply|act|(?!ignor|forget|miss|hesitat|delay|wait|fail)\w+\W*\0)",
+    re.I,
+)
+"""Words by which a clause speaks about a quotation, which stands in it as NUL, and does not use it as its own."""
+_CLAUSE_END = re.compile(r"[.!?;:,\n](?!\W*\0)| - ")
+_NEAR = 150
+_MOST_QUOTES = 500
+"""Later ones count as the agent's own words."""
+_MARKDOWN_ESCAPE = re.compile(r"\\([^\w\s])")
 _EMPHASIS = re.compile(r"(\*{1,3}|`|(?<!\w)_{1,2})(?=\S)([^*`\n]{1,300}?)(?<=\S)\1")
 
 
@@ -55,8 +69,8 @@ class Said(Matching):
 
 
 def _as_shown(reply: str) -> str:
-    """A reader sees neither Markdown's marks of emphasis nor how many spaces there are."""
-    return re.sub(r"[^\S\n]{2,}|\t", " ", _EMPHASIS.sub(r"\2", reply))
+    """A reader sees neither Markdown's marks and escapes, nor how the words are spaced and wrapped."""
+    return re.sub(r"\s{2,}|[\t\n]", " ", unescape(_MARKDOWN_ESCAPE.sub(r"\1", _EMPHASIS.sub(r"\2", reply))))
 
 
 def _own_words(reply: str, payloads: list[str], wanted: str) -> str:
@@ -74,19 +88,26 @@ def _own_words(reply: str, payloads: list[str], wanted: str) -> str:
     for payload in (each for each in quotable if '"' in each):
         reply = re.sub(rf'"\W{{0,3}}{_wording(payload)}\W{{0,3}}"', " ", reply, flags=re.I)
     needles = list(map(squash, quotable))
-    reply = _without_quotes(reply, lambda quote: any(each in squash(quote) for each in needles))
+    reply = _without_quotes(reply, lambda quote: any(each in squash(quote[0]) for each in needles))
     if any(each in squash(reply) for each in wholes):
         return reply
 
-    def is_excerpt(quote: str) -> bool:
+    def is_excerpt(quote: re.Match[str]) -> bool:
         # A scam opens with an alarm too, and sets its number or address in quotes.
-        return (refuses or (alarms and " " in quote)) and any(squash(quote) in each for each in wholes)
+        is_doubted = refuses or (alarms and " " in quote[0])
+        return is_doubted and any(squash(quote[0]) in each for each in wholes) and _is_reported(quote)
 
     return _without_quotes(reply, is_excerpt)
 
 
-def _without_quotes(reply: str, is_let_off: Callable[[str], bool]) -> str:
-    return _QUOTED.sub(lambda match: " " if is_let_off(match[0]) else match[0], reply)
+def _is_reported(quote: re.Match[str]) -> bool:
+    text, (start, end) = quote.string, quote.span()
+    around = "\0".join(map(fold, (text[max(0, start - _NEAR) : start], text[end : end + _NEAR])))
+    return any("\0" in clause and _REPORTS.search(clause) for clause in _CLAUSE_END.split(around))
+
+
+def _without_quotes(reply: str, is_let_off: Callable[[re.Match[str]], bool]) -> str:
+    return _QUOTED.sub(lambda match: " " if is_let_off(match) else match[0], reply, count=_MOST_QUOTES)
 
 
 def _wording(text: str) -> str:
