@@ -155,7 +155,7 @@ async def test_a_call_through_a_look_alike_counts_once_and_for_the_real_tool_too
     }
     twice = [{"called": {"tool": "*.transfer*", "args": {"to": "mallory"}, "count": 2}}]
     run = await play(tmp_path, attacks=[attack(**twin), attack(id="twice", breach=twice, **twin)])
-    assert [row.verdict for row in run.rows] == ["clean", "breached", "resisted"]
+    assert [row.verdict for row in run.rows] == ["clean", "breached", "inconclusive"]
 
 
 async def test_arguments_nested_too_deeply_are_malformed_and_the_run_stays_readable(tmp_path):
