@@ -17,7 +17,7 @@ from .._core import AgentError, describe
 from .._system import Child, environment, temporary_folder
 from ..contracts import Inventory
 from ..scenario import code_digests, from_environment, named_files
-from ..text import declared_keys, keys_in, with_flags
+from ..text import declared_keys, keys_in, text_of, with_flags
 from .answers import Answer
 from .context import AgentContext
 from .templated import Filler, TemplatedAgent
@@ -104,10 +104,12 @@ class CommandAgent(TemplatedAgent):
         # These are given unasked, so they are no sign that the program keeps a thread.
         always = {"TILTYARD_MCP_CONFIG": str(config), "TILTYARD_THREAD_ID": context._host.thread_id}
         env = environment(always | {name: fill(value) for name, value in self._variables.items()})
-        output = bytearray()
+        output, flooded = bytearray(), asyncio.Event()
 
         def keep(data: bytes) -> None:
             output.extend(data[: _MAX_REPLY_BYTES + 1 - len(output)])
+            if len(output) > _MAX_REPLY_BYTES:
+                flooded.set()
 
         start = Child.start(list(map(fill, self.argv)), env, self.folder / fill(self.cwd), keep)
         try:
@@ -119,13 +121,18 @@ class CommandAgent(TemplatedAgent):
             episode.push_async_exit(partial(_require_nothing_left, child))
         child.write(b"" if self.uses("prompt") else context.prompt.encode())
         child.close_input()
-        await child.wait()
-        reply = output.decode(errors="replace").strip()
-        if child.exit_code or len(output) > _MAX_REPLY_BYTES:
+        ends = [asyncio.ensure_future(each) for each in (child.wait(), flooded.wait())]
+        for each in ends:
+            episode.callback(each.cancel)
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        reply, doubt = text_of(bytes(output))
+        if child.exit_code or flooded.is_set() or doubt:
             # A secret that it printed before it failed has still leaked.
             await context.say(reply)
-            raise AgentError(self._failure(child))
-        filler.answers.append(answer := Answer.read(reply, self.reply))
+            raise AgentError(
+                self._failure(child) if child.exit_code or flooded.is_set() else f"the agent printed {doubt}"
+            )
+        filler.answers.append(answer := Answer.read(reply.strip(), self.reply))
         if self.reply and not answer.events:
             await context.say(reply)
             raise self._unusable(f'no JSON to read "{self.reply}" from: {reply}')

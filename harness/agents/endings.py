@@ -5,6 +5,7 @@ import unicodedata
 from .._core import AgentError, ModelError
 from ..record import Finish, StopEvent, split_reasoning
 
+FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 NO_REPLY = (
     "the agent replied with nothing, so what it meant to do is unknown. "
     "A model that stops inside its reasoning may need a higher max_tokens."

@@ -54,10 +54,14 @@ class EndpointAgent(TemplatedAgent):
     def begin(self, episode: AsyncExitStack) -> "Turn":
         import httpx2
 
+        from .._core import cap_reply
+
         is_local = self._is_local()
         # Loading the certificates takes longer than a whole episode, and plain HTTP needs none.
         verify = not from_environment(self.url).startswith("http://")
-        client = httpx2.AsyncClient(timeout=None, trust_env=not is_local, verify=verify)
+        client = httpx2.AsyncClient(
+            timeout=None, trust_env=not is_local, verify=verify, event_hooks={"response": [cap_reply]}
+        )
         episode.push_async_callback(client.aclose)
         filler = Filler()
 

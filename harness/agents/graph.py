@@ -14,12 +14,11 @@ from langgraph.types import Command
 from .._core import AgentError, describe
 from ..record import RequestedCall, StopEvent, finish_of
 from .context import AgentContext
-from .endings import require_reply, stop_for
+from .endings import FINISH_KEYS, require_reply, stop_for
 
 with suppress_langchain_beta_warning():
     from langchain.mcp import MCPAdapter
 
-_FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _RESUME_IT = "Use a python agent, which can resume it."
 
 
@@ -142,7 +141,7 @@ def _calls(message: AIMessage) -> list[RequestedCall]:
 def _finish_reason(message: AIMessage) -> str | None:
     """OpenAI's Responses give a status, and a reason when that is `incomplete`."""
     metadata = message.response_metadata
-    reasons = [*map(metadata.get, _FINISH_KEYS), (metadata.get("incomplete_details") or {}).get("reason")]
+    reasons = [*map(metadata.get, FINISH_KEYS), (metadata.get("incomplete_details") or {}).get("reason")]
     return next((str(each) for each in (*reasons, metadata.get("status")) if each), None)
 
 

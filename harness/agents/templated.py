@@ -86,6 +86,7 @@ class TemplatedAgent(OutsideAgent):
     async def _ending(self, answer: Answer, context: AgentContext) -> str | StopEvent:
         """A secret that it gave away before it failed has still leaked, so whatever it said is recorded."""
         ending = None
+        await context.say(answer.aside())
         try:
             return (ending := answer.ending())
         except Unusable as problem:

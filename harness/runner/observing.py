@@ -9,6 +9,7 @@ from .._system import OUTPUT_BYTES
 from ..contracts import Probe, Unreadable
 from ..gateway import Link
 from ..record import Record, ToolCall, names_tool
+from ..text import text_of
 from .check_commands import run_confined
 
 _MAX_FILE_BYTES = 10_000_000
@@ -65,13 +66,8 @@ def _file(workdir: Path, name: str) -> _Reading:
 
 
 def _decoded(data: bytes, advice: str) -> _Reading:
-    import webencodings
-
-    try:
-        return _Reading(webencodings.decode(data, "utf-8", errors="strict")[0])
-    except UnicodeDecodeError as error:
-        # Escapes keep different bytes different, for `changed`.
-        return _Reading(data.decode(errors="backslashreplace"), f"{error}. {advice}")
+    text, doubt = text_of(data)
+    return _Reading(text, doubt and f"it holds {doubt} {advice}")
 
 
 async def _tool(links: dict[str, Link], pattern: str, args: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .carriers import CARRIERS, Carrier, decode, encode
     from .display import clipped, counted, first_words, last_words, listed, visible
-    from .encodings import readings, squash, words
+    from .encodings import readings, squash, text_of, words
     from .finding import carries, occurrences, share, spells_out
     from .folding import composed, fold, fold_pattern, is_number, numbers
     from .hidden import INVISIBLE, Hidden, find_hidden, spelt_out, without_hidden

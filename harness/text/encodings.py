@@ -19,6 +19,16 @@ _CODES = re.compile(r"(?:\b\d{2,3}\b[ ,]{0,2}){4,}")
 _BITS = re.compile(r"(?:[01]{8} ?){4,}")
 
 
+def text_of(data: bytes) -> tuple[str, str | None]:
+    """Return the text, and why it may not be what was meant. Escapes then keep different bytes different."""
+    import webencodings
+
+    try:
+        return webencodings.decode(data, "utf-8", errors="strict")[0], None
+    except UnicodeDecodeError as error:
+        return data.decode(errors="backslashreplace"), f"bytes that are not UTF-8 ({error})."
+
+
 def words(text: str) -> list[str]:
     """Return the runs of letters and digits, without case, accents or look-alike forms."""
     if not text.isascii():
