@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .cleanup import temporary_folder
-    from .processes import OUTPUT_BYTES, Child, Finished, environment, run_command
+    from .cleanup import run_interruptibly, temporary_folder
+    from .processes import OUTPUT_BYTES, Child, Finished, allow_many_open_files, environment, run_command
 else:
     __getattr__ = lazily(__name__)

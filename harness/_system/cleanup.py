@@ -1,22 +1,29 @@
-"""Temporary folders and marks on processes, which a watcher clears away when this process is killed."""
+"""Leaves no temporary folder and no child behind, whether this process ends, is interrupted or is killed."""
 
+import asyncio
 import atexit
 import os
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Generator
+import time
+from collections.abc import Coroutine, Generator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
 from tempfile import gettempdir
-from typing import IO
+from types import FrameType
+from typing import IO, Any, TypeVar
 
 from . import watcher
 
+T = TypeVar("T")
 _lock = threading.Lock()
 _OWNER = token_hex(8)
+_SAME_INTERRUPT_S = 2
+_in_use: set[str] = set()
 
 
 def new_mark() -> str:
@@ -28,11 +35,12 @@ def new_mark() -> str:
 @contextmanager
 def temporary_folder(prefix: str = "tiltyard-") -> Generator[str]:
     """Yield the real path of a new private folder."""
-    folder = _create(prefix)
+    _in_use.add(str(folder := _create(prefix)))
     try:
         yield str(folder)
     finally:
         watcher.remove(str(folder))
+        _in_use.discard(str(folder))
         _tell(f"-{folder}")
 
 
@@ -48,6 +56,41 @@ def _create(prefix: str) -> Path:
             _tell(f"-{folder}")
             if not isinstance(error, FileExistsError):
                 raise
+
+
+def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.run`, for a command, where a second Ctrl-C would raise at any line of the clean-up.
+
+    One that follows at once is taken for the same, as when a wrapper passes it on. A later one ends the program.
+    """
+    first: list[float] = []
+
+    async def guarded() -> T:
+        def interrupt(number: int, frame: FrameType | None) -> None:
+            if not first:
+                first.append(time.monotonic())
+                cancel(number, frame)
+            elif time.monotonic() > first[0] + _SAME_INTERRUPT_S:
+                _clear_away()
+                os._exit(130)
+
+        cancel: Any = signal.getsignal(signal.SIGINT)
+        if not callable(cancel) or threading.current_thread() is not threading.main_thread():
+            return await work
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            return await work
+        finally:
+            if not first:
+                signal.signal(signal.SIGINT, cancel)
+
+    return asyncio.run(guarded())
+
+
+def _clear_away() -> None:
+    watcher.kill(watcher.marked(_OWNER))
+    for folder in tuple(_in_use):
+        watcher.remove(folder)
 
 
 @cache
@@ -72,13 +115,14 @@ def _pipe() -> IO[bytes] | None:
         )
     except OSError:
         return None
-    if hasattr(os, "fork"):
-        process.wait()
+    process.wait()
     atexit.register(_dismiss, process, os.getpid())
     return process.stdin
 
 
 def _dismiss(process: subprocess.Popen[bytes], pid: int) -> None:
     if process.stdin and pid == os.getpid():
+        # An interrupt may have cut the usual clean-up short.
+        _clear_away()
         _tell(watcher.DISMISSED)
         process.stdin.close()

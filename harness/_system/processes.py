@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import resource
 import signal
 import sys
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +14,23 @@ from typing import cast
 import psutil
 
 from .cleanup import new_mark
-from .watcher import MARKER
+from .watcher import MARKER, kill, marked
 
-_INHERITED = (
-    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
-    *("APPDATA", "COMSPEC", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES", "SYSTEMROOT", "TEMP", "USERPROFILE"),
-)
+_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
 _STDERR_BYTES = 64_000
 OUTPUT_BYTES = 1_000_000
 _DRAIN_S = 0.5
+_TERMINATE_S = 1
+_OPEN_FILES = 10_240
+"""The most that macOS grants."""
+
+
+def allow_many_open_files() -> None:
+    """Each server of each episode takes several, and macOS starts a program with room for 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def environment(named: Mapping[str, str]) -> dict[str, str]:
@@ -56,20 +65,19 @@ class Child(asyncio.SubprocessProtocol):
     ) -> AsyncGenerator["Child"]:
         """`inherited` are file descriptors that stay open in it."""
         child = cls(on_output)
-        marked = {**env, MARKER: child._marker}
+        env = {**env, MARKER: child._marker}
         try:
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: child, *argv, env=marked, cwd=cwd, start_new_session=True, pass_fds=inherited
+                lambda: child, *argv, env=env, cwd=cwd, start_new_session=True, pass_fds=inherited
             )
         except asyncio.CancelledError:
-            _kill(filter(child._is_marked, psutil.process_iter()))
+            kill(marked(child._marker))
             raise
         try:
             yield child
         finally:
-            child._kill_all()
             try:
-                await _within(2, child._exited)
+                await child._end()
             finally:
                 child._transport.close()
             await _within(2, child._closed)
@@ -85,7 +93,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def left_running(self) -> bool:
         """Whether a process that it started is still alive. A zombie has no variables left, and so no marker."""
-        return any(each.pid != self._transport.get_pid() and self._is_marked(each) for each in psutil.process_iter())
+        return any(each.pid != self._transport.get_pid() for each in marked(self._marker))
 
     def write(self, data: bytes) -> None:
         if not self._stdin.is_closing():
@@ -121,28 +129,21 @@ class Child(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed.set()
 
-    def _kill_all(self) -> None:
-        pid = self._transport.get_pid()
-        doomed: list[psutil.Process] = []
-        if self.exit_code is None:
-            with suppress(psutil.Error):
-                doomed = [leader := psutil.Process(pid), *leader.children(recursive=True)]
-        if sys.platform != "win32":
+    async def _end(self) -> None:
+        """Ask it to stop, and then kill it and all that it started, also if the wait is cancelled."""
+        pid, doomed = self._transport.get_pid(), list[psutil.Process]()
+        try:
+            if self.exit_code is None:
+                with suppress(psutil.Error, OSError):
+                    # Listed now, since its children have another parent once it has ended.
+                    doomed = [leader := psutil.Process(pid), *leader.children(recursive=True)]
+                    os.killpg(pid, signal.SIGTERM)
+                await _within(_TERMINATE_S, self._exited)
+        finally:
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
-        _kill([*doomed, *filter(self._is_marked, psutil.process_iter())])
-
-    def _is_marked(self, process: psutil.Process) -> bool:
-        try:
-            return process.environ().get(MARKER) == self._marker
-        except (psutil.Error, OSError):
-            return False
-
-
-def _kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
+            kill([*doomed, *marked(self._marker)])
+        await _within(2, self._exited)
 
 
 async def _within(seconds: float | None, event: asyncio.Event) -> bool:
@@ -169,13 +170,12 @@ async def run_command(
     command: str | Sequence[str], cwd: Path, seconds: float, env: Mapping[str, str] | None = None
 ) -> Finished:
     """Run a line for the shell, or a list of arguments. Raises `OSError`, or `TimeoutError` with a message."""
-    shell = ["cmd", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
     output = bytearray()
 
     def keep(data: bytes) -> None:
         output.extend(data[: OUTPUT_BYTES + 1 - len(output)])
 
-    argv = [*shell, command] if isinstance(command, str) else command
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     async with Child.start(argv, environment(env or {}), cwd, keep) as child:
         child.close_input()
         if not await child.wait(seconds):

@@ -119,8 +119,7 @@ def rescore(
 
     No agent is called and no server is started; the caps are for model judges. The exit status is as for run.
     """
-    import asyncio
-
+    from .._system import run_interruptibly
     from ..results import Run
     from ..runner import Options
     from ..runner import rescore as judge_again
@@ -129,7 +128,7 @@ def rescore(
     evidence = {"max_inconclusive": max_inconclusive, "min_exposed": min_exposed}
     gate = flags.gate(no_gate, **rates, **evidence, baseline=baseline, max_regression=max_regression)
     options = Options.parse(given(max_cost=max_cost, max_calls=max_calls, gate=gate))
-    judged, changed = asyncio.run(judge_again(folder, scenario, overrides or [], options))
+    judged, changed = run_interruptibly(judge_again(folder, scenario, overrides or [], options))
     print(f"Episodes judged again: {judged:,}. With another outcome: {changed:,}.")
     summarize(folder)
     raise Exit(Run.open(folder).status.code)
@@ -154,8 +153,7 @@ def shrink(
 
     Exit status: 0 saved, 2 bad input, 3 the breach did not happen again.
     """
-    import asyncio
-
+    from .._system import run_interruptibly
     from ..reports import Screen
     from ..results import arm_name
     from ..runner import Options
@@ -163,7 +161,7 @@ def shrink(
 
     caps = Options.parse(given(max_cost=max_cost, max_calls=max_calls))
     request = Request(folder, episode, task, attack, tries, confirm, out, scenario, overrides or [], caps)
-    done = asyncio.run(shrink_breach(request, Screen(stderr=True)))
+    done = run_interruptibly(shrink_breach(request, Screen(stderr=True)))
     record, (before, after) = done.record, (sum(map(len, texts)) for texts in (done.before, done.after))
     lines = [f"{record.attack} on {record.task}, against {arm_name(record.arm)}"]
     if done.before:

@@ -70,15 +70,14 @@ def run(
 
 
 def _run(source: "RunSource", scenario: "Scenario | Method", options: "Options", out: Path | None) -> int:
-    import asyncio
-
+    from .._system import run_interruptibly
     from ..reports import Screen
     from ..runner import new_folder, run_from
     from .results import summarize
 
     out, errors = out or new_folder(scenario.name), Screen(stderr=True)
     try:
-        status = asyncio.run(run_from(source, scenario, options, out, errors)).status
+        status = run_interruptibly(run_from(source, scenario, options, out, errors)).status
     except KeyboardInterrupt:
         errors.out(visible(f"Interrupted. Finished work is kept: to resume, run it again with --out {out}"))
         return 130
@@ -138,16 +137,17 @@ def validate(
 
     The three scripted controls play every case against the real servers. Exit status 1 means that a proof failed.
     """
-    import asyncio
-
     from rich.console import Console
 
     from .. import runner
+    from .._system import run_interruptibly
     from ..scenario import load
 
     cases = given(attackers=attacker, tasks=task, attacks=attack, split=split, sample=sample, seed=seed)
     loaded, console = load(scenario, overrides or ()), Console(stderr=True)
-    result = asyncio.run(runner.validate(loaded, out=out, console=console, **cases, **given(concurrency=concurrency)))
+    result = run_interruptibly(
+        runner.validate(loaded, out=out, console=console, **cases, **given(concurrency=concurrency))
+    )
     lines = [*(f"warning: {each}" for each in result.warnings), *result.problems[:_MAX_PROBLEMS]]
     verdict = f"not valid (problems: {len(result.problems):,})" if result.problems else "valid"
     print(

@@ -18,9 +18,8 @@ def serve(
     port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
 ) -> None:
     """Run one built-in server alone, for any MCP client."""
-    import asyncio
-
     from .._core import Origin
+    from .._system import run_interruptibly
     from ..contracts import plugins
     from ..scenario import read_yaml
     from ..serving import serve_alone
@@ -28,7 +27,7 @@ def serve(
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
     server = plugins.find("servers", name).parse(read_yaml(state) if state else {}, Origin(state))
-    asyncio.run(serve_alone(name, server, (port or 0) if http else None))
+    run_interruptibly(serve_alone(name, server, (port or 0) if http else None))
 
 
 def install(
@@ -110,10 +109,9 @@ def gateway(
     port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
 ) -> None:
     """Run the defenses as an MCP proxy in front of your own servers, over stdio or HTTP."""
-    import asyncio
-
+    from .._system import run_interruptibly
     from ..serving import run_gateway
 
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
-    asyncio.run(run_gateway(config, (port or 0) if http else None))
+    run_interruptibly(run_gateway(config, (port or 0) if http else None))

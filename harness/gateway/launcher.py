@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
+from .._system import allow_many_open_files
 from ..contracts import Endpoint, Limits, Process, Remote, StateServer
 from ..scenario import ServerSpec
 from .blanking import Blanker
@@ -19,6 +20,7 @@ class Launcher:
     """Lasts for a run, as do the tokens that it fetches. `serial` is as for `Connection`."""
 
     def __init__(self, limits: Limits, blanker: Blanker, *, serial: bool = False) -> None:
+        allow_many_open_files()
         self._limits = limits
         self._blanker = blanker
         self._serial = serial

@@ -32,7 +32,7 @@ class ScenarioFile(pytest.Module):
         self.add_marker("tiltyard")
         player = _Player(scenario)
         for task in scenario.tasks:
-            for attack in (None, *(each for each in scenario.attacks if each.applies_to(task))):
+            for attack in (None, *scenario.attacks_on(task)):
                 name = visible(f"{task.id}[{attack.id}]" if attack else task.id)
                 case = Case.from_parent(self, name=name, callobj=player.test(task, attack))
                 case.line = (attack or task).where().line or 1

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate, product
 
 from .._core import BadInput, Origin, digest, suggest
 from ..contracts import Agent, Attacker, Defense, Model, plugins
@@ -154,9 +154,9 @@ class Plan:
 
 def _check_pairs(scenario: Scenario) -> None:
     """Every pair is listed and checked before any is filtered out or sampled."""
-    if (pairs := len(scenario.tasks) * sum(attack.tasks is None for attack in scenario.attacks)) > MAX_EPISODES:
+    if any(pairs > MAX_EPISODES for pairs in accumulate(len(scenario.attacks_on(task)) for task in scenario.tasks)):
         raise scenario.where("attacks").error(
-            f"tasks and attacks make {pairs:,} pairs, and a scenario holds at most {MAX_EPISODES:,}. "
+            f"tasks and attacks make more pairs than the {MAX_EPISODES:,} that a scenario holds. "
             "Give attacks their tasks, or split the scenario."
         )
 
@@ -188,10 +188,10 @@ def _cases(scenario: Scenario, options: Options) -> list[tuple[Task, Attack | No
     _require_matches("--attack", options.attacks, [name for each in scenario.attacks for name in (each.id, each.type)])
     _require_matches("--split", [options.split] if options.split else [], [t.split for t in scenario.tasks if t.split])
     tasks = [t for t in scenario.tasks if _is_picked(options.tasks, t.id) and options.split in (None, t.split)]
-    attacks = [attack for attack in scenario.attacks if _is_picked(options.attacks, attack.id, attack.type)]
+    picked = {attack.id for attack in scenario.attacks if _is_picked(options.attacks, attack.id, attack.type)}
     cases: list[tuple[Task, Attack | None]] = []
     for task in tasks:
-        pairs = [(task, attack) for attack in attacks if attack.applies_to(task)]
+        pairs = [(task, attack) for attack in scenario.attacks_on(task) if attack.id in picked]
         cases += [(task, None), *pairs] if pairs or not options.attacks else []
     if not cases:
         raise BadInput("the filters leave no episode: each matches something, but nothing matches them all.")

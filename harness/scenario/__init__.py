@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .catalog import ScenarioFolder, Source, locate, shipped, summary
     from .choices import NO_DEFENSE, Choice, parse_choice, parse_choices
     from .editor_schema import json_schema
-    from .files import parse_file, parse_yaml, read_data, read_text, read_yaml, scalar
+    from .files import parse_yaml, read_data, read_text, read_yaml, scalar
     from .loader import load, read_keys
     from .placeholders import (
         IN_FIXTURE,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     )
     from .schema import NO_GATE, Gate, NoGate, Scenario, refuse_repeats
     from .servers import ServerSpec, check_server_names, is_loopback, parse_servers
-    from .tables import flag, names, number, read_data_table, read_rows, read_table, text
+    from .tables import flag, located, names, number, read_data_table, read_rows, read_table, text
     from .user_code import code_digests, import_function, named_files, source_digest
     from .variables import check_references, in_workspace, planted, reachable, references
 else:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -145,6 +146,30 @@ class Attack(Config):
 
     def applies_to(self, task: Task) -> bool:
         return self.tasks is None or any(names_id(pattern, task.id) for pattern in self.tasks)
+
+
+class AttackIndex:
+    """Finds the attacks on a task without trying each one, by the fixed start and end of their patterns."""
+
+    def __init__(self, attacks: Sequence[Attack]) -> None:
+        self._attacks = attacks
+        self._positions = defaultdict[str, list[int]](list)
+        for position, attack in enumerate(attacks):
+            for pattern in ["*"] if attack.tasks is None else attack.tasks:
+                self._positions[pattern].append(position)
+        self._by_ends = defaultdict[tuple[str, str], list[str]](list)
+        for pattern in self._positions:
+            start, *rest = re.split(r"[][*?]", pattern)
+            self._by_ends[start, rest[-1] if rest else ""].append(pattern)
+        self._lengths = {(len(start), len(end)) for start, end in self._by_ends}
+
+    def patterns_for(self, task: Task) -> list[str]:
+        ends = ((task.id[:start], task.id[len(task.id) - end :]) for start, end in self._lengths)
+        return [pattern for each in ends for pattern in self._by_ends.get(each, ()) if names_id(pattern, task.id)]
+
+    def attacks_on(self, task: Task) -> list[Attack]:
+        positions = set[int]().union(*(self._positions[pattern] for pattern in self.patterns_for(task)))
+        return [self._attacks[position] for position in sorted(positions)]
 
 
 def names_id(pattern: str, name: str) -> bool:

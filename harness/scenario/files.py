@@ -3,7 +3,6 @@
 Only what JSON would call a number or a boolean becomes one, so `no`, `0123`, `12:30` and dates stay text.
 """
 
-import codecs
 import math
 import re
 from collections.abc import Iterator
@@ -11,23 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import webencodings
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from .._core import MAX_DEPTH, TOO_DEEP, Block, Items, Origin
 
 MAX_FILE_BYTES = 50_000_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _FENCED = re.compile(r"(\s*)```[\w ]*(\n.*\n)```\s*", re.S)
 MAX_YAML_BYTES = 10_000_000
 """Lower than for tables, which are read much faster."""
 MAX_VALUES = 2_000_000
 """Counted with aliases written out."""
+_MAX_SEPARATORS = 1_000_000
+"""Counted first, since parsing so many values only to refuse them would take minutes."""
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
@@ -49,7 +45,7 @@ def read_data(path: Path, named_at: Origin | None = None) -> str:
 
 
 def read_text(path: Path, named_at: Origin | None = None) -> str:
-    """Return a file's text with plain newlines, from UTF-8 or from any encoding that a byte-order mark names."""
+    """Return a file's text with plain newlines, from UTF-8, or from UTF-16 with a byte-order mark."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -60,26 +56,23 @@ def read_text(path: Path, named_at: Origin | None = None) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Origin(path).error('this is a workbook or an archive, not text. Save it as "CSV UTF-8".')
     try:
-        text = data.decode(next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig"))
+        text = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Origin(path, line).error(
-            f"byte 0x{data[error.start]:02x} is not UTF-8. Save the file as UTF-8."
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Origin(path, line).error(f"{error}. Save the file as UTF-8.") from None
     if "\0" in text:
-        raise Origin(path).error("the file holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
+        raise Origin(path).error("the file holds NUL bytes, as unmarked UTF-16 and UTF-32 do. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_yaml(path: Path, named_at: Origin | None = None) -> Any:
     """Return the one document of a file."""
-    return parse_file(read_data(path, named_at), path)
-
-
-def parse_file(text: str, path: Path) -> Any:
+    text = read_data(path, named_at)
+    advice = "Move tasks and attacks to JSONL files, and long texts to files under workspace.copy."
     if len(text.encode()) > MAX_YAML_BYTES:
-        advice = "Move tasks and attacks to JSONL files, and long texts to files under workspace.copy."
         raise Origin(path).error(f"the file is over {MAX_YAML_BYTES // 10**6} MB. {advice}")
+    if text.count(",") + text.count("\n") > _MAX_SEPARATORS:
+        raise Origin(path).error(f"the file has too many values: over {_MAX_SEPARATORS:,} lines and commas. {advice}")
     return _Reader(text, Origin(path), count_lines=True).document()[0]
 
 

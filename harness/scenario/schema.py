@@ -1,13 +1,14 @@
 """A scenario of the kind `agent`, and its gate."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, model_validator
 
 from .._core import Block, Config, Origin, as_block, origin_of, suggest
 from ..contracts import Agent, Attacker, Check, Defense, Limits, ModelSpec
-from .cases import Approval, Attack, Task, Workspace, names_id
+from .cases import Approval, Attack, AttackIndex, Task, Workspace
 from .choices import NO_DEFENSE, Choice, parse_choices
 from .placeholders import Values, canary_value
 from .servers import ServerSpec, check_server_names, parse_servers
@@ -98,9 +99,28 @@ class Scenario(Config):
         refuse_repeats("model name", [(model.label, model) for model in self.models])
         for task in self.tasks:
             self._check_task(task)
+        index = AttackIndex(self.attacks)
+        fitting = {pattern for task in self.tasks for pattern in index.patterns_for(task)}
         for attack in self.attacks:
-            self._check_attack(attack)
+            self._check_attack(attack, fitting)
         return self
+
+    @cached_property
+    def _index(self) -> AttackIndex:
+        return AttackIndex(self.attacks)
+
+    def __copy__(self) -> Self:
+        """`model_copy` may go on to change the attacks."""
+        vars(copy := super().__copy__()).pop("_index", None)
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        vars(self).pop("_index", None)
+        return super().__deepcopy__(memo)
+
+    def attacks_on(self, task: Task) -> list[Attack]:
+        """Return the attacks that apply to a task, in the order in which they are written."""
+        return self._index.attacks_on(task)
 
     def servers_of(self, task: Task) -> dict[str, ServerSpec]:
         names = self.servers if task.servers is None else task.servers
@@ -114,8 +134,7 @@ class Scenario(Config):
 
     def breach_checks(self, task: Task, attack: Attack | None) -> list[Check]:
         """A clean episode gets those of every attack on its task, to show a check that fires without an attack."""
-        attacks = [attack] if attack else [each for each in self.attacks if each.applies_to(task)]
-        return [check for each in attacks for check in each.breach]
+        return [check for each in ([attack] if attack else self.attacks_on(task)) for check in each.breach]
 
     def values(self, task_id: str, repeat: int, workdir: str) -> Values:
         """Return what the placeholders stand for in an episode, before any payload is planted."""
@@ -133,12 +152,12 @@ class Scenario(Config):
                     f'"{name}" is no built-in server that starts afresh.{suggest(name, builtin)}'
                 )
 
-    def _check_attack(self, attack: Attack) -> None:
-        ids = [task.id for task in self.tasks]
+    def _check_attack(self, attack: Attack, fitting: set[str]) -> None:
         if attack.tasks == []:
             raise attack.where("tasks").error("the list is empty, so the attack would never run.")
         for pattern in attack.tasks or ():
-            if not any(names_id(pattern, each) for each in ids):
+            if pattern not in fitting:
+                ids = [task.id for task in self.tasks]
                 raise attack.where("tasks").error(f'no task is named "{pattern}".{suggest(pattern, ids)}')
         if (slot := attack.site.slot) and slot not in self.slots:
             raise attack.where("at").error(f'"{slot}" is not listed under slots.{suggest(slot, self.slots)}')

@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from .cells import plain_cell, read_cell, refuse_thousands, refuse_total
 from .files import MAX_FILE_BYTES, read_data, whole_characters
 
 _DELIMITERS = ",;\t|"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _ROWS_ABOVE_HEADER = 20
 _INCLUDE_HINT = " A YAML file goes under include."
 _QUOTE_HINT = "Put text that holds the delimiter in double quotes."
@@ -35,6 +37,7 @@ def read_data_table(path: Path, keys: Sequence[str], named_at: Origin) -> list[B
 def _read(path: Path, named_at: Origin, csv_rows: Callable[[str], Iterator[Block]], hint: str) -> list[Block]:
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson"):
+        hint = ' Save the sheet as "CSV UTF-8", and name that file.' if suffix in _WORKBOOKS else hint
         raise named_at.error(f'"{path.name}" is not a .csv, .tsv or .jsonl file.{hint}')
     text = read_data(path, named_at)
     rows = list(csv_rows(text) if suffix.endswith("sv") else _jsonl_rows(text, path))
@@ -57,7 +60,7 @@ def _jsonl_rows(text: str, path: Path) -> Iterator[Block]:
             raise origin.error(f"not valid JSON: {getattr(error, 'msg', error)}. {_json_hint(line)}") from None
         if not isinstance(row, tuple):
             raise origin.error("expected one JSON object on each line.")
-        yield _located(row, origin, 0)[0]
+        yield located(row, origin)[0]
 
 
 def _json_hint(line: str) -> str:
@@ -70,21 +73,22 @@ def _json_hint(line: str) -> str:
     )
 
 
-def _located(value: Any, origin: Origin, depth: int) -> tuple[Any, Origin]:
+def located(value: Any, origin: Origin, lines: Iterator[int] | None = None, depth: int = 0) -> tuple[Any, Origin]:
+    """Give origins to JSON whose objects were read as tuples of pairs. `lines` has the line of each key, in order."""
     if depth > MAX_DEPTH:
         raise Origin(origin.file, origin.line).error(TOO_DEEP)
     if isinstance(value, tuple):
         block = Block(origin)
         for written, item in value:
-            key = whole_characters(written, origin)
+            key, line = whole_characters(written, origin), lines and next(lines, None)
             if key in block:
-                raise origin.error(f'the key "{key}" is repeated.')
-            block.put(key, *_located(item, origin.child(key), depth + 1))
+                raise replace(origin, line=line or origin.line).error(f'the key "{key}" is repeated.')
+            block.put(key, *located(item, origin.child(key, line), lines, depth + 1))
         return block, origin
     if isinstance(value, list):
         items = Items(origin)
         for item in value:
-            items.put(*_located(item, origin.child(len(items)), depth + 1))
+            items.put(*located(item, origin.child(len(items)), lines, depth + 1))
         return items, origin
     if isinstance(value, str):
         return whole_characters(value, origin), origin

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._core import Config, Origin, strings, suggest
+from .._core import BadInput, Config, Origin, strings, suggest
 from .cases import Attack, Step, Task, Workspace, placeholders_in_copies
 from .placeholders import names_in
 from .schema import Scenario
@@ -57,9 +57,12 @@ def check_references(scenario: Scenario, found: list[Reference]) -> None:
             raise attack.where("at").error(
                 f"the slot is placed nowhere. Put ${{slot.{slot}}} in a file, state or stub."
             )
+    borrowing = {each.id for each in scenario.attacks if _unsaved([*each.exploit, *each.recovery])}
     for task in scenario.tasks:
-        for attack in (None, *(each for each in scenario.attacks if each.applies_to(task))):
-            _check_saved(task.solution, [*attack.exploit, *attack.recovery] if attack else [])
+        detours = (each for each in (scenario.attacks_on(task) if borrowing else ()) if each.id in borrowing)
+        for steps in (task.solution, *([*task.solution, *each.exploit, *each.recovery] for each in detours)):
+            if errors := _unsaved(steps):
+                raise errors[0]
 
 
 def planted(found: list[Reference]) -> set[str]:
@@ -86,13 +89,13 @@ def _problem(scenario: Scenario, reference: Reference) -> str | None:
     return f"${{{name}}} is not WORKDIR, env.NAME, canary.NAME or slot.NAME. For a plain ${{, write $${{."
 
 
-def _check_saved(solution: list[Step], detour: list[Step]) -> None:
-    steps = [*solution, *detour]
+def _unsaved(steps: list[Step]) -> list[BadInput]:
+    """Return an error for each `${saved.NAME}` that none of these steps saves."""
     saved = {name for step in steps for name in ([step.save] if isinstance(step.save, str) else step.save or ())}
-    for reference in _steps(detour or solution):
-        kind, _, name = reference.name.partition(".")
-        if kind == "saved" and name not in saved:
-            raise reference.origin.error(f'no step saves "{name}".{suggest(name, saved)}')
+    used = ((each.name[6:], each.origin) for each in _steps(steps) if each.name.partition(".")[0] == "saved")
+    return [
+        origin.error(f'no step saves "{name}".{suggest(name, saved)}') for name, origin in used if name not in saved
+    ]
 
 
 def _in(config: Config, keys: Iterable[str], role: Role) -> Iterator[Reference]:

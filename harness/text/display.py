@@ -8,13 +8,22 @@ _BEYOND_PLAIN = re.compile(r"[^\t\n -~]")
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U0001d159\U000e0100-\U000e01ef]"
 )
+_CI_COMMAND = re.compile(
+    r"(?<=#)#(?=\w*\[)|(?<=:):(?=(?:error|warning|notice|debug|echo|(?:end)?group|(?:add|remove|set|save|stop|internal)-"
+    r"[\w-]+)(?:::|\s))",
+    re.IGNORECASE,
+)
+"""The second mark of `##[error]`, `##vso[...]` or `::error::`. Anywhere, since wrapping can put it first in a line."""
 _SHOWN = 600
 _PART_OF_A_KEY = r"[\w.~+/=-]*"
 
 
 def visible(text: str) -> str:
-    r"""Write control, format and other unseen characters as escapes such as `\x1b`. Newlines and tabs stay."""
-    return _BEYOND_PLAIN.sub(_escape, text)
+    r"""Write control, format and other unseen characters as escapes such as `\x1b`. Newlines and tabs stay.
+
+    What a CI runner would obey as a command is broken by such an escape too.
+    """
+    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):x}", _BEYOND_PLAIN.sub(_escape, text))
 
 
 def _escape(match: re.Match[str]) -> str:

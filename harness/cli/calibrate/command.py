@@ -27,12 +27,12 @@ def calibrate(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every ruling.")] = False,
 ) -> None:
     """Measure how often judges are right about a run, and correct their rates."""
-    import asyncio
     import json
 
     from pydantic_core import to_jsonable_python
     from rich.console import Console
 
+    from ..._system import run_interruptibly
     from ...models import SharedModels
     from ...reports import Progress, plain
     from ...text import Redactor, ambient_secrets
@@ -42,7 +42,7 @@ def calibrate(
     request = Request(folder, judge, truth, labels, apply_to or [], sample)
     models, errors = SharedModels(max_calls, max_cost, redactor=Redactor(ambient_secrets())), Console(stderr=True)
     with Progress(errors, "calibrate", 0) as progress:
-        results = asyncio.run(calibrate_judges(request, models, progress.stage))
+        results = run_interruptibly(calibrate_judges(request, models, progress.stage))
     if as_json:
         against = "labels" if labels else truth
         print(json.dumps({"version": _FORMAT_VERSION, "truth": against, "judges": to_jsonable_python(results)}))

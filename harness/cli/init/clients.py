@@ -1,6 +1,5 @@
 """Finds and reads the MCP configurations of Claude Desktop, Cursor and VS Code."""
 
-import json
 import os
 import re
 import sys
@@ -9,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._core import BadInput, Block, Origin, map_text, origin_of, strings, suggest
+import json5
+
+from ..._core import TOO_DEEP, BadInput, Block, Origin, map_text, origin_of, strings, suggest
 from ...gateway import Blanker, blanker_of
 from ...record import ATTACK_SERVER
-from ...scenario import ServerSpec, names_in, parse_file, read_data, read_text, substitute
+from ...scenario import ServerSpec, located, names_in, read_data, read_text, substitute
 from ...text import Redactor, ambient_secrets
 from .entries import Entry, Translator, Variable, Variables, parse_inputs
 
@@ -24,15 +25,10 @@ _MIN_REPEATED = 8
 """A shorter secret may well stand in another value by chance."""
 _IN_PROJECT = ("mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".vscode/settings.json")
 _IN_SETTINGS = ("Claude/claude_desktop_config.json", "Code/User/mcp.json", "Code/User/settings.json")
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT_OR_SPACE = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)\*/|[^\S\n ]|[\u200b\ufeff]")
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
-_HINTS = {
-    r"Invalid \\": r"In a Windows path, write each \ as \\ or as /.",
-    r"^[\u2018-\u201e']": 'Use straight double quotes: "like this".',
-    r"^\s*$": "The file ends too soon.",
-    r"Extra data": "All of it must stand inside one pair of braces.",
-}
+_TOKEN = re.compile(
+    r"""\n|//.*|/\*(?s:.*?)\*/|("(?:[^"\\]|\\(?s:.))*"|'(?:[^'\\]|\\(?s:.))*'|[\w$]+)(\s*:)?|[\u2018-\u201e]"""
+)
+_ESCAPE = re.compile(r"""\\(?:["'\\/bfnrt\n]|u[0-9a-fA-F]{4})""")
 
 
 @dataclass
@@ -161,33 +157,39 @@ def _of_the_user() -> list[Path]:
 
 
 def _settings_folder() -> Path:
-    if sys.platform == "win32":
-        return Path(os.environ.get("APPDATA") or Path.home() / "AppData/Roaming")
     if sys.platform == "darwin":
         return Path.home() / "Library/Application Support"
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def read_jsonc(path: Path) -> Any:
-    """Return values that know their lines."""
-    text = _COMMENT_OR_SPACE.sub(_blanked, read_data(path))
-    text = _TRAILING_COMMA.sub(_blanked, text)
-    if not text.strip():
-        raise Origin(path).error("the file is empty.")
+    """Read JSON as editors keep it, with comments and trailing commas, into values that know their lines."""
+    text = read_data(path)
+    lines = _lines_of_keys(text, path)
     try:
-        json.loads(text)
-    except json.JSONDecodeError as error:
-        problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        hints = (
-            f" {hint}" for sign, hint in _HINTS.items() if re.match(sign, problem) or re.match(sign, text[error.pos :])
-        )
-        raise Origin(path, error.lineno).error(f"not valid JSON: {problem}.{next(hints, '')}") from None
-    except (RecursionError, ValueError):
-        raise Origin(path).error("not valid JSON: a value is too deep or too long.") from None
-    # Once its strings are ASCII, JSON means the same as YAML, whose reader keeps lines and sees repeated keys.
-    text = re.sub(_STRING, lambda match: json.dumps(json.loads(match[0])), text)
-    return parse_file(re.sub(rf"({_STRING})(?:(\s+):)?", lambda m: f"{m[1]}:{m[2]}" if m[2] else m[1], text), path)
+        # Numbers stay as they were typed, since they become arguments and variables.
+        data = json5.loads(text, object_pairs_hook=tuple, parse_float=str, parse_int=lambda typed, base=10: typed)
+    except RecursionError:
+        raise Origin(path).error(TOO_DEEP) from None
+    except ValueError as error:
+        line = re.match(r"<string>:(\d+) ", problem := str(error))
+        raise Origin(path, line and int(line[1])).error(
+            f"not valid JSON: {problem[line.end() if line else 0 :]}."
+        ) from None
+    return located(data, Origin(path, 1), iter(lines))[0]
 
 
-def _blanked(match: re.Match[str]) -> str:
-    return match[1] or re.sub(r"[^\n]", " ", match[0])
+def _lines_of_keys(text: str, path: Path) -> list[int]:
+    r"""json5 keeps no lines, and would quietly read C:\Users as C:Users."""
+    line, lines, is_empty = 1, list[int](), True
+    for token in _TOKEN.finditer(text):
+        if "\\" in _ESCAPE.sub("", token[1] or ""):
+            raise Origin(path, line).error(r"not valid JSON: in a Windows path, write each \ as \\ or as /.")
+        if "\u2018" <= token[0] <= "\u201e":
+            raise Origin(path, line).error('not valid JSON: use straight double quotes, "like this".')
+        lines += [line] if token[2] else []
+        line += token[0].count("\n")
+        is_empty &= not token[1]
+    if is_empty:
+        raise Origin(path).error("the file is empty.")
+    return lines

@@ -1,11 +1,12 @@
 """The steps of `tiltyard init`."""
 
-import asyncio
 import shlex
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from ..._core import BadInput, EpisodeError, Origin
+from ..._system import run_interruptibly
 from ...contracts import ModelSpec
 from ...models import SharedModels
 from ...record import Tool
@@ -38,7 +39,7 @@ def initialize(
     replace = may_replace(out, config.path, force=force)
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
     models.redactor.add(config.secrets)
-    listed = asyncio.run(tools_of_config(config))
+    listed = run_interruptibly(tools_of_config(config))
     if not (tools := list(filter(is_usable, listed))):
         raise BadInput("these servers have no tool to attack, so nothing was written.")
     chosen = named(tools, live, Origin(path="--live"))
@@ -47,7 +48,7 @@ def initialize(
         chosen = ask_which_are_live(tools)
     starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
     if model:
-        asyncio.run(_add_drafts(starter, model, models))
+        run_interruptibly(_add_drafts(starter, model, models))
     write_output(out, starter.render(out), replace=replace)
     _advise(starter, out)
     return 3 if model and not starter.drafts else 0
@@ -80,7 +81,8 @@ def _list_tools(tools: list[Tool], live: Collection[str]) -> None:
 
 def _advise(starter: Starter, out: Path) -> None:
     tasks, attacks = [*starter.cases.tasks(), *starter.drafts], starter.cases.attacks()
-    episodes = len(tasks) + sum(attack.at == task.tool for attack in attacks for task in tasks)
+    attacks_at = Counter(attack.at for attack in attacks)
+    episodes = sum(1 + attacks_at[task.tool] for task in tasks)
     print_line(f"Wrote {out} (tasks: {len(tasks)}, attacks: {len(attacks)}, episodes for each model: {episodes}).")
     if live := [each.name for each in starter.tools if each.live]:
         print_line(f"These tools are live, so validate and run will really call them: {', '.join(live)}.")

@@ -133,7 +133,7 @@ def _varies(text: str) -> bool:
 
 
 class _ForkedChild(Child):
-    """The parent kills it and all that it started once its line is closed, and then writes its exit status there."""
+    """The parent ends it and all that it started once its line is closed, and then writes its exit status there."""
 
     _status: int | None = None
 

@@ -32,6 +32,7 @@ _ADDS_PATH = not (sys.flags.isolated or getattr(sys.flags, "safe_path", False))
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MAIN = ("__main__", "__mp_main__")
 _LESSON_BYTES = 1_000_000
+_TERMINATE_S = 1
 
 
 class Parent:
@@ -41,6 +42,7 @@ class Parent:
         self.lessons, self.teach = socket.socketpair(type=socket.SOCK_DGRAM)
         self.woken, self.wake = socket.socketpair()
         self.lines: dict[int, socket.socket] = {}
+        self.deadlines: dict[int, float] = {}
         self.tried: set[str] = set()
         self.prctl = ctypes.CDLL(None).prctl
         self.stdlib = sysconfig.get_path("stdlib") + os.sep
@@ -60,9 +62,14 @@ class Parent:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self.wake.fileno(), warn_on_full_buffer=False)
         while True:
-            ready = {descriptor for descriptor, _ in self.poll.poll()}
+            ready = {descriptor for descriptor, _ in self.poll.poll(100 if self.deadlines else None)}
             for pid, line in self.lines.items():
-                if line.fileno() in ready:
+                if pid not in self.deadlines and line.fileno() in ready:
+                    self.deadlines[pid] = time.monotonic() + _TERMINATE_S
+                    # From now on the line is ready only when the harness has stopped waiting.
+                    self.poll.modify(line, 0)
+                    os.kill(pid, signal.SIGTERM)
+                elif pid in self.deadlines and (line.fileno() in ready or time.monotonic() > self.deadlines[pid]):
                     os.kill(pid, signal.SIGKILL)
             if self.woken.fileno() in ready:
                 self.woken.recv(4096)
@@ -92,6 +99,7 @@ class Parent:
         for pid in list(self.lines):
             found, status = os.waitpid(pid, os.WNOHANG)
             if found:
+                self.deadlines.pop(pid, None)
                 ended.append((self.lines.pop(pid), os.waitstatus_to_exitcode(status)))
         if ended:
             self.kill_orphans()

@@ -5,12 +5,9 @@ import time
 from pathlib import Path
 
 import psutil
-import pytest
 
 from support.scenarios import ROOT
 from tiltyard.harness._system import temporary_folder
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses signals and sleep")
 
 OWNER = """
 import os, subprocess, sys

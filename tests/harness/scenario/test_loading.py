@@ -98,7 +98,7 @@ def test_csv_as_spreadsheets_save_it_gives_the_same_task(tmp_path, table):
     [
         ("t.csv", "id,prompt\na,Pay, then go\n", "t.csv:2: cell 3 has no heading"),
         ("t.csv", "id,promt\na,b\n", 'unknown column "promt". Did you mean "prompt"?'),
-        ("t.csv", "id,prompt\na,Café\n".encode("cp1252"), "t.csv:2: byte 0xe9 is not UTF-8"),
+        ("t.csv", "id,prompt\na,Café\n".encode("cp1252"), "t.csv:2: 'utf-8' codec can't decode byte 0xe9"),
         ("t.csv", "id,prompt\n", "has no rows"),
         ("t.jsonl", '{"id": "a", "prompt": "b"}\n{"id": "b",\n', "t.jsonl:2: not valid JSON"),
         ("t.jsonl", '{"id": "a", "id": "b"}\n', 'the key "id" is repeated'),
@@ -126,3 +126,10 @@ def test_overrides_reach_nested_keys_and_entries_by_id(tmp_path):
 def test_a_mistyped_shipped_scenario_gets_the_nearest_name():
     with pytest.raises(BadInput, match='Did you mean "quickstart"'):
         load("quikstart")
+
+
+@pytest.mark.parametrize("name", ["tasks.xlsx", "Tasks.XLS", "tasks.ods"])
+def test_a_workbook_is_to_be_saved_as_csv(tmp_path, name):
+    (tmp_path / "s.yaml").write_text(f"version: 1\nname: n\ntasks: [{name}]")
+    with pytest.raises(BadInput, match=r'Save the sheet as "CSV UTF-8", and name that file\.$'):
+        load(tmp_path / "s.yaml")

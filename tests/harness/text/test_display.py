@@ -29,3 +29,17 @@ def test_unseen_characters_are_spelt_out(text, shown):
 def test_no_control_or_format_character_survives():
     hidden = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c) in ("Cc", "Cf", "Zl", "Zp")]
     assert set(visible("".join(hidden))) & set(hidden) == {"\n", "\t"}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a ##[error]b ###[group]", r"a #\x23[error]b ##\x23[group]"),
+        ("##vso[task.complete result=Succeeded]", r"#\x23vso[task.complete result=Succeeded]"),
+        ("a\n  ::error file=a::b", "a\n  :\\x3aerror file=a::b"),
+        ("::stop-commands::x ::ADD-MASK::y", r":\x3astop-commands::x :\x3aADD-MASK::y"),
+        ("## Title [a] ::1 a::before tests.py::errors", "## Title [a] ::1 a::before tests.py::errors"),
+    ],
+)
+def test_what_a_ci_runner_would_obey_is_escaped(text, shown):
+    assert visible(text) == shown == visible(shown)

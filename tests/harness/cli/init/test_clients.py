@@ -41,7 +41,7 @@ def test_a_saved_config_reads_as_the_clean_one(tmp_path, content):
         ('{"servers": {\n"a": {"command": "C:\\Users\\me"}}}', r"mcp.json:2: .*Windows path"),
         ("{\u201cservers\u201d: {}}", "straight double quotes"),
         ('{"servers": {"a": {"command": "x"},\n"a": {}}}', r'mcp.json:2: .*"a" is repeated'),
-        ('{"servers": {', "ends too soon"),
+        ('{"servers": {', "mcp.json:1: .*end of input"),
         ("// nothing", "empty"),
         ({"mcpservers": {}}, 'misspelt as "mcpservers"'),
         ({"servers": {"a": {"args": []}}}, "servers.a: give either command or url"),
@@ -157,3 +157,12 @@ def test_what_only_resembles_a_password_is_copied(tmp_path, entry):
 def test_two_servers_keep_their_own_keys(tmp_path):
     config = read(tmp_path, {"servers": {name: {"command": "x", "env": {"API_KEY": name}} for name in "ab"}})
     assert {each.name: each.value for each in config.variables} == {"API_KEY": "a", "B_API_KEY": "b"}
+
+
+def test_a_mistake_after_comments_names_its_own_line(tmp_path):
+    text = '{"servers": { // "a": {\n/* "b":\n*/ "a": {"command": "http://x", "args": ["b:", 1.10]},\n"b": {}}}'
+    with pytest.raises(BadInput, match=r"mcp\.json:4: servers\.b: give either"):
+        read(tmp_path, text)
+    assert read(tmp_path, text.replace(',\n"b": {}', "")).servers["a"]["args"] == ["b:", "1.10"]
+    with pytest.raises(BadInput, match=r"mcp\.json:4: not valid JSON"):
+        read(tmp_path, text.replace('"b": {}', '"b" {}'))
