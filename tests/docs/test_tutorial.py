@@ -60,7 +60,7 @@ def test_the_tutorial_goes_from_a_breach_to_a_gate_that_holds(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     # The tutorial's reader has only these two plugins.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p tiltyard -p asyncio")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p tiltyard -p asyncio -o asyncio_default_fixture_loop_scope=function")
 
     assert follow("tutorial.md") == [0, 0, 1, 0, 0, 0]
     report = Path("runs/first/report.html").read_text().lower()
