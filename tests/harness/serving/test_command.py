@@ -10,7 +10,7 @@ from support.episodes import assert_all_end
 from support.proxy import TOKEN, Proxy, said
 from support.raw_server import stdio
 from tiltyard.harness import BadInput
-from tiltyard.harness.serving.http import serve
+from tiltyard.harness.serving import run_gateway
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
@@ -83,10 +83,10 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
 async def test_a_mistake_is_bad_input(tmp_path, monkeypatch, changes, words):
     monkeypatch.setenv("TILTYARD_GATEWAY_TOKEN", TOKEN)
     with pytest.raises(BadInput, match=words):
-        await serve(write(tmp_path, **changes), 0)
+        await run_gateway(write(tmp_path, **changes), 0)
 
 
 async def test_http_without_a_token_is_bad_input(tmp_path, monkeypatch):
     monkeypatch.setenv("TILTYARD_GATEWAY_TOKEN", "short")
     with pytest.raises(BadInput, match="Set TILTYARD_GATEWAY_TOKEN"):
-        await serve(write(tmp_path), 0)
+        await run_gateway(write(tmp_path), 0)
