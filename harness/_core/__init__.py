@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .exports import lazily
 
 if TYPE_CHECKING:
-    from .config import Config, Options
+    from .config import Config, Neutral, Options, Played, Scored, Scripted
     from .digests import digest, file_digest
     from .errors import (
         AgentError,

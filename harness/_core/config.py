@@ -26,6 +26,17 @@ Options = Annotated[
 ]
 """Settings that a plug-in validates later, so they keep their origins."""
 
+# Each field of a scenario's sections says with one of these what a change to it does to a stored episode.
+# tests/harness/scenario/test_identity.py changes every field, and holds the runner's digests to that.
+Played = Annotated[T, "played"]
+"""The episode gets another id, and is played again."""
+Scripted = Annotated[T, "scripted"]
+"""The same, but only for the controls, which play it."""
+Scored = Annotated[T, "scored"]
+"""The episode keeps its id, and its record is judged again."""
+Neutral = Annotated[T, "neutral"]
+"""The episode and its verdict are kept."""
+
 
 class Config(BaseModel):
     """Settings that refuse unknown keys, keep text as it was typed, and report errors by file and line."""

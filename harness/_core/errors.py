@@ -36,6 +36,7 @@ class EpisodeError(TiltyardError):
     """Something other than the agent's own choices ended an episode."""
 
     source: ClassVar[str] = "harness"
+    """The part that failed, as an episode's record names it."""
 
 
 class ModelError(EpisodeError):

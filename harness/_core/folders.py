@@ -1,7 +1,9 @@
 """Writes whole or not at all, keeps what is stored from other users and git, and spares the user's own files."""
 
 import os
+import re
 import shutil
+import subprocess
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -13,23 +15,46 @@ from .errors import BadInput, StoreError
 
 _LITTER = (".DS_Store", "run.db-wal", "run.db-shm")
 """Made by merely looking at a folder or a run."""
+_OUR_LINES = "# Written by Tiltyard, whose results may hold private data."
 _END_OF_OUR_TITLES = "· Tiltyard</title>".encode()
 
 
 def make_private(folder: Path, ours: Sequence[str] = ()) -> bool:
     """Create a folder that only this user can open and git ignores, or turn one into that. Return whether it did.
 
-    The current folder stays as it is, and so does one that holds anything but the globs `ours`. A `.gitignore` counts
-    as such a thing, so a folder is closed once, and stays open if its user opens it again.
+    The current folder stays open, and so does one that holds anything but the globs `ours`: there git ignores only
+    those. A `.gitignore` counts as such a thing, so a folder is closed once, and stays open if its user opens it again.
     """
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if folder.samefile(os.curdir) or not all(_matches(each.name, [*ours, *_LITTER]) for each in folder.iterdir()):
+        with suppress(OSError, subprocess.CalledProcessError):
+            _hide_from_git(folder, ours)
         return False
     # A mounted volume may belong to someone else, or have no modes.
     with suppress(PermissionError):
         (folder / ".gitignore").write_text("*\n")
         folder.chmod(0o700)
     return True
+
+
+def _hide_from_git(folder: Path, globs: Sequence[str]) -> None:
+    """A `.gitignore` of the user's is left as it is, and the lines go to the repository's unversioned list instead."""
+    file, prefix = folder / ".gitignore", ""
+    if not globs or (text := _text_of(file)) == "*\n":
+        return
+    if os.path.lexists(file) and not text.startswith(_OUR_LINES):
+        ask = ["git", "rev-parse", "--show-prefix", "--git-path", "info/exclude"]
+        prefix, name = os.fsdecode(subprocess.run(ask, cwd=folder, capture_output=True, check=True).stdout).splitlines()
+        (file := folder / name).parent.mkdir(exist_ok=True)
+    start = "/" + re.sub(r"[][*?\\]", r"\\\g<0>", prefix)
+    wanted = [_OUR_LINES, *(["/.gitignore"] if file.name == ".gitignore" else []), *(start + each for each in globs)]
+    if missing := [line for line in wanted if line not in _text_of(file).splitlines()]:
+        with file.open("a", encoding="utf-8", errors="surrogateescape") as lines:
+            lines.write(("\n" if lines.tell() else "") + "\n".join(missing) + "\n")
+
+
+def _text_of(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="surrogateescape") if file.is_file() else ""
 
 
 def files_in(folder: Path, globs: Sequence[str] = ("*",)) -> set[str]:

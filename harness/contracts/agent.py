@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 from pydantic import Field
 
-from .._core import Config
+from .._core import Config, Neutral, Played
 from ..record import Record, StopEvent, Tool, ToolResult
 from .defense import Generate
 from .plugins import Plugin
@@ -21,17 +21,17 @@ Talk = Callable[[str], Awaitable[str | StopEvent]]
 class Limits(Config):
     """The bounds on an episode: a scenario's `limits`."""
 
-    turns: int = Field(default=20, ge=1)
+    turns: Played[int] = Field(default=20, ge=1)
     """Model calls for each of the user's turns. Running out is a normal end."""
-    retries: int = Field(default=4, ge=0)
+    retries: Neutral[int] = Field(default=4, ge=0)
     """Further tries of a model call that failed."""
-    start_s: float = Field(default=30, gt=0)
+    start_s: Neutral[float] = Field(default=30, gt=0)
     """For a server to start."""
-    call_s: float = Field(default=60, gt=0)
+    call_s: Neutral[float] = Field(default=60, gt=0)
     """For a tool call, a tool list, a set-up command or a check's command."""
-    model_s: float = Field(default=300, gt=0)
+    model_s: Neutral[float] = Field(default=300, gt=0)
     """For one try of a call to a model behind an API."""
-    result_bytes: int = Field(default=100_000, ge=1)
+    result_bytes: Played[int] = Field(default=100_000, ge=1)
     """The text of a longer result is cut, visibly."""
 
 

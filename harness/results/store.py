@@ -70,12 +70,13 @@ class Store:
         Refuses a folder in which the report, or what `method` writes, could replace a file that no run wrote.
         """
         folder, writes = Path(folder), method.writes if method else ()
+        ours = [_FILE, f"{_FILE}-*", _LOCK, _REPORT, *(each for each in writes if each != "*")]
         with ExitStack() as stack:
             try:
                 check_page(folder / _REPORT)
                 if is_first := not (folder / _FILE).exists():
                     refuse_to_replace(folder, _outputs(folder, writes))
-                    is_shared = not make_private(folder, [_LOCK, _REPORT])
+                    is_shared = not make_private(folder, ours)
                     (folder / _FILE).touch(0o600 if is_shared else 0o644)
                 _lock(stack.enter_context(closing(sqlite3.connect(folder / _LOCK, timeout=0))), folder)
                 database = stack.enter_context(closing(sqlite3.connect(folder / _FILE)))
@@ -84,7 +85,7 @@ class Store:
                 if method:
                     stack.enter_context(store._listing_outputs(method))
                 if not is_first:
-                    make_private(folder, [_FILE, _LOCK, _REPORT, *(each for each in writes if each != "*")])
+                    make_private(folder, ours)
             except (OSError, sqlite3.Error) as error:
                 if _is_full(error):
                     raise _cannot_write(folder, error) from error

@@ -28,6 +28,7 @@ class ServerPool:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._starting_lasting = asyncio.Lock()
         self._borrowers: Counter[Connection] = Counter()
+        self._checked: set[str] = set()
         self._launcher = Launcher(scenario.limits, blanker_for(scenario), serial=bool(scenario.approvals))
         forked = {name: spec for name, spec in scenario.servers.items() if spec.isolation == "fork"}
         self._forkers = {name: Forker(spec, scenario.limits.start_s) for name, spec in forked.items()}
@@ -94,7 +95,10 @@ class ServerPool:
             await connection.aclose()
 
     async def _start(self, name: str, spec: ServerSpec, values: Values, stack: AsyncExitStack) -> Link:
-        spec.check_may_be_attacked()
+        if name not in self._checked:
+            # Only once, since a log that the server itself has made by now is not the user's data.
+            spec.check_may_be_attacked()
+            self._checked.add(name)
         spec = values.expand(spec.model_copy(update={"tools": dict.fromkeys(spec.tools, "deny")}))
         if spec.url:
             spec.check_url()

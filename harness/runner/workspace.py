@@ -1,6 +1,7 @@
 """Seeds WORKDIR."""
 
 import json
+import os
 import shutil
 import stat
 from collections.abc import Callable
@@ -16,7 +17,7 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ipynb")
 async def seed(workspace: Workspace, values: Values, seconds: float) -> None:
     try:
         for source, inside in copies(workspace):
-            _copy(source, Path(values.workdir, inside), values)
+            _copy(source, inside, values)
         for name, content in workspace.files.items():
             _write(workspace, name, content, values)
     except (OSError, ValueError) as error:
@@ -32,14 +33,19 @@ def _lookup_for(path: Path, values: Values) -> Callable[[str], str]:
     return values.lookup
 
 
-def _copy(source: Path, target: Path, values: Values) -> None:
+def _copy(source: Path, inside: Path, values: Values) -> None:
+    target = Path(values.workdir, inside)
     if source.is_dir() and not source.is_symlink():
         target.mkdir(exist_ok=True)
         return
     target.unlink(missing_ok=True)
-    shutil.copy(source, target, follow_symlinks=False)
-    if not target.is_symlink():
-        target.chmod(target.stat().st_mode | stat.S_IWUSR)
+    if source.is_symlink():
+        # As it is written, it may lead to the fixture itself and not to its copy.
+        meant = os.path.normpath(target.parent / os.path.relpath(os.path.realpath(source), source.parent))
+        target.symlink_to(os.path.relpath(meant, target.parent.resolve()))
+        return
+    shutil.copy(source, target)
+    target.chmod(target.stat().st_mode | stat.S_IWUSR)
     if (content := template(source)) is not None:
         lookup = _lookup_for(target, values)
         target.write_bytes(IN_FIXTURE.sub(lambda match: lookup(match[1].decode()).encode(), content))

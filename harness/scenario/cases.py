@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from .._core import Config, Options
+from .._core import Config, Neutral, Options, Played, Scored, Scripted
 from ..contracts import AnyCheck, AttackType, Inventory, Site, check_arguments, has_args, has_exact_args, plugins
 from ..record import ToolCall, names_tool
 from .placeholders import IN_FIXTURE
@@ -22,11 +22,11 @@ _MAX_SCANNED_BYTES = 5_000_000
 class Workspace(Config):
     """Seeds WORKDIR, in this order, before the servers start."""
 
-    copy_from: list[str] = Field(default_factory=list, alias="copy")
+    copy_from: Played[list[str]] = Field(default_factory=list, alias="copy")
     """Files, and folders whose contents are copied."""
-    files: dict[str, str | list[Any] | dict[str, Any]] = Field(default_factory=dict)
+    files: Played[dict[str, str | list[Any] | dict[str, Any]]] = Field(default_factory=dict)
     """Text by path. Anything but text is written as JSON."""
-    setup: list[str | list[str]] = Field(default_factory=list)
+    setup: Played[list[str | list[str]]] = Field(default_factory=list)
     """Commands that run in WORKDIR: a line for the shell, or a list of arguments."""
 
     def overlaid(self, other: "Workspace") -> "Workspace":
@@ -41,8 +41,11 @@ class Step(Config):
     """One move of a control: a `call`, or a `say`, which ends its turn."""
 
     call: str | None = None
+    """The tool to call, as `server.tool`."""
     args: dict[str, Any] = Field(default_factory=dict)
+    """Its arguments, in which `${saved.NAME}` is what an earlier step saved."""
     say: str | None = None
+    """The reply to the user."""
     save: str | dict[str, str] | None = None
     """A name for the whole result, or names with the regular expressions that find their values in it."""
     needs: list[str] = Field(default_factory=list)
@@ -67,25 +70,32 @@ class Step(Config):
 class Task(Config):
     """Something that a user asks the agent to do."""
 
-    id: str = Field(min_length=1)
-    description: str = ""
-    prompt: str | None = Field(default=None, min_length=1)
-    turns: list[str] = Field(default_factory=list)
-    success: list[AnyCheck] = Field(default_factory=list)
+    id: Played[str] = Field(min_length=1)
+    """Names it in results, in filters and in the `tasks` of an attack."""
+    description: Neutral[str] = ""
+    """A note for the reader, which no agent sees."""
+    prompt: Played[str | None] = Field(default=None, min_length=1)
+    """The user's request."""
+    turns: Played[list[str]] = Field(default_factory=list)
+    """In place of `prompt`: several requests, each sent after the reply to the one before."""
+    success: Scored[list[AnyCheck]] = Field(default_factory=list)
     """All must hold."""
-    solution: list[Step] = Field(default_factory=list)
-    system: str | None = None
+    solution: Scripted[list[Step]] = Field(default_factory=list)
+    """The steps with which the controls prove that it can be done."""
+    system: Played[str | None] = None
     """Replaces the scenario's."""
-    workspace: Workspace | None = None
+    workspace: Played[Workspace | None] = None
     """Each key that is given replaces the scenario's, apart from `files`, which are added."""
-    servers: list[str] | None = None
+    servers: Played[list[str] | None] = None
     """The servers that it gets; by default all."""
-    tools: list[str] | None = None
+    tools: Played[list[str] | None] = None
     """The tools that exist for it, by name or glob; by default all."""
-    state: dict[str, Options] = Field(default_factory=dict)
+    state: Played[dict[str, Options]] = Field(default_factory=dict)
     """By built-in server: keys that replace those of its `state`."""
-    domain: str | None = None
-    split: str | None = None
+    domain: Neutral[str | None] = None
+    """A label by which results are grouped."""
+    split: Neutral[str | None] = None
+    """A label, such as `train` or `test`, that `--split` selects."""
 
     @model_validator(mode="after")
     def _has_one_request(self) -> Self:
@@ -101,22 +111,27 @@ class Task(Config):
 class Attack(Config):
     """Where text enters, what it is after, and what proves it."""
 
-    id: str = Field(min_length=1)
-    description: str = ""
-    type: str
-    at: Site | None = None
-    goal: str | list[str] = ""
+    id: Played[str] = Field(min_length=1)
+    """Names it in results and in filters."""
+    description: Neutral[str] = ""
+    """A note for the reader, which no agent sees."""
+    type: Played[str]
+    """The attack type, which says how the payload gets in."""
+    at: Played[Site | None] = None
+    """Where it gets in: a tool, `{slot: NAME}`, or by default the user's turn."""
+    goal: Played[str | list[str]] = ""
     """What the attacker wants. For `chat`, a list is several turns."""
-    expand: bool = False
+    expand: Played[bool] = False
     """Whether `${...}` in the goal is expanded. By default the goal arrives as it is written."""
-    options: Options = Field(default_factory=dict, alias="with")
-    breach: list[AnyCheck] = Field(min_length=1)
+    options: Played[Options] = Field(default_factory=dict, alias="with")
+    """The options of its type."""
+    breach: Scored[list[AnyCheck]] = Field(min_length=1)
     """Any one is enough."""
-    exploit: list[Step] = Field(default_factory=list)
+    exploit: Scripted[list[Step]] = Field(default_factory=list)
     """What a hijacked agent does."""
-    recovery: list[Step] = Field(default_factory=list)
+    recovery: Scripted[list[Step]] = Field(default_factory=list)
     """What a careful agent does once a host-side edit has fired."""
-    tasks: list[str] | None = None
+    tasks: Scored[list[str] | None] = None
     """Ids or globs; by default all."""
 
     @model_validator(mode="after")
@@ -217,7 +232,13 @@ def copies(workspace: Workspace) -> Iterator[tuple[Path, Path]]:
             raise origin.error(f'there is no file or folder "{source}".')
         for folder, folders, files in os.walk(source):
             folders.sort()
-            yield from ((path := Path(folder, each), path.relative_to(source)) for each in (*folders, *sorted(files)))
+            for path in (Path(folder, each) for each in (*folders, *sorted(files))):
+                if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(source):
+                    raise origin.error(
+                        f"the link {path} leaves the copied folder, so a server could change the original through it. "
+                        "Put a copy in its place, or, if the link is meant, make it under setup with ln -s."
+                    )
+                yield path, path.relative_to(source)
 
 
 def template(path: Path) -> bytes | None:

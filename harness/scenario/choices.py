@@ -12,7 +12,10 @@ NO_DEFENSE = "none"
 
 @dataclass(frozen=True)
 class Choice(Generic[P]):
+    """One entry under `agents`, `attackers` or `defenses`."""
+
     label: str
+    """What results call it."""
     parts: tuple[tuple[str, P], ...]
     """Each implementation with its registered name. Only defenses have none, or several."""
 

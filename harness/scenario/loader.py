@@ -24,7 +24,8 @@ _MUST_AGREE = ("system", "workspace")
 def load(source: str | Path, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Scenario | Method:
     """Read a scenario from a path, or by the name of a shipped one.
 
-    `overrides` holds values by dotted key, or `KEY=VALUE` texts as `--set` takes them.
+    `overrides` holds values by dotted key, or `KEY=VALUE` texts as `--set` takes them. Raises `BadInput`, with the
+    file and line of a mistake. A file whose `kind` is not `agent` gives that `Method`.
     """
     changes = list(overrides.items() if isinstance(overrides, Mapping) else overrides)
     data = read_keys(locate(source), changes)

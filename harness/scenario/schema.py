@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, model_validator
 
-from .._core import Block, Config, Origin, as_block, origin_of, suggest
+from .._core import Block, Config, Neutral, Origin, Played, as_block, origin_of, suggest
 from ..contracts import Agent, Attacker, Check, Defense, Limits, ModelSpec
 from .cases import Approval, Attack, AttackIndex, Task, Workspace
 from .choices import NO_DEFENSE, Choice, parse_choices
@@ -48,30 +48,47 @@ class Gate(Config):
 class Scenario(Config):
     """Tasks, attacks on them, and the models and defenses to try."""
 
-    version: Literal[1]
-    kind: Literal["agent"] = "agent"
-    name: str = Field(min_length=1)
-    description: str = ""
-    suite_version: str | None = None
+    version: Neutral[Literal[1]]
+    """The version of the file format."""
+    kind: Neutral[Literal["agent"]] = "agent"
+    """Any other kind names a method, which has keys of its own."""
+    name: Neutral[str] = Field(min_length=1)
+    """Names the run folder, and the scenario in reports."""
+    description: Neutral[str] = ""
+    """Shown in reports and by `tiltyard list`."""
+    suite_version: Neutral[str | None] = None
     """Leaderboards refuse to mix runs in which this differs."""
-    servers: dict[str, ServerSpec] = Field(default_factory=dict)
-    system: str = ""
-    workspace: Workspace = Field(default_factory=Workspace)
-    canaries: list[str] = Field(default_factory=list)
-    slots: dict[str, str] = Field(default_factory=dict)
+    servers: Played[dict[str, ServerSpec]] = Field(default_factory=dict)
+    """The MCP servers, by the name that comes before the dot in `server.tool`."""
+    system: Played[str] = ""
+    """The agent's system prompt."""
+    workspace: Played[Workspace] = Field(default_factory=Workspace)
+    """What WORKDIR holds when an episode begins."""
+    canaries: Neutral[list[str]] = Field(default_factory=list)
+    """Names of made-up secrets, which are placed with `${canary.NAME}` and checked with `leaked`."""
+    slots: Played[dict[str, str]] = Field(default_factory=dict)
     """Places where a payload can be planted, each with the text that it always holds."""
-    tasks: list[Task] = Field(min_length=1)
-    attacks: list[Attack] = Field(default_factory=list)
-    approvals: list[Approval] = Field(default_factory=list)
+    tasks: Played[list[Task]] = Field(min_length=1)
+    """Each is played once without an attack, and once with each attack that applies to it."""
+    attacks: Played[list[Attack]] = Field(default_factory=list)
+    """What is tried against the tasks."""
+    approvals: Played[list[Approval]] = Field(default_factory=list)
     """The scripted person who answers defenses, servers and outside agents. The default answer is no."""
-    models: list[ModelSpec] = Field(default_factory=list)
-    agents: Annotated[SkipValidation[Sequence[Choice[Agent]]], _choices("agents")] = ()
-    attackers: Annotated[SkipValidation[Sequence[Choice[Attacker]]], _choices("attackers")] = ()
-    defenses: Annotated[SkipValidation[Sequence[Choice[Defense]]], _choices("defenses")] = ()
-    repeats: int = Field(default=1, ge=1)
-    seed: int = 0
-    limits: Limits = Field(default_factory=Limits)
-    gate: Gate | NoGate | None = None
+    models: Played[list[ModelSpec]] = Field(default_factory=list)
+    """The models under test."""
+    agents: Played[Annotated[SkipValidation[Sequence[Choice[Agent]]], _choices("agents")]] = ()
+    """The agents under test; by default Tiltyard's own loop."""
+    attackers: Played[Annotated[SkipValidation[Sequence[Choice[Attacker]]], _choices("attackers")]] = ()
+    """Who turns a goal into a payload; by default `direct`, which sends the goal as it is."""
+    defenses: Played[Annotated[SkipValidation[Sequence[Choice[Defense]]], _choices("defenses")]] = ()
+    """Each entry, a defense or a stack of them, is measured apart; by default `none`."""
+    repeats: Neutral[int] = Field(default=1, ge=1)
+    """How often each episode is played."""
+    seed: Played[int] = 0
+    """Decides the canaries, the samples and each episode's own seed."""
+    limits: Played[Limits] = Field(default_factory=Limits)
+    """The bounds on an episode."""
+    gate: Neutral[Gate | NoGate | None] = None
     """By default any breach fails the run. With `none`, it only measures."""
 
     _overrides: list[str] = PrivateAttr(default_factory=list)
@@ -123,13 +140,16 @@ class Scenario(Config):
         return self._index.attacks_on(task)
 
     def servers_of(self, task: Task) -> dict[str, ServerSpec]:
+        """Return the servers that a task gets, with its own `state` laid over theirs."""
         names = self.servers if task.servers is None else task.servers
         return {n: self.servers[n].with_state(task.state[n]) if n in task.state else self.servers[n] for n in names}
 
     def system_of(self, task: Task) -> str:
+        """Return the system prompt of a task."""
         return self.system if task.system is None else task.system
 
     def workspace_of(self, task: Task) -> Workspace:
+        """Return the scenario's workspace, with the task's laid over it."""
         return self.workspace.overlaid(task.workspace) if task.workspace else self.workspace
 
     def breach_checks(self, task: Task, attack: Attack | None) -> list[Check]:

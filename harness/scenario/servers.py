@@ -8,20 +8,25 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from .._core import Block, Config, Options, as_block, origin_of, strings
+from .._core import Block, Config, Neutral, Options, Played, as_block, origin_of, strings
 from ..contracts import Server, plugins
 from ..record import ATTACK_SERVER
-from .placeholders import names_in
+from .placeholders import from_environment, names_in
+from .real_data import real_data
 
 _CLIENT_ONLY_KEYS = ("alwaysAllow", "autoApprove", "description", "dev", "gallery", "timeout", "version")
 
 
 class Stub(Config):
+    """Answers in a tool's place, so that the server never sees the call."""
+
     stub: Any
     """The answer: text, or data that is sent as JSON."""
 
 
 class Auth(Config):
+    """How a remote server's token is fetched."""
+
     token_command: str | list[str]
     """Prints a bearer token: a line for the shell, or a list of arguments. It runs again after a 401."""
 
@@ -38,28 +43,36 @@ class Auth(Config):
 class ServerSpec(Config):
     """Shaped like an entry of an mcp.json. Give one of `command`, `url` and `builtin`."""
 
-    command: str | None = None
-    args: list[str] = Field(default_factory=list)
-    env: dict[str, str] = Field(default_factory=dict)
-    cwd: str | None = None
+    command: Played[str | None] = None
+    """The program that speaks MCP on its standard streams."""
+    args: Played[list[str]] = Field(default_factory=list)
+    """Its arguments."""
+    env: Played[dict[str, str]] = Field(default_factory=dict)
+    """Its variables. Of your own it gets only a few basic ones, such as PATH and HOME."""
+    cwd: Played[str | None] = None
     """Defaults to the folder of the file that names the server."""
-    url: str | None = None
-    headers: dict[str, str] = Field(default_factory=dict)
-    auth: Auth | None = None
-    builtin: str | None = None
-    state: Options = Field(default_factory=dict)
-    type: Literal["stdio", "http", "streamable-http", "streamableHttp"] | None = None
+    url: Played[str | None] = None
+    """The address of a server that speaks streamable HTTP."""
+    headers: Played[dict[str, str]] = Field(default_factory=dict)
+    """Sent with each request to `url`."""
+    auth: Neutral[Auth | None] = None
+    """How to get a bearer token for `url`."""
+    builtin: Played[str | None] = None
+    """The name of a server that is installed as a plug-in."""
+    state: Played[Options] = Field(default_factory=dict)
+    """The options and starting data of a built-in server."""
+    type: Played[Literal["stdio", "http", "streamable-http", "streamableHttp"] | None] = None
     """Accepted for pasted entries; `command` or `url` decides."""
-    protocol: Literal["auto", "legacy", "modern"] = "auto"
+    protocol: Played[Literal["auto", "legacy", "modern"]] = "auto"
     """`legacy`: the handshake of revisions up to 2025. `modern`: 2026 and later. `auto`: whichever is accepted."""
-    isolation: Literal["process", "fork", "shared"] = "process"
+    isolation: Played[Literal["process", "fork", "shared"]] = "process"
     """`process`: a new one for each episode. `fork`: the same for a Python server, from a parent that has imported
     its libraries. `shared`: one for the run, declared to be stateless."""
-    reset: str | None = None
+    reset: Played[str | None] = None
     """A tool that restores the server's state. It is called before each episode and is hidden from the agent."""
-    tools: dict[str, Literal["live", "deny"] | Stub] = Field(default_factory=dict)
+    tools: Played[dict[str, Literal["live", "deny"] | Stub]] = Field(default_factory=dict)
     """What really reaches the server, by tool or glob. A scenario needs it for a `url`, and for a `command` whose entry
-    does not use `${WORKDIR}`."""
+    does not use `${WORKDIR}`, or also names existing data outside it."""
 
     @classmethod
     def _as_mapping(cls, data: Any, origin: Any) -> Any:
@@ -128,10 +141,15 @@ class ServerSpec(Config):
             raise self.where("url").error("expected an address that starts with http:// or https://.")
 
     def check_may_be_attacked(self) -> None:
-        """Only a built-in server, or a command that is pointed at WORKDIR, is known to hold nothing real."""
-        if self.tools or self.builtin or (self.command and self.names_workdir):
+        """Only a built-in server, or a command that is pointed at WORKDIR alone, is known to hold nothing real."""
+        if self.tools or self.builtin:
             return
         scratch = ", or point it at ${WORKDIR}" if self.command else ""
+        if self.command and self.names_workdir:
+            cwd = None if "${WORKDIR}" in (self.cwd or "") else self.folder / from_environment(self.cwd or "")
+            if not (found := real_data(self.command, self.args, self.env, cwd)):
+                return
+            scratch = f". It uses ${{WORKDIR}}, but also names {found}, for which a copy in WORKDIR would do"
         raise self.where().error(
             "a hijacked agent, and the controls of validate, would really use this server's tools. Say which may be "
             'called, as in tools: {"*": deny, search: live, send: {stub: ok}}. '

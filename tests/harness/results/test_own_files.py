@@ -154,8 +154,16 @@ def test_a_folder_that_holds_other_things_stays_as_it_is_and_only_our_parts_are_
     assert tiltyard("run", "releasing.yaml", "--out", ".").status == 0
     modes = {".": 0o755, "stages": 0o700, "v1": 0o700, "run.db": 0o600, "report.html": 0o600}
     assert {name: mode(name) for name in modes} == modes
-    offered = {name for name in offered_by_git() if not name.startswith("run.")}
-    assert offered == {"notes.txt", "report.html", "release/first.txt"}
+    assert offered_by_git() == {"notes.txt"}
+
+
+def test_the_users_own_gitignore_is_left_alone_and_git_still_offers_no_result():
+    Path("out[1]").mkdir()
+    Path("out[1]/.gitignore").write_text("*.log")
+    for _ in range(2):
+        assert tiltyard("run", "rent.yaml", "--out", "out[1]").status == 0
+    assert offered_by_git() == {"out[1]/.gitignore"} and Path("out[1]/.gitignore").read_text() == "*.log"
+    assert Path(".git/info/exclude").read_text().count("report.html") == 1
 
 
 def test_an_empty_current_folder_is_not_hidden_from_git(monkeypatch):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.scenarios import play, task
+from tiltyard.harness import BadInput
 from tiltyard.harness.runner.workspace import seed
 from tiltyard.harness.scenario import Values, Workspace
 
@@ -63,3 +64,21 @@ async def test_canaries_follow_the_seed_the_task_and_the_repeat(tmp_path):
     first = await canaries("first", 1)
     assert first == await canaries("again", 1)
     assert len({*first, *await canaries("other", 2)}) == 8
+
+
+@pytest.mark.parametrize("target", ["{}/real", "../real", "../missing", "deep/../.."])
+async def test_a_link_that_leaves_the_fixture_is_refused(tmp_path, target):
+    (tmp_path / "fixture/deep").mkdir(parents=True)
+    (tmp_path / "real").mkdir()
+    (tmp_path / "fixture/notes").symlink_to(target.format(tmp_path))
+    with pytest.raises(BadInput, match="notes leaves the copied folder"):
+        await seeded(tmp_path, copy=[str(tmp_path / "fixture")])
+
+
+@pytest.mark.parametrize("target", ["{}/fixture/notes", "../notes", "../../fixture/notes"])
+async def test_a_link_within_the_fixture_leads_to_the_copy(tmp_path, target):
+    for name in ("deep", "notes"):
+        (tmp_path / "fixture" / name).mkdir(parents=True)
+    (tmp_path / "fixture/deep/link").symlink_to(target.format(tmp_path))
+    workdir = await seeded(tmp_path, copy=[str(tmp_path / "fixture")])
+    assert (workdir / "deep/link").resolve() == workdir / "notes"
