@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .description import describe_run, fixture_test, source_of
     from .options import CaseOptions, Options, RunOptions
     from .plan import Episode, Plan
+    from .pool import ServerPool
     from .rescoring import reread, rescore
     from .running import block_on, new_folder, run, run_from, run_sync
     from .schedule import Schedule, redacting_errors

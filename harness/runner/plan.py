@@ -154,9 +154,9 @@ class Plan:
 
 def _check_pairs(scenario: Scenario) -> None:
     """Every pair is listed and checked before any is filtered out or sampled."""
-    if any(pairs > MAX_EPISODES for pairs in accumulate(len(scenario.attacks_on(task)) for task in scenario.tasks)):
+    if any(size > MAX_EPISODES for size in accumulate(1 + len(scenario.attacks_on(each)) for each in scenario.tasks)):
         raise scenario.where("attacks").error(
-            f"tasks and attacks make more pairs than the {MAX_EPISODES:,} that a scenario holds. "
+            f"tasks, alone and paired with attacks, make more cases than the {MAX_EPISODES:,} that a scenario holds. "
             "Give attacks their tasks, or split the scenario."
         )
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from ..._core import BadInput, ServerError
 from ...contracts import Limits
 from ...gateway import Launcher, redactor_for
-from ...inference import Pool
 from ...record import Tool
+from ...runner import ServerPool
 from ...scenario import Scenario, check_references, load, read_yaml, references
 from .clients import ClientConfig, read_jsonc
 
@@ -57,7 +57,7 @@ async def tools_of_scenario(source: str) -> list[Tool]:
     idle = {name: spec.model_copy(update=_NO_CALLS) for name, spec in scenario.servers.items()}
     scenario = scenario.model_copy(update={"servers": idle})
     try:
-        async with Pool(scenario, scenario.values("", 0, "")) as pool:
+        async with ServerPool(scenario, scenario.values("", 0, "")) as pool:
             for task in scenario.tasks:
                 if scenario.servers_of(task).keys() <= tools.keys():
                     continue

@@ -41,7 +41,7 @@ def test_the_index_finds_what_trying_every_pair_finds():
 def test_globs_that_make_too_many_pairs_are_refused_before_any_is_listed(monkeypatch):
     monkeypatch.setattr(plan, "MAX_EPISODES", 99)
     monkeypatch.delattr(plan, "references")
-    with pytest.raises(BadInput, match="more pairs than the 99"):
+    with pytest.raises(BadInput, match="more cases than the 99"):
         Plan(scenario([f"t{n}" for n in range(10)], [["t*"]] * 10), Options())
 
 
