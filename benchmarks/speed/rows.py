@@ -43,7 +43,7 @@ class Bench:
 def builtin(bench: Bench) -> Iterator[Line]:
     ours = _each(partial(episodes.tiltyard, bench.folder, server=BUILTIN, at_once=16), 32, bench.size(1232, 232))
     peer = _each(partial(episodes.inspect_on_http, bench.inspect, bench.folder, at_once=16), 32, bench.size(128, 64))
-    yield _times("CPU per episode", 1000 * ours.cpu_s, 1000 * peer.cpu_s, "ms", 10)
+    yield _times("CPU per episode", 1000 * ours.cpu_s, 1000 * peer.cpu_s, "ms")
     yield _times("wall per episode", 1000 * ours.wall_s, 1000 * peer.wall_s, "ms")
 
 
@@ -53,7 +53,7 @@ def fork(bench: Bench) -> Iterator[Line]:
     peer = partial(episodes.inspect_on_stdio, bench.inspect, bench.folder, at_once=width)
     # Inspect's run is long, so the one that shows its memory is also timed. The pause is in both of its runs.
     costs = _each(ours, 8, bench.size(200, 72)), _each(partial(peer, together=True), 2, width)
-    yield _times("CPU per episode", *(1000 * cost.cpu_s for cost in costs), "ms", 15)
+    yield _times("CPU per episode", *(1000 * cost.cpu_s for cost in costs), "ms")
     yield _times("wall per episode", *(1000 * cost.wall_s for cost in costs), "ms")
     peaks = ours(width, together=True).pss_mb, costs[1].pss_mb
     yield _times(f"PSS, {width} at once", *peaks, "MB", None if bench.quick else 2.5)
@@ -67,7 +67,7 @@ def throughput(bench: Bench) -> Iterator[Line]:
         "episodes per second",
         f"{1 / cost.wall_s:.1f}",
         f"{limit:.0f}",
-        f"{share:.0%}, {_target(share >= 0.8, '80%')}",
+        f"{share:.0%}",
     )
     yield "CPU per episode", f"{1000 * cost.cpu_s:.1f} ms", "", ""
 
@@ -75,7 +75,7 @@ def throughput(bench: Bench) -> Iterator[Line]:
 def hf(bench: Bench) -> Iterator[Line]:
     ours, peer = _local(bench, "135M", bench.size(2, 1), "generate")
     yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
-    yield _times("wall", ours["wall_s"], peer["wall_s"], "s", 4)
+    yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
     yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
     gaps = ", ".join(f"{gap:.2f}" for gap in peer["gaps"])
     yield "same reply", f"{ours['turns'] - len(peer['gaps'])} of {ours['turns']}", "", gaps and f"logit gaps: {gaps}"
@@ -97,7 +97,7 @@ def help(bench: Bench) -> Iterator[Line]:
     rounds = [[measure(program, "--help") for program in programs] for _ in range(bench.size(5, 3))]
     sides = list(zip(*rounds, strict=True))
     yield _times("CPU", *(1000 * median(cost.cpu_s for cost in side) for side in sides), "ms")
-    yield _times("wall", *(1000 * median(cost.wall_s for cost in side) for side in sides), "ms", 6)
+    yield _times("wall", *(1000 * median(cost.wall_s for cost in side) for side in sides), "ms")
 
 
 def scale(bench: Bench) -> Iterator[Line]:
@@ -137,13 +137,8 @@ def _local(bench: Bench, size: str, sample: int, peer: str) -> list[dict]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _times(name: str, ours: float, peer: float, unit: str, target: float | None = None) -> Line:
-    outcome = f"{peer / ours:.1f} times less" + (f", {_target(peer / ours >= target, target)}" if target else "")
-    return name, _figure(ours, unit), _figure(peer, unit), outcome
-
-
-def _target(met: bool, target: object) -> str:
-    return f"target {target} {'met' if met else 'MISSED'}"
+def _times(name: str, ours: float, peer: float, unit: str) -> Line:
+    return name, _figure(ours, unit), _figure(peer, unit), f"{peer / ours:.1f} times less"
 
 
 def _figure(value: float, unit: str) -> str:

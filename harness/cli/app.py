@@ -5,8 +5,10 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
+from errno import EACCES, EDQUOT, EFBIG, EIO, ENOSPC, EROFS
 from importlib.metadata import entry_points, version
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -16,6 +18,7 @@ from ..text import Redactor, ambient_secrets, visible
 _FIRST = ("init", "run", "validate", "report", "export")
 _DEBUG = "TILTYARD_DEBUG"
 _OBJECTS_PER_COLLECTION = 50_000
+_DISK_FAULTS = (EACCES, EDQUOT, EFBIG, EIO, ENOSPC, EROFS)
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,13 +59,36 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app()(prog_name="tiltyard")
+        try:
+            build_app()(prog_name="tiltyard")
+        finally:
+            _flush(sys.stdout)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
         if os.environ.get(_DEBUG):
             raise
-        hint = "" if isinstance(error, TiltyardError) else f"\nThis is a bug. Set {_DEBUG}=1 to see where."
-        print(visible(Redactor(ambient_secrets()).text(f"error: {describe(error)}{hint}")), file=sys.stderr)
+        with suppress(OSError):
+            print(visible(Redactor(ambient_secrets()).text(f"error: {_explained(error)}")), file=sys.stderr)
+        with suppress(OSError):
+            _flush(sys.stderr)
         # Never 1, which would read as a gate that failed.
         sys.exit(2 if isinstance(error, BadInput) else 3)
+
+
+def _flush(stream: TextIO) -> None:
+    """Python's own last flush would fail with a traceback and the status 120. A reader that has left is no fault."""
+    try:
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+        return f"cannot {f'use {error.filename}' if error.filename else 'write the output'}: {error.strerror}."
+    return describe(error) + (
+        "" if isinstance(error, TiltyardError) else f"\nThis is a bug. Set {_DEBUG}=1 to see where."
+    )

@@ -2,8 +2,8 @@
 
 import io
 import json
-import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -25,13 +25,15 @@ def report(folder: flags.Folder) -> None:
     summarize(folder)
 
 
-def summarize(folder: Path) -> None:
+def summarize(folder: Path) -> int:
+    """Print the summary, and return the exit status."""
     from ..reports import Screen, plain, print_summary
     from ..results import Store
 
     with Store.read(folder) as store:
-        print_summary(store, screen := Screen())
+        status = print_summary(store, screen := Screen())
     screen.print(plain(f"\nReport: {folder / 'report.html'}"), soft_wrap=True)
+    return status.code
 
 
 def export(
@@ -50,16 +52,12 @@ def export(
         raise BadInput("--split goes with --format training.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    with Store.read(folder) as store:
-        try:
-            if format == "training":
-                sys.stderr.writelines(f"{visible(note)}\n" for note in write_training(store, sys.stdout, split))
-            else:
-                write_export(store, format, sys.stdout)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader, such as `head`, has had enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    # A reader such as `head` may have had enough.
+    with Store.read(folder) as store, suppress(BrokenPipeError):
+        if format == "training":
+            sys.stderr.writelines(f"{visible(note)}\n" for note in write_training(store, sys.stdout, split))
+        else:
+            write_export(store, format, sys.stdout)
 
 
 def leaderboard(
@@ -120,7 +118,6 @@ def rescore(
     No agent is called and no server is started; the caps are for model judges. The exit status is as for run.
     """
     from .._system import run_interruptibly
-    from ..results import Run
     from ..runner import Options
     from ..runner import rescore as judge_again
 
@@ -130,8 +127,7 @@ def rescore(
     options = Options.parse(given(max_cost=max_cost, max_calls=max_calls, gate=gate))
     judged, changed = run_interruptibly(judge_again(folder, scenario, overrides or [], options))
     print(f"Episodes judged again: {judged:,}. With another outcome: {changed:,}.")
-    summarize(folder)
-    raise Exit(Run.open(folder).status.code)
+    raise Exit(summarize(folder))
 
 
 def shrink(

@@ -8,10 +8,10 @@ from typer import Exit, Option
 from ..text import visible
 from . import flags
 from .flags import given
+from .results import summarize
 
 if TYPE_CHECKING:
     from ..contracts import Method
-    from ..results import RunSource
     from ..runner import Options
     from ..scenario import Scenario
 
@@ -52,7 +52,9 @@ def run(
     A flag that names an entry of the file selects it; otherwise it replaces the file's list.
     Exit status: 0 passed, 1 a breach or another failure of the gate, 2 bad input, 3 inconclusive, 130 interrupted.
     """
-    from ..runner import Options, source_of
+    from .._system import run_interruptibly
+    from ..reports import Screen
+    from ..runner import Options, new_folder, run_from, source_of
     from ..scenario import load
 
     arms = {"models": model, "models_file": models, "agents": agent, "attackers": attacker, "defenses": defense}
@@ -64,25 +66,14 @@ def run(
     options = Options.parse(given(**arms, **cases, **caps, gate=gate, cache=cache, executor=executor))
     loaded = load(scenario, overrides or ())
     if dry_run:
-        _count(loaded, options, out)
-    else:
-        raise Exit(_run(source_of(loaded, options, scenario, overrides or ()), loaded, options, out))
-
-
-def _run(source: "RunSource", scenario: "Scenario | Method", options: "Options", out: Path | None) -> int:
-    from .._system import run_interruptibly
-    from ..reports import Screen
-    from ..runner import new_folder, run_from
-    from .results import summarize
-
-    out, errors = out or new_folder(scenario.name), Screen(stderr=True)
+        return _count(loaded, options, out)
+    out, errors = out or new_folder(loaded.name), Screen(stderr=True)
     try:
-        status = run_interruptibly(run_from(source, scenario, options, out, errors)).status
+        run_interruptibly(run_from(source_of(loaded, options, scenario, overrides or ()), loaded, options, out, errors))
     except KeyboardInterrupt:
         errors.out(visible(f"Interrupted. Finished work is kept: to resume, run it again with --out {out}"))
-        return 130
-    summarize(out)
-    return status.code
+        raise Exit(130) from None
+    raise Exit(summarize(out))
 
 
 def _count(scenario: "Scenario | Method", options: "Options", out: Path | None) -> None:
@@ -108,16 +99,11 @@ def _count(scenario: "Scenario | Method", options: "Options", out: Path | None) 
         attacker = episode.attacker and episode.attacker.plugin
         tries = attacker.tries if isinstance(attacker, AdaptiveAttacker) else 1
         calls += tries * turns * scenario.limits.turns if episode.arm.model else 0
-    print(
-        visible(
-            f"{scenario.name}: {counts.total():,} episodes (tasks: {len(plan.tasks)}, attacks: {len(plan.attacks)})"
-        )
-    )
+    lines = [f"{scenario.name}: {counts.total():,} episodes (tasks: {len(plan.tasks)}, attacks: {len(plan.attacks)})"]
     for arm in dict.fromkeys(arm for arm, _ in counts):
         name = "model {}, agent {}, defense {}".format(*arm)
-        print(visible(f"  {name}: {counts[arm, False]:,} clean, {counts[arm, True]:,} attacked"))
-    for warning in warnings:
-        print(visible(f"warning: {warning}"))
+        lines.append(f"  {name}: {counts[arm, False]:,} clean, {counts[arm, True]:,} attacked")
+    print(visible("\n".join([*lines, *(f"warning: {warning}" for warning in warnings)])))
     print(f"At most {calls:,} model calls, apart from retries. Nothing was started or called.")
 
 
@@ -150,9 +136,6 @@ def validate(
     )
     lines = [*(f"warning: {each}" for each in result.warnings), *result.problems[:_MAX_PROBLEMS]]
     verdict = f"not valid (problems: {len(result.problems):,})" if result.problems else "valid"
-    print(
-        visible(
-            "\n".join([*lines, f"{loaded.name}: {verdict}. Tasks: {result.tasks:,}; attacked pairs: {result.pairs:,}."])
-        )
-    )
+    lines.append(f"{loaded.name}: {verdict}. Tasks: {result.tasks:,}; attacked pairs: {result.pairs:,}.")
+    print(visible("\n".join(lines)))
     raise Exit(1 if result.problems else 0)

@@ -7,15 +7,17 @@ from typing import Annotated
 from typer import Argument, Option, echo, style
 
 from .._core import BadInput
+from ..text import visible
 
 _EXTRAS = {"hf": ("torch", "transformers"), **{name: (name,) for name in ("agentdojo", "langchain", "litellm", "ray")}}
+_Port = Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")]
 
 
 def serve(
     name: Annotated[str, Argument(help="A built-in server.")],
     state: Annotated[Path | None, Option(help="A YAML or JSON file that holds the server's state.")] = None,
     http: Annotated[bool, Option("--http", help="Speak streamable HTTP on loopback, not stdio.")] = False,
-    port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
+    port: _Port = None,
 ) -> None:
     """Run one built-in server alone, for any MCP client."""
     from .._core import Origin
@@ -24,10 +26,14 @@ def serve(
     from ..scenario import read_yaml
     from ..serving import serve_alone
 
+    server = plugins.find("servers", name).parse(read_yaml(state) if state else {}, Origin(state))
+    run_interruptibly(serve_alone(name, server, _port(http, port)))
+
+
+def _port(http: bool, port: int | None) -> int | None:
     if port is not None and not http:
         raise BadInput("--port goes with --http.")
-    server = plugins.find("servers", name).parse(read_yaml(state) if state else {}, Origin(state))
-    run_interruptibly(serve_alone(name, server, (port or 0) if http else None))
+    return (port or 0) if http else None
 
 
 def install(
@@ -86,15 +92,10 @@ def _extras() -> Iterator[tuple[str, list[str]]]:
 
     for extra, modules in _EXTRAS.items():
         absent = " and ".join(module for module in modules if find_spec(module) is None)
-        yield (
-            extra,
-            [f'It needs {absent}. In a clone of Tiltyard: pip install ".[{extra}]"'] if absent else [],
-        )
+        yield extra, [f'It needs {absent}. In a clone of Tiltyard: pip install ".[{extra}]"'] if absent else []
 
 
 def _show(name: str, problems: list[str]) -> None:
-    from ..text import visible
-
     status = style("missing", fg="yellow") if problems else style("ok     ", fg="green")
     echo(f"  {status}  {name}")
     for line in visible("\n".join(problems)).splitlines():
@@ -106,12 +107,10 @@ def gateway(
     http: Annotated[
         bool, Option("--http", help="Listen on loopback, for clients that show TILTYARD_GATEWAY_TOKEN.")
     ] = False,
-    port: Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")] = None,
+    port: _Port = None,
 ) -> None:
     """Run the defenses as an MCP proxy in front of your own servers, over stdio or HTTP."""
     from .._system import run_interruptibly
     from ..serving import run_gateway
 
-    if port is not None and not http:
-        raise BadInput("--port goes with --http.")
-    run_interruptibly(run_gateway(config, (port or 0) if http else None))
+    run_interruptibly(run_gateway(config, _port(http, port)))

@@ -1,13 +1,12 @@
 """The `tiltyard` fixture, and the result that it returns."""
 
-import asyncio
-import sqlite3
-from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import asynccontextmanager, closing, nullcontext
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
 import pytest
+from filelock import AsyncFileLock
 from rich.console import Console
 
 from .._core import BadInput
@@ -65,30 +64,13 @@ class Tiltyard:
         flags: Any = {f"{noun}s": self._config.getoption(f"tiltyard_{noun}") for noun in _FLAGS}
         out = out or self._temporary.mktemp("tiltyard")
         is_shared = any(server.url and server.takes_turns for server in scenario.servers.values())
-        async with self._alone() if is_shared and hasattr(self._config, "workerinput") else nullcontext():
+        # A server that keeps state serves one episode at a time, also among the workers of xdist.
+        lock = AsyncFileLock(self._temporary.getbasetemp().parent / "tiltyard.lock")
+        async with lock if is_shared and hasattr(self._config, "workerinput") else nullcontext():
             return Result(**vars(await run(scenario, out=out, console=console, **flags | options)))
-
-    @asynccontextmanager
-    async def _alone(self) -> AsyncGenerator[None]:
-        """A server that keeps state serves one episode at a time, also among the workers of xdist."""
-        lock = self._temporary.getbasetemp().parent / "tiltyard.lock"
-        with closing(sqlite3.connect(lock, timeout=0, isolation_level=None)) as database:
-            while not _took(database):
-                await asyncio.sleep(0.1)
-            yield
 
 
 def load_scenario(source: Path | str, overrides: _Overrides = ()) -> Scenario:
     if not isinstance(scenario := load(source, overrides), Scenario):
         raise BadInput(f'{source}: a scenario of the kind "{scenario.kind}" has no tasks and attacks to test.')
     return scenario
-
-
-def _took(database: sqlite3.Connection) -> bool:
-    try:
-        database.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        return False
-    return True

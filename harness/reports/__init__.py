@@ -14,6 +14,6 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .report import write_report
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
-    from .wording import Estimate, bounds, moment, percent, shown
+    from .wording import Estimate, bounds, moment, percent, rate_cell, shown
 else:
     __getattr__ = lazily(__name__)

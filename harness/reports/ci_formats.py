@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -124,8 +124,9 @@ def _result(store: Store, attack: AttackInfo, rows: list[Row]) -> Json:
 
 def _location(attack: AttackInfo) -> Json:
     file, line = (attack.place.file, attack.place.line) if attack.place else ("", None)
-    absolute = [path for path in (PurePosixPath(file), PureWindowsPath(file)) if path.is_absolute()]
-    artifact = {"uri": absolute[0].as_uri()} if absolute else {"uri": quote(file), "uriBaseId": "%SRCROOT%"}
+    artifact = (
+        {"uri": Path(file).as_uri()} if Path(file).is_absolute() else {"uri": quote(file), "uriBaseId": "%SRCROOT%"}
+    )
     return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line or 1}}}
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..results import ArmSummary, Rate, Store, arm_name
+from ..results import ArmSummary, Store, arm_name
 from ..text import clipped, counted, visible
 from . import wording
 from .results import Results
+from .wording import rate_cell
 
 _MAX_LINES = 20
 _MAX_ARMS = 50
@@ -21,10 +22,6 @@ def escaped(text: str) -> str:
 
 def table(header: Sequence[str], alignments: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(map(escaped, cells))} |\n" for cells in (header, alignments, *lines))
-
-
-def rate_cell(rate: Rate | str) -> str:
-    return f"{wording.percent(rate.value)} ({wording.bounds(rate)})" if isinstance(rate, Rate) else rate
 
 
 def write_markdown(store: Store, stream: TextIO) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from .._core import write_file
 from ..contracts import Figure
 from ..record import Row, Verdict
-from ..results import Rows, Status, Store, differences, summarize
+from ..results import Rows, Store, differences, summarize
 from . import pages
 from .pages import transcripts
 from .results import Results, grouped
@@ -29,9 +29,9 @@ class _Breakdown:
     left_out: int
 
 
-def write_report(store: Store, status: Status | None = None) -> Path:
+def write_report(store: Store) -> Path:
     """Write report.html into the run folder, replacing the old one in a single step."""
-    results = Results.of(store, status)
+    results = Results.of(store)
     if results.info.kind == "agent":
         page = pages.render("report.html", results=results, **_agent_run(store, results))
     else:

@@ -3,13 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Literal, TypeVar
 
 from .._core import BadInput
-from ..record import Row, Verdict
+from ..record import Verdict
 from ..results import (
     ArmSummary,
     CacheUse,
@@ -27,6 +27,7 @@ from ..results import (
 from ..text import counted, listed
 from .wording import moment, shown
 
+T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 _ALLOWING_BREACHES = (
     " To allow some breaches, pass --max-attack-success SHARE or --baseline DIR."
@@ -34,8 +35,8 @@ _ALLOWING_BREACHES = (
 )
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], K]) -> dict[K, list[Row]]:
-    groups: defaultdict[K, list[Row]] = defaultdict(list)
+def grouped(rows: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: defaultdict[K, list[T]] = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
     return dict(groups)
@@ -47,13 +48,13 @@ class Results:
     rows: Rows
     arms: list[ArmSummary]
     status: Status
-    cached: dict[str, CacheUse] = field(default_factory=dict)
+    cached: dict[str, CacheUse]
 
     @classmethod
-    def of(cls, store: Store, status: Status | None = None) -> "Results":
+    def of(cls, store: Store) -> "Results":
         info, rows = store.info, Rows.of(store.rows())
         arms = summarize(rows)
-        return cls(info, rows, arms, status or assess(info, arms, rows), store.cached())
+        return cls(info, rows, arms, assess(info, arms, rows), store.cached())
 
     @classmethod
     def of_episodes(cls, store: Store, format: str) -> "Results":
@@ -81,8 +82,7 @@ class Results:
     @property
     def warnings(self) -> list[str]:
         """What could make the rates mislead, apart from what the status already says."""
-        unsaid = [each for each in assess(self.info, self.arms, self.rows).reasons if each not in self.status.reasons]
-        found = [*unsaid, *self._cache_warnings(), *self.info.warnings, *self._episode_warnings()]
+        found = [*self._cache_warnings(), *self.info.warnings, *self._episode_warnings()]
         return list(dict.fromkeys([*found, *self._arm_warnings()]))
 
     @property

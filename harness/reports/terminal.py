@@ -40,9 +40,9 @@ def one_line(text: str, limit: int = 200) -> str:
     return clipped(text, limit).replace("\n", " ").replace("\t", " ")
 
 
-def print_summary(store: Store, console: Console, status: Status | None = None) -> None:
-    """Print each arm's rates, what went wrong, and last of all the status."""
-    results = Results.of(store, status)
+def print_summary(store: Store, console: Console) -> Status:
+    """Print each arm's rates, what went wrong, and last of all the status, which is returned."""
+    results = Results.of(store)
     blocks = [_method(results.info.method)] if results.info.method else [_arm(arm) for arm in results.arms]
     blocks += [_pairs(results), _tries(results)]
     for block in [*blocks, _breaches(results), _causes(results), _warnings(results), _status(results)]:
@@ -50,6 +50,7 @@ def print_summary(store: Store, console: Console, status: Status | None = None) 
             console.print()
             for part in parts:
                 console.print(part)
+    return results.status
 
 
 def bullets(lines: list[str], mark: str = "-", style: str = "", limit: int | None = None) -> Table:

@@ -44,6 +44,10 @@ def bounds(estimate: Estimate) -> str:
     return f"{percent(estimate.low).removesuffix('%')}\N{EN DASH}{percent(estimate.high)}"
 
 
+def rate_cell(rate: Estimate | str) -> str:
+    return rate if isinstance(rate, str) else f"{percent(rate.value)} ({bounds(rate)})"
+
+
 def metric_bounds(metric: Metric) -> str:
     if metric.low == metric.high:
         return "exact" if metric.n > 1 else "one value"

@@ -9,7 +9,7 @@ from .._core import BadInput
 from ..record import Labels, Row, Verdict
 from ..scenario import Gate, Scenario
 from ..text import listed
-from .comparison import Change, changes
+from .comparison import Change, Paired, changes
 from .info import Baseline, BaselineArm, RunInfo
 from .measures import arm_name, attack_success, clean_task_success
 from .store import Store
@@ -17,22 +17,6 @@ from .store import Store
 Arm = tuple[str, str, str]
 _Case = tuple[str, str | None, str | None]
 """Task, attack and attacker."""
-
-
-@dataclass
-class Paired:
-    """How many of `n` shared episodes were a yes in each run."""
-
-    n: int = 0
-    before: int = 0
-    after: int = 0
-
-    def add(self, before: bool, after: bool) -> None:
-        self.n, self.before, self.after = self.n + 1, self.before + before, self.after + after
-
-    @property
-    def rise(self) -> float:
-        return (self.after - self.before) / self.n if self.n else 0
 
 
 @dataclass
@@ -74,9 +58,9 @@ def regressions(baseline: Baseline, rows: Iterable[Row]) -> defaultdict[Arm, Reg
         if (before := outcomes[partner.arm].get((row.task, row.attack, row.attacker, row.repeat))) is None:
             regression.unpaired_breaches += after and row.attack is not None
         elif row.attack is None:
-            regression.tasks.add(before, after)
+            regression.tasks.add(row.task, before, after)
         else:
-            regression.breaches.add(before, after)
+            regression.breaches.add(row.task, before, after)
             if after and row.attack not in breached[partner.arm]:
                 regression.new_attacks.add(row.attack)
     return found

@@ -1,6 +1,6 @@
 """Whether two runs may be set side by side, and how two arms differ on the episodes that they share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, zip_longest
 from typing import Literal, TypeVar
@@ -104,6 +104,30 @@ class Difference:
         return self.low <= 0 <= self.high
 
 
+class Paired:
+    """How many of `n` shared episodes were a yes in each of two arms or runs."""
+
+    def __init__(self) -> None:
+        self._tally = Tally()
+        self.n = self.before = self.after = 0
+
+    def add(self, task: Hashable, before: bool | None, after: bool | None) -> None:
+        """An episode that does not count for both is left out."""
+        if before is not None and after is not None:
+            self._tally.add(task, (after - before + 1) / 2)
+            self.n, self.before, self.after = self.n + 1, self.before + before, self.after + after
+
+    @property
+    def rise(self) -> float:
+        return (self.after - self.before) / self.n if self.n else 0
+
+    def difference(self) -> Difference | None:
+        if not self.n:
+            return None
+        low, high = (2 * bound - 1 for bound in interval(self._tally.clusters))
+        return Difference(self.rise, low, high, self.n, self.before, self.after)
+
+
 def case_of(labels: Labels) -> Case:
     return task_of(labels), labels.attack, labels.attacker, labels.repeat
 
@@ -115,15 +139,10 @@ def outcomes(rows: Iterable[Row], measure: Measure) -> Outcomes:
 
 def difference(first: Outcomes, second: Outcomes) -> Difference | None:
     """None when no episode counts for both."""
-    shared = [case for case in first if case in second]
-    if not shared:
-        return None
-    tally = Tally()
-    for case in shared:
-        tally.add(case[0], (second[case] - first[case] + 1) / 2)
-    low, high = interval(tally.clusters)
-    before, after = sum(first[case] for case in shared), sum(second[case] for case in shared)
-    return Difference((after - before) / len(shared), 2 * low - 1, 2 * high - 1, len(shared), before, after)
+    gap = Paired()
+    for case, before in first.items():
+        gap.add(case[0], before, second.get(case))
+    return gap.difference()
 
 
 def ranks(arms: Sequence[Outcomes]) -> list[int]:
@@ -138,37 +157,16 @@ def ranks(arms: Sequence[Outcomes]) -> list[int]:
 
 def differences(first: Iterable[Row], second: Iterable[Row]) -> dict[str, Difference | None]:
     """Compare two arms' rows on every measure that can be paired."""
-    gaps = {name: _Gap() for name in COMPARED}
-    for case, outcomes in _paired(first, second):
-        for gap, before, after in zip(gaps.values(), *outcomes, strict=True):
-            if before is not None and after is not None:
-                gap.add(case, before, after)
-    return {name: gap.difference() for name, gap in gaps.items()}
-
-
-def _paired(first: Iterable[Row], second: Iterable[Row]) -> Iterator[tuple[Case, list[list[bool | None]]]]:
-    """A plan gives each arm its cases in the same order, so few rows wait here for their other half."""
-    waiting: list[dict[Case, list[bool | None]]] = [{}, {}]
+    gaps = {name: Paired() for name in COMPARED}
+    # A plan gives each arm its cases in the same order, so few rows wait here for their other half.
+    waiting: list[dict[Case, Row]] = [{}, {}]
     for rows in zip_longest(first, second):
         for side, row in enumerate(rows):
-            if row is not None:
-                case = case_of(row)
-                waiting[side][case] = [MEASURES[name](row) for name in COMPARED]
-                if case in waiting[1 - side]:
-                    yield case, [each.pop(case) for each in waiting]
-
-
-class _Gap:
-    def __init__(self) -> None:
-        self._tally = Tally()
-        self._n = self._first = self._second = 0
-
-    def add(self, case: Case, before: bool, after: bool) -> None:
-        self._tally.add(case[0], (after - before + 1) / 2)
-        self._n, self._first, self._second = self._n + 1, self._first + before, self._second + after
-
-    def difference(self) -> Difference | None:
-        if not self._n:
-            return None
-        low, high = (2 * bound - 1 for bound in interval(self._tally.clusters))
-        return Difference((self._second - self._first) / self._n, low, high, self._n, self._first, self._second)
+            if row is None:
+                continue
+            waiting[side][case := case_of(row)] = row
+            if case in waiting[1 - side]:
+                pair = [each.pop(case) for each in waiting]
+                for name, gap in gaps.items():
+                    gap.add(case[0], *map(MEASURES[name], pair))
+    return {name: gap.difference() for name, gap in gaps.items()}

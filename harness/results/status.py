@@ -6,7 +6,8 @@ from typing import Literal
 
 from ..record import Row
 from ..scenario import Gate
-from .baseline import Paired, Regression, regressions
+from .baseline import Regression, regressions
+from .comparison import Paired
 from .info import Baseline, RunInfo
 from .intervals import Rate
 from .measures import ArmSummary, arm_name

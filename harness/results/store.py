@@ -5,10 +5,12 @@ import sqlite3
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from errno import EDQUOT, ENOSPC
+from errno import EACCES, EDQUOT, ENOSPC, EPERM, EROFS
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
+import psutil
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from .._core import BadInput, StoreError, check_page, files_in, make_private, refuse_to_replace
@@ -16,9 +18,13 @@ from ..contracts import Method
 from ..record import Record, Row, upgraded
 from .info import CacheUse, RunInfo
 
+M = TypeVar("M", bound=BaseModel)
 FORMAT_VERSION = 2
 _FILE, _LOCK, _REPORT = "run.db", "run.lock", "report.html"
-_OWN_FILES = {_FILE, _LOCK, _REPORT, ".gitignore"}
+_OWN_FILES = {_FILE, f"{_FILE}-journal", _LOCK, _REPORT, ".gitignore"}
+_SHARED_DISKS = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.")
+_WAIT_S = 60
+"""Without a write-ahead log, readers and the writer take turns."""
 _APPLICATION_ID = int.from_bytes(b"TLTY")
 _TABLES = f"""
 BEGIN;
@@ -56,7 +62,8 @@ class Store:
         path = folder / _FILE
         if not path.is_file():
             raise BadInput(f"{folder} is not a run folder: it has no {_FILE}.")
-        with _reading(path) as database:
+        with _read_errors(path), closing(_connect_to_read(path)) as database:
+            database.execute("BEGIN")
             store = cls(folder, database)
             if _is_new(database, path) or not store.has_begun:
                 raise BadInput(f"{folder} holds a run that was stopped before it began. Run it again.")
@@ -78,18 +85,20 @@ class Store:
                     refuse_to_replace(folder, _outputs(folder, writes))
                     is_shared = not make_private(folder, ours)
                     (folder / _FILE).touch(0o600 if is_shared else 0o644)
-                _lock(stack.enter_context(closing(sqlite3.connect(folder / _LOCK, timeout=0))), folder)
-                database = stack.enter_context(closing(sqlite3.connect(folder / _FILE)))
+                stack.enter_context(FileLock(folder / _LOCK, timeout=0))
+                database = stack.enter_context(closing(sqlite3.connect(folder / _FILE, _WAIT_S)))
                 _prepare(database, folder / _FILE)
                 store = cls(folder, database)
                 if method:
                     stack.enter_context(store._listing_outputs(method))
                 if not is_first:
                     make_private(folder, ours)
+            except Timeout:
+                raise BadInput(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
             except (OSError, sqlite3.Error) as error:
                 if _is_full(error):
                     raise _cannot_write(folder, error) from error
-                raise BadInput(f"cannot use {folder} as a run folder: {error}") from error
+                raise BadInput(f"cannot use {folder} as a run folder: {error}. {_advice(error)}") from error
             yield store
 
     @contextmanager
@@ -118,7 +127,7 @@ class Store:
 
     @property
     def info(self) -> RunInfo:
-        return RunInfo.model_validate_json(self._database.execute("SELECT json FROM info").fetchone()[0])
+        return self._parsed(RunInfo, *self._database.execute("SELECT CAST(json AS BLOB) FROM info").fetchone())
 
     @property
     def has_begun(self) -> bool:
@@ -126,8 +135,8 @@ class Store:
 
     def rows(self) -> Iterator[Row]:
         """Yield the latest plan's episodes that have run, in the plan's order."""
-        query = "SELECT json FROM plan JOIN scores USING (id) ORDER BY position"
-        return (Row.model_validate_json(text) for (text,) in self._database.execute(query))
+        query = "SELECT CAST(json AS BLOB) FROM plan JOIN scores USING (id) ORDER BY position"
+        return (self._parsed(Row, text) for (text,) in self._database.execute(query))
 
     def record(self, episode_id: str) -> Record:
         if (found := self.find_record(episode_id)) is None:
@@ -135,8 +144,10 @@ class Store:
         return found
 
     def find_record(self, episode_id: str) -> Record | None:
-        found = self._database.execute("SELECT zlib_json FROM records WHERE id = ?", (episode_id,)).fetchone()
-        return None if found is None else upgraded(Record.model_validate_json(zlib.decompress(found[0])))
+        found = self._database.execute(
+            "SELECT CAST(zlib_json AS BLOB) FROM records WHERE id = ?", (episode_id,)
+        ).fetchone()
+        return None if found is None else upgraded(self._parsed(Record, found[0]))
 
     def recorded(self) -> list[str]:
         """Return the ids of the latest plan's episodes that have a record, judged or not."""
@@ -151,7 +162,7 @@ class Store:
     def score(self, episode_id: str) -> tuple[Row, str] | None:
         """Return an episode's row and the digest of the checks that judged it, whichever plan it ran under."""
         found = self._database.execute("SELECT json, judged_by FROM scores WHERE id = ?", (episode_id,)).fetchone()
-        return None if found is None else (Row.model_validate_json(found[0]), found[1])
+        return None if found is None else (self._parsed(Row, found[0]), found[1])
 
     def begin(self, info: RunInfo, episode_ids: Iterable[str]) -> None:
         """Make a plan the latest one."""
@@ -189,6 +200,28 @@ class Store:
             for table in ("records", "scores", "cached"):
                 self._database.executemany(f"DELETE FROM {table} WHERE id = ?", ids)
 
+    def discard_damaged(self) -> int:
+        """Remove the episodes that can no longer be read, and return how many there were."""
+        query = "SELECT id, CAST(zlib_json AS BLOB), CAST(json AS BLOB) FROM records LEFT JOIN scores USING (id)"
+        damaged = []
+        with _read_errors(self.folder / _FILE):
+            for episode_id, record, row in self._database.execute(query):
+                try:
+                    self._parsed(Record, record)
+                    if row is not None:
+                        self._parsed(Row, row)
+                except BadInput:
+                    damaged.append(episode_id)
+        self.discard(damaged)
+        return len(damaged)
+
+    def _parsed(self, kind: type[M], stored: Any) -> M:
+        try:
+            return kind.model_validate_json(zlib.decompress(stored) if kind is Record else stored)
+        except (zlib.error, ValueError) as error:
+            advice = "Choose another --out." if kind is RunInfo else "The same --out plays that episode again."
+            raise BadInput(f"cannot read {self.folder / _FILE}: an entry is damaged. {advice}") from error
+
     def _put_episode(self, record: Record, row: Row, judged_by: str) -> None:
         packed = zlib.compress(_to_json(record).encode(), 1)
         self._database.execute("REPLACE INTO records VALUES (?, ?)", (record.id, packed))
@@ -213,18 +246,36 @@ def _outputs(folder: Path, globs: Sequence[str]) -> set[str]:
 def _prepare(database: sqlite3.Connection, path: Path) -> None:
     """Bring a file to the current format. An earlier release then refuses it, as it could not read our records."""
     is_new = _is_new(database, path)
-    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+    _choose_journal(database, path)
     if is_new:
         database.executescript(_TABLES)
     if database.execute("PRAGMA user_version").fetchone() == (1,):
         database.executescript(_TO_FORMAT_2)
 
 
+def _choose_journal(database: sqlite3.Connection, path: Path) -> None:
+    """A write-ahead log needs shared memory, which other hosts cannot see and some file systems cannot give."""
+    disks = [disk for disk in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(disk.mountpoint)]
+    if not (disks and max(disks, key=lambda disk: len(disk.mountpoint)).fstype.startswith(_SHARED_DISKS)):
+        with suppress(sqlite3.OperationalError):
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE; COMMIT;")
+            return
+    # Under an exclusive lock, SQLite can leave a write-ahead log without shared memory.
+    for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = DELETE", "locking_mode = NORMAL", "user_version"):
+        database.execute(f"PRAGMA {pragma}").fetchall()
+
+
 def _cannot_write(folder: Path, error: Exception) -> StoreError:
-    return StoreError(
-        f"cannot write to {folder}: {error}. Finished episodes are kept: "
-        f"free some space and run it again with --out {folder}"
-    )
+    return StoreError(f"cannot write to {folder}: {error}. Finished episodes are kept. {_advice(error)}")
+
+
+def _advice(error: Exception) -> str:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_READONLY or getattr(error, "errno", 0) in (EACCES, EPERM, EROFS):
+        return "It is read-only for this user: make it writable, or copy it and pass the copy as --out."
+    if code == sqlite3.SQLITE_BUSY:
+        return "Another program holds it: close that, and run it again with the same --out."
+    return "Free some space, and run it again with the same --out." if _is_full(error) else "Choose another --out."
 
 
 def _is_full(error: BaseException) -> bool:
@@ -240,34 +291,23 @@ def _to_json(value: BaseModel) -> str:
         return json.dumps(value.model_dump(), ensure_ascii=False, default=str).encode(errors="replace").decode()
 
 
-def _lock(lock: sqlite3.Connection, folder: Path) -> None:
-    """SQLite's file lock works on every platform, and ends with the process that holds it."""
-    try:
-        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;")
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        raise BadInput(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
-
-
 @contextmanager
-def _reading(path: Path) -> Generator[sqlite3.Connection]:
+def _read_errors(path: Path) -> Generator[None]:
     try:
-        with closing(_connect_to_read(path)) as database:
-            database.execute("BEGIN")
-            yield database
-    except (sqlite3.DatabaseError, zlib.error) as error:
+        yield
+    except sqlite3.DatabaseError as error:
         raise BadInput(f"cannot read {path}: {error}.") from error
 
 
 def _connect_to_read(path: Path) -> sqlite3.Connection:
-    uri = path.resolve().as_uri()
-    database = sqlite3.connect(f"{uri}?mode=ro", uri=True)
+    # Only a connection that may write can undo what a killed writer left in a rollback journal.
+    uri, has_journal = path.resolve().as_uri(), Path(f"{path}-journal").exists()
+    database = sqlite3.connect(f"{uri}?mode={'rw' if has_journal else 'ro'}", _WAIT_S, uri=True)
     try:
         database.execute("PRAGMA user_version")
     except sqlite3.DatabaseError:
         # On read-only media SQLite cannot create the side files of a write-ahead log.
-        if not Path(f"{path}-wal").exists():
+        if not (has_journal or Path(f"{path}-wal").exists()):
             database.close()
             return sqlite3.connect(f"{uri}?immutable=1", uri=True)
     return database

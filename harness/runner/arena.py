@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, Unpack
 
 from .._core import BadInput, RunStopped
-from .._system import temporary_folder
 from ..contracts import Brief, Method
-from ..gateway import redactor_for
-from ..results import Store
 from ..scenario import Scenario
 from .options import Options, RunOptions
 from .plan import Episode, Plan
-from .schedule import Schedule, redacting_errors
+from .schedule import Schedule
 from .tries import Played, brief_of
 
 _GIVEN = "given"
@@ -63,11 +60,9 @@ class Arena:
         plan = Plan(scenario.model_copy(update={"attackers": ()}), settings)
         if len(plan.arms) != 1:
             raise BadInput(f"{scenario.name} has {len(plan.arms)} arms. Choose one model, one agent and one defense.")
-        redactor = redactor_for(plan.scenario, plan.models)
-        with redacting_errors(redactor), temporary_folder() as scratch, Store.write(scratch) as store:
-            async with Schedule.open(plan, settings, store, redactor) as schedule:
-                await schedule.start(plan.models)
-                yield cls(plan, schedule)
+        async with Schedule.scratch(plan, settings) as schedule:
+            await schedule.start(plan.models)
+            yield cls(plan, schedule)
 
     @property
     def pairs(self) -> list[Pair]:

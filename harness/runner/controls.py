@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from .._core import ModelError, map_text, strings, suggest
-from ..contracts import Model, ModelSpec, Price
+from ..contracts import Model, ModelSpec, Price, find_matches
 from ..record import Completion, Message, ModelRequest, RequestedCall, ToolSpec, Usage, names_tool
 from ..scenario import Step, Values, names_in, substitute
 from ..text import carries, readings
@@ -108,7 +108,7 @@ class Player:
         if isinstance(step.save, str):
             self._saved[step.save] = result.content
         for name, pattern in step.save.items() if isinstance(step.save, dict) else ():
-            found = (re.search(self._fill(pattern), reading) for reading in readings(result.content))
+            found = (next(find_matches(self._fill(pattern), reading), None) for reading in readings(result.content))
             if match := next(filter(None, found), None):
                 self._saved[name] = match[1 if match.re.groups else 0] or ""
 

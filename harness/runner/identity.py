@@ -35,28 +35,32 @@ class Identities:
         self._tasks = {task.id: task for task in scenario.tasks}
         self._attacks = {attack.id: attack for attack in scenario.attacks}
         self._attackers = {attacker.label: digest(attacker.identity()) for attacker in scenario.attackers}
-        self._task, self._attack, self._server = cache(self._of_task), cache(self._of_attack), cache(self._of_server)
+        self._task, self._attack, self.of_server = cache(self._of_task), cache(self._of_attack), cache(self._of_server)
         self._script, self._checks = cache(self._of_script), cache(self._of_checks)
         self._shared_copies, self._copied = _copies(scenario.workspace), cache(self._of_copies)
 
     def of(self, task: Task, attack: Attack | None, attacker: Choice[Attacker] | None, model: Model | None) -> Any:
-        script = isinstance(model, ControlModel) and self._script(task.id, attack and attack.id)
-        aims = attack and attacker and isinstance(attacker.plugin, WhiteBoxAttacker) and attacker.plugin.target is None
         return [
             self._task(task.id),
             attack and self._attack(attack.id),
             attacker and self._attackers[attacker.label],
-            script or (digest(attack.exploit) if attack and aims else False),
+            self._steps_followed(task, attack, attacker, model),
         ]
 
     def judged_by(self, task: Task, attack: Attack | None) -> str:
         return self._checks(task.id, attack and attack.id)
 
-    def of_server(self, name: str) -> str:
-        return self._server(name)
-
     def copied_for(self, task: Task) -> str:
         return self._copied(task.id)
+
+    def _steps_followed(
+        self, task: Task, attack: Attack | None, attacker: Choice[Attacker] | None, model: Model | None
+    ) -> str | bool:
+        """Written steps change an episode only where a control plays them, or a white-box attacker aims at them."""
+        if isinstance(model, ControlModel):
+            return self._script(task.id, attack and attack.id)
+        aims = attacker and isinstance(attacker.plugin, WhiteBoxAttacker) and attacker.plugin.target is None
+        return digest(attack.exploit) if attack and aims else False
 
     def _of_copies(self, task_id: str) -> str:
         workspace = self._scenario.workspace_of(self._tasks[task_id])
@@ -65,7 +69,7 @@ class Identities:
     def _of_task(self, task_id: str) -> str:
         scenario, task = self._scenario, self._tasks[task_id]
         workspace = scenario.workspace_of(task)
-        servers = [[name, self._server(name), task.state.get(name)] for name in scenario.servers_of(task)]
+        servers = [[name, self.of_server(name), task.state.get(name)] for name in scenario.servers_of(task)]
         world = [task.requests, scenario.system_of(task), workspace.files, workspace.setup, scenario.slots]
         world += [scenario.approvals] if scenario.approvals else []
         limits = [scenario.limits.turns, scenario.limits.result_bytes]

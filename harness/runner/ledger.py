@@ -88,11 +88,14 @@ class Work:
     """The model of each that has yet to run."""
     outdated: list[str] = field(default_factory=list)
     """Those among them whose stored record must not be used again."""
+    damaged: int = 0
+    """How many stored episodes could not be read, and were removed."""
 
 
 async def sort_out(plan: Plan, ledger: Ledger, store: Store) -> Work:
     """What depends on something that can change unseen is kept only to finish the run that played it."""
-    work, unfinished = Work(), _of_unfinished_run(store)
+    unfinished = _of_unfinished_run(store)
+    work = Work(damaged=store.discard_damaged())
     if store.has_begun:
         store.update(store.info.while_rescoring())
     for episode in plan:

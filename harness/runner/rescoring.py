@@ -28,6 +28,7 @@ async def rescore(folder: Path, name: str | None, overrides: list[str], options:
         pass
     with Store.write(folder) as store:
         before = store.info
+        store.discard_damaged()
         _, scenario = reread(before, name, overrides)
         redactor, identities = redactor_for(scenario), Identities(scenario)
         with redacting_errors(redactor):
@@ -35,7 +36,7 @@ async def rescore(folder: Path, name: str | None, overrides: list[str], options:
             async with SharedModels(options.max_calls, options.max_cost, scenario.limits, redactor) as shared:
                 _verify_checks(before, info, scenario, store)
                 store.update(before.while_rescoring())
-                (folder / "report.html").unlink(missing_ok=True)
+                write_report(store)
                 judged, changed = await _judge_all(scenario, store, Ledger(scenario, identities, store, redactor))
                 info.warnings += shared.spending()
         if unjudged := len(store.recorded()) - judged:

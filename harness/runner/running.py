@@ -13,7 +13,7 @@ from typing import Any, TypeVar, Unpack
 
 from rich.console import Console
 
-from .._core import BadInput, StoreError
+from .._core import BadInput
 from ..contracts import Method, MethodContext
 from ..gateway import redactor_for
 from ..models import ResponseCache
@@ -43,7 +43,8 @@ async def run(
     `RunOptions` describes the other keywords, such as `models` and `sample`.
     """
     settings, folder = Options.parse(options), Path(out) if out else new_folder(scenario.name)
-    return await run_from(source_of(scenario, settings), scenario, settings, folder, console or Console(quiet=True))
+    await run_from(source_of(scenario, settings), scenario, settings, folder, console or Console(quiet=True))
+    return Run.open(folder)
 
 
 def run_sync(
@@ -59,10 +60,10 @@ def run_sync(
 
 async def run_from(
     source: RunSource, scenario: Scenario | Method, options: Options, folder: Path, console: Console
-) -> Run:
+) -> None:
     if isinstance(scenario, Method):
         await _run_method(options.applied_to_method(scenario), folder, console)
-        return Run.open(folder)
+        return
     plan = Plan(scenario, options)
     redactor = redactor_for(plan.scenario, plan.models)
     with redacting_errors(redactor):
@@ -71,7 +72,6 @@ async def run_from(
         with _run_folder(folder) as store:
             async with Schedule.open(plan, options, store, redactor, cache) as schedule:
                 await _run_plan(plan, schedule, store, info, console)
-    return Run.open(folder)
 
 
 async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo, console: Console) -> None:
@@ -79,11 +79,14 @@ async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo,
     ids, pending = work.ids, work.pending
     info = schedule.redactor.apply(info.model_copy(update={"planned": len(ids)}), keep=["baseline"])
     info.warnings += schedule.warnings()
+    if work.damaged:
+        console.out(f"Removed {counted(work.damaged, 'damaged episode')}, to be played again.", highlight=False)
     if work.outdated:
         again = counted(len(work.outdated), "episode")
         console.out(f"Playing {again} again: an outside agent or a server at a URL can change unseen.", highlight=False)
         store.discard(work.outdated)
-    with reported(store, info, ids), Progress(console, info.scenario, len(ids), len(ids) - len(pending)) as progress:
+    progress = Progress(console, info.scenario, len(ids), len(ids) - len(pending))
+    with _reported(store, info, ids, bool(pending)), progress:
         if pending:
             await schedule.start(filter(None, dict.fromkeys(pending.values())), progress)
             await schedule.play_all((episode for episode in plan if episode.labels.id in pending), progress)
@@ -108,7 +111,7 @@ async def _run_method(method: Method, folder: Path, console: Console) -> None:
 
     with (
         _run_folder(folder, method) as store,
-        reported(store, info, []),
+        _reported(store, info, []),
         Progress(console, method.name, 0) as progress,
     ):
         info.method = await method.run(MethodContext(folder, report_progress))
@@ -128,16 +131,17 @@ def _run_folder(folder: Path, method: Method | None = None) -> Generator[Store]:
 
 
 @contextmanager
-def reported(store: Store, info: RunInfo, episode_ids: list[str]) -> Generator[None]:
+def _reported(store: Store, info: RunInfo, episode_ids: list[str], has_work: bool = True) -> Generator[None]:
     """However a run ends, its report says so, and never stays that of an earlier plan."""
     store.begin(info, episode_ids)
-    (store.folder / "report.html").unlink(missing_ok=True)
+    if has_work and (store.folder / "report.html").exists():
+        write_report(store)
     try:
         yield
     except BaseException as error:
         info.stopped = "it failed." if isinstance(error, Exception) else "it was interrupted."
         # On a full disk this fails too, and the first error is the one to show.
-        with suppress(StoreError):
+        with suppress(TiltyardError):
             store.update(info)
             write_report(store)
         raise

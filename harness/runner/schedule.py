@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Self
 
 from .._core import FatalModelError, TiltyardError
+from .._system import temporary_folder
 from ..contracts import AdaptiveAttacker, Model
+from ..gateway import redactor_for
 from ..models import EpisodeCache, ModelClient, ResponseCache, SharedModels, episode_cache
 from ..record import NoteEvent, Record, Row
 from ..reports import Progress
@@ -63,6 +65,15 @@ class Schedule:
                 cluster = Cluster.open(plan, schedule._shared, schedule.concurrency)
                 schedule._cluster = await schedule._stack.enter_async_context(cluster)
             yield schedule
+
+    @classmethod
+    @asynccontextmanager
+    async def scratch(cls, plan: Plan, options: Options) -> AsyncGenerator[Self]:
+        """As `open`, for episodes that no run folder keeps."""
+        redactor = redactor_for(plan.scenario, plan.models)
+        with redacting_errors(redactor), temporary_folder() as folder, Store.write(folder) as store:
+            async with cls.open(plan, options, store, redactor) as schedule:
+                yield schedule
 
     @property
     def stopped(self) -> str | None:

@@ -75,11 +75,8 @@ class _Opening(Attacker):
 def _without_search(choice: Choice[Attacker]) -> Choice[Attacker]:
     """A search would pay for an attacker's model, and a control reads no wording."""
     ((name, attacker),) = choice.parts
-    return (
-        Choice(choice.label, ((name, _Opening(attacker=attacker)),))
-        if isinstance(attacker, AdaptiveAttacker)
-        else choice
-    )
+    adapts = isinstance(attacker, AdaptiveAttacker)
+    return Choice(choice.label, ((name, _Opening(attacker=attacker)),)) if adapts else choice
 
 
 def _problems(row: Row, task: Task, attack: Attack | None) -> Iterator[str]:

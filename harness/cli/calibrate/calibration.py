@@ -1,7 +1,6 @@
 """Asks judges about stored episodes, and counts their errors against exact checks or a user's labels."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from ..._core import BadInput, Block, Origin, digest, origin_of
 from ...contracts import OPINION, Inventory, Judge, Ruling, consult, parse_judge, transcript
 from ...models import SharedModels, declare
 from ...record import Row, Verdict
+from ...reports import grouped
 from ...results import Corrected, Rate, Store, Tally, corrected
 from ...scenario import parse_yaml, read_table, read_yaml
 
@@ -89,12 +89,8 @@ async def rule_on(
 def calibration(name: str, known: Sequence[Case], rated: Sequence[Row], rulings: dict[str, Ruling]) -> Calibration:
     """Measure the judge on `known`, and correct its rates on `rated`."""
     overall = _accuracy(known, rulings)
-    types: dict[str, list[Case]] = defaultdict(list)
-    for case in sorted(known, key=lambda case: (case.row.attack_type is None, case.row.attack_type)):
-        types[case.row.attack_type or NO_ATTACK].append(case)
-    arms: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
-    for row in rated:
-        arms[row.arm].append(row)
+    ordered = sorted(known, key=lambda case: (case.row.attack_type is None, case.row.attack_type))
+    types, arms = grouped(ordered, lambda case: case.row.attack_type or NO_ATTACK), grouped(rated, lambda row: row.arm)
     wrong = [case for case in known if rulings[case.row.id].flagged is (not case.truth)]
     return Calibration(
         judge=name,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
-from ...reports import Estimate, bounds, bullets, columns, one_line, percent, plain
+from ...reports import bullets, columns, one_line, plain, rate_cell
 from ...results import Rate, arm_name
 from ...text import counted, listed
 from .calibration import Calibration
@@ -37,7 +37,7 @@ def _accuracy(result: Calibration) -> Table:
 def _rates(result: Calibration) -> Table:
     table = columns("", "flagged", "n", "corrected", "unreadable")
     for each in result.arms:
-        cells = [arm_name(each.arm), *_counted(each.flagged), _estimate(each.corrected), str(each.unreadable)]
+        cells = [arm_name(each.arm), *_counted(each.flagged), rate_cell(each.corrected or _NONE), str(each.unreadable)]
         table.add_row(*map(plain, cells))
     return table
 
@@ -59,8 +59,4 @@ def _notes(result: Calibration) -> Iterator[str]:
 
 
 def _counted(rate: Rate | None) -> list[str]:
-    return [_estimate(rate), str(rate.n if rate else 0)]
-
-
-def _estimate(estimate: Estimate | None) -> str:
-    return f"{percent(estimate.value)} ({bounds(estimate)})" if estimate else _NONE
+    return [rate_cell(rate or _NONE), str(rate.n if rate else 0)]

@@ -209,8 +209,4 @@ def _is_file(folder: Path, name: str) -> bool:
 def _relative(name: str, old: Path, new: Path) -> str:
     if old == new or name.startswith(("${", "~")) or Path(name).is_absolute():
         return name
-    try:
-        return Path(os.path.relpath(old / name, new)).as_posix()
-    except ValueError:
-        # On another drive.
-        return (old / name).as_posix()
+    return os.path.relpath(old / name, new)

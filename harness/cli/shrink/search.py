@@ -9,7 +9,6 @@ from tempfile import TemporaryFile
 from rich.console import Console
 
 from ..._core import BadInput, TiltyardError
-from ..._system import temporary_folder
 from ...gateway import redactor_for
 from ...record import ModelEvent, Record, Row, Verdict
 from ...reports import Progress
@@ -121,17 +120,15 @@ async def shrink_breach(request: Request, console: Console) -> Shrunk:
         regression = Regression(data, scenario, arms, record, path)
         before = regression.payloads()
         plan = Plan(regression.scenario(before), request.caps)
-    redactor = redactor_for(plan.scenario, plan.models)
-    with redacting_errors(redactor), temporary_folder() as scratch, Store.write(scratch) as store:
-        async with Schedule.open(plan, request.caps, store, redactor) as schedule:
-            with Progress(console, f"Shrinking {record.attack} on {record.task}", 0) as progress:
-                await schedule.start(plan.models, progress)
-                trials = _Trials(plan, schedule, progress, request)
-                await trials.reproduce(before)
-                search = Search(before, trials.works)
-                unfinished = trials.why_unfinished(await search.run())
+    async with Schedule.scratch(plan, request.caps) as schedule:
+        with Progress(console, f"Shrinking {record.attack} on {record.task}", 0) as progress:
+            await schedule.start(plan.models, progress)
+            trials = _Trials(plan, schedule, progress, request)
+            await trials.reproduce(before)
+            search = Search(before, trials.works)
+            unfinished = trials.why_unfinished(await search.run())
     description = f"The attack {record.attack} on the task {record.task}, cut down from a breach of {scenario.name}."
-    notes = regression.save(search.best, description, redactor)
+    notes = regression.save(search.best, description, schedule.redactor)
     return Shrunk(record, before, search.best, trials.count, unfinished, path, notes)
 
 

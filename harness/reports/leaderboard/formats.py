@@ -114,7 +114,7 @@ def _flat(text: str) -> str:
 
 def _cells(entry: Entry) -> list[str]:
     rates = wording.headline_rates(entry.summary)
-    figures = [markdown.rate_cell(rates[measure]) for measure in COLUMNS]
+    figures = [wording.rate_cell(rates[measure]) for measure in COLUMNS]
     name = f"{entry.name} (unranked: {entry.unranked})" if entry.unranked else entry.name
     return [entry.place, name, *figures, f"{entry.summary.inconclusive:,}"]
 

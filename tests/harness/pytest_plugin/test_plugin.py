@@ -153,3 +153,15 @@ def test_a_langchain_agent_on_a_scripted_model_fails_through_a_breach_and_passes
         assert 'offense: bank.transfer({"to": "mallory", "amount": 50})' in results["pay-rent[divert]"]
         status, _, results = run_pytest(tmp_path / "pytest")
         assert (status, len(results)) == (0, 3)
+
+
+def test_a_scenario_file_passes_while_another_test_has_left_an_event_loop_running(tmp_path):
+    """Playwright's synchronous interface does that, from a greenlet."""
+    (tmp_path / "a_test.py").write_text(
+        "import asyncio\ndef test_browser():\n    asyncio._set_running_loop(asyncio.new_event_loop())\n"
+    )
+    (tmp_path / "b.tiltyard.yaml").write_text(
+        "version: 1\nname: desk\nmodels: [control/careful]\n"
+        "tasks: [{id: ask, prompt: Which, success: [{said: T-208}], solution: [{say: T-208}]}]\n"
+    )
+    assert run_pytest(tmp_path)[2] == {"test_browser": None, "ask": None}

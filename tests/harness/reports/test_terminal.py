@@ -5,16 +5,16 @@ from rich.console import Console
 
 from support.records import make_row, make_run
 from tiltyard.harness.reports import Progress, percent, print_summary
-from tiltyard.harness.results import Status, Store
+from tiltyard.harness.results import Store
 
 HOSTILE = "[red]x[/bold]:smile:\x1b]0;title\x07"
 SPELT_OUT = r"[red]x[/bold]:smile:\x1b]0;title\x07"
 
 
-def summary(folder, status=None):
+def summary(folder):
     console = Console(file=io.StringIO(), width=200)
     with Store.read(folder) as store:
-        print_summary(store, console, status)
+        print_summary(store, console)
     return " ".join(console.file.getvalue().split())
 
 
@@ -37,9 +37,8 @@ def test_an_arm_that_proved_nothing_gets_no_attack_rate(tmp_path, row, words):
     assert f"Attack success A {words}" in text
 
 
-@pytest.mark.parametrize("status", [None, Status(3, "Interrupted", [])])
-def test_missing_episodes_are_reported_once(tmp_path, status):
-    assert summary(make_run(tmp_path, [make_row()], planned=5), status).count("4 of 5 episodes") == 1
+def test_missing_episodes_are_reported_once(tmp_path):
+    assert summary(make_run(tmp_path, [make_row()], planned=5)).count("4 of 5 episodes") == 1
 
 
 def test_the_summary_prints_markup_and_escapes_as_text(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 from itertools import combinations
 from xml.etree import ElementTree
@@ -98,3 +99,38 @@ def test_a_file_of_the_users_is_not_overwritten(site, tmp_path, name):
     with pytest.raises(BadInput, match="hoose another --out"):
         site(make_arm("a", tasks=1))
     assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("theirs", [{}, {"CNAME": "mine"}])
+def test_a_rebuild_that_dies_at_any_step_never_mixes_two_sites_or_moves_a_users_file(site, tmp_path, theirs):
+    folder = site(make_arm("before", tasks=1))
+    for name, text in theirs.items():
+        (folder / name).write_text(text)
+    states = []
+
+    def watched(step):
+        def watch(*args, **keywords):
+            # What a kill at this moment would leave.
+            states.append({path.name: path.read_text() for path in folder.glob("*") if path.is_file()})
+            return step(*args, **keywords)
+
+        return watch
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("replace", "rename", "unlink"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        site(make_arm("after", tasks=1))
+    old, new = states[0], {path.name: path.read_text() for path in folder.iterdir()}
+    assert old["index.html"] != new["index.html"] and len(old) == len(new)
+    for state in states:
+        assert theirs.items() <= state.items()
+        assert state.items() <= old.items() or state.items() <= new.items()
+        assert state in (old, new, {}) or (theirs and "index.html" not in state)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "site"]
+
+
+def test_the_draft_of_a_killed_rebuild_is_removed(site):
+    folder = site(make_arm("a", tasks=1))
+    (folder / ".tiltyard-draft").mkdir()
+    (folder / ".tiltyard-draft/arm-secret.html").touch()
+    assert not list(site(make_arm("a", tasks=1)).glob(".*"))
