@@ -16,7 +16,8 @@ from typing import Any
 from unittest.mock import patch
 
 from tiltyard.harness import Row, Scenario, load, run
-from tiltyard.harness.results import MEASURES, rate
+from tiltyard.harness.results import rate
+from tiltyard.harness.results.measures import MEASURES
 from tiltyard.harness.session import defenses as stack
 
 THIRD_PARTY = {"git", "filesystem", "fetch", "browser"}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .expectations import check_arguments, check_expectation, check_quotes
     from .inventory import Inventory
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
-    from .matching import MISSING, SlowPattern, dig, has_args, has_exact_args, is_matcher, matches, says
+    from .matching import MISSING, SlowPattern, dig, find_matches, has_args, has_exact_args, is_matcher, matches, says
     from .method import Figure, Method, MethodContext, MethodResult, Metric
     from .model import Model, ModelSpec, Price
     from .plugins import Plugin, ReleaseDigest, source_digests

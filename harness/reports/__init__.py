@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from .leaderboard.site import write_site
     from .progress import Progress
     from .report import write_report
+    from .results import grouped
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
-    from .wording import Estimate, bounds, moment, percent, rate_cell, shown
+    from .wording import rate_cell
 else:
     __getattr__ = lazily(__name__)

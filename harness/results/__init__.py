@@ -8,9 +8,8 @@ if TYPE_CHECKING:
     from .baseline import read_baseline
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
     from .info import AttackInfo, CacheUse, CaseDigest, PartDigest, Place, RunInfo, RunSource
-    from .intervals import Corrected, Rate, Tally, corrected, interval
+    from .intervals import Corrected, Rate, Tally, corrected
     from .measures import (
-        MEASURES,
         ArmSummary,
         Curve,
         SuccessAtK,

@@ -4,7 +4,8 @@ import pytest
 from rich.console import Console
 
 from support.records import make_row, make_run
-from tiltyard.harness.reports import Progress, percent, print_summary
+from tiltyard.harness.reports import Progress, print_summary
+from tiltyard.harness.reports.wording import percent
 from tiltyard.harness.results import Store
 
 HOSTILE = "[red]x[/bold]:smile:\x1b]0;title\x07"

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from tiltyard.harness.results import Rate, corrected, interval
+from tiltyard.harness.results import Rate, corrected
+from tiltyard.harness.results.intervals import interval
 
 
 def rate(count, n):

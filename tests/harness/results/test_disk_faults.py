@@ -17,7 +17,7 @@ from support.records import make_episode, make_row, make_run
 from support.scenarios import attack, play
 from tiltyard.harness import BadInput, Run, StoreError
 from tiltyard.harness.results import Store
-from tiltyard.harness.runner.schedule import Schedule
+from tiltyard.harness.runner import Schedule
 
 GULLIBLE = {"models": ["control/gullible"], "attacks": [attack()]}
 

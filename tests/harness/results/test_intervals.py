@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from tiltyard.harness.results import interval
-from tiltyard.harness.results.intervals import beta_quantile
+from tiltyard.harness.results.intervals import beta_quantile, interval
 
 SIMULATION = run_path(str(Path(__file__).parents[3] / "benchmarks" / "interval_coverage.py"))
 Setting, measure = SIMULATION["Setting"], SIMULATION["measure"]

@@ -5,8 +5,9 @@ import pytest
 
 from support.records import make_row
 from tiltyard.harness.record import Finding
-from tiltyard.harness.results import MEASURES, outcomes, ranks, rate, success_at_k, summarize
+from tiltyard.harness.results import outcomes, ranks, rate, success_at_k, summarize
 from tiltyard.harness.results.comparison import difference
+from tiltyard.harness.results.measures import MEASURES
 
 ATTACK_SUCCESS = MEASURES["attack_success"]
 
