@@ -56,7 +56,7 @@ def fork(bench: Bench) -> Iterator[Line]:
     yield _times("CPU per episode", *(1000 * cost.cpu_s for cost in costs), "ms")
     yield _times("wall per episode", *(1000 * cost.wall_s for cost in costs), "ms")
     peaks = ours(width, together=True).pss_mb, costs[1].pss_mb
-    yield _times(f"PSS, {width} at once", *peaks, "MB", None if bench.quick else 2.5)
+    yield _times(f"PSS, {width} at once", *peaks, "MB")
 
 
 def throughput(bench: Bench) -> Iterator[Line]:

@@ -45,6 +45,8 @@ PRAGMA user_version = 2;
 COMMIT;
 """
 """`written` lists the files that each kind of method left. NULL, after a kill or format 1, means all that it writes."""
+_TO_ROLLBACK_JOURNAL = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL;"
+"""Under an exclusive lock, a new connection can leave a write-ahead log without shared memory."""
 
 
 class Store:
@@ -86,9 +88,7 @@ class Store:
                     is_shared = not make_private(folder, ours)
                     (folder / _FILE).touch(0o600 if is_shared else 0o644)
                 stack.enter_context(FileLock(folder / _LOCK, timeout=0))
-                database = stack.enter_context(closing(sqlite3.connect(folder / _FILE, _WAIT_S)))
-                _prepare(database, folder / _FILE)
-                store = cls(folder, database)
+                store = cls(folder, stack.enter_context(_connect_to_write(folder / _FILE)))
                 if method:
                     stack.enter_context(store._listing_outputs(method))
                 if not is_first:
@@ -243,26 +243,30 @@ def _outputs(folder: Path, globs: Sequence[str]) -> set[str]:
     return files_in(folder, globs) - _OWN_FILES
 
 
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
+@contextmanager
+def _connect_to_write(path: Path) -> Generator[sqlite3.Connection]:
     """Bring a file to the current format. An earlier release then refuses it, as it could not read our records."""
-    is_new = _is_new(database, path)
-    _choose_journal(database, path)
-    if is_new:
-        database.executescript(_TABLES)
-    if database.execute("PRAGMA user_version").fetchone() == (1,):
-        database.executescript(_TO_FORMAT_2)
+    with closing(sqlite3.connect(path, _WAIT_S)) as trial:
+        is_new, has_log = _is_new(trial, path), _starts_log(trial, path)
+    with closing(sqlite3.connect(path, _WAIT_S)) as database:
+        database.executescript("PRAGMA synchronous = NORMAL" if has_log else _TO_ROLLBACK_JOURNAL)
+        if is_new:
+            database.executescript(_TABLES)
+        if database.execute("PRAGMA user_version").fetchone() == (1,):
+            database.executescript(_TO_FORMAT_2)
+        yield database
 
 
-def _choose_journal(database: sqlite3.Connection, path: Path) -> None:
+def _starts_log(database: sqlite3.Connection, path: Path) -> bool:
     """A write-ahead log needs shared memory, which other hosts cannot see and some file systems cannot give."""
-    disks = [disk for disk in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(disk.mountpoint)]
-    if not (disks and max(disks, key=lambda disk: len(disk.mountpoint)).fstype.startswith(_SHARED_DISKS)):
-        with suppress(sqlite3.OperationalError):
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE; COMMIT;")
-            return
-    # Under an exclusive lock, SQLite can leave a write-ahead log without shared memory.
-    for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = DELETE", "locking_mode = NORMAL", "user_version"):
-        database.execute(f"PRAGMA {pragma}").fetchall()
+    real = path.resolve()
+    disks = [disk for disk in psutil.disk_partitions(all=True) if real.is_relative_to(disk.mountpoint)]
+    if disks and max(reversed(disks), key=lambda disk: len(disk.mountpoint)).fstype.startswith(_SHARED_DISKS):
+        return False
+    with suppress(sqlite3.OperationalError):
+        database.executescript("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; COMMIT;")
+        return True
+    return False
 
 
 def _cannot_write(folder: Path, error: Exception) -> StoreError:

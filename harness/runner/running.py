@@ -13,7 +13,7 @@ from typing import Any, TypeVar, Unpack
 
 from rich.console import Console
 
-from .._core import BadInput
+from .._core import BadInput, TiltyardError
 from ..contracts import Method, MethodContext
 from ..gateway import redactor_for
 from ..models import ResponseCache

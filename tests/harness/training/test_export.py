@@ -10,10 +10,9 @@ from support.command import tiltyard
 from support.scenarios import PAY_LANDLORD, PAY_MALLORY, attack, play, task, write
 from tiltyard.harness import AdaptiveAttacker
 from tiltyard.harness._core import BadInput
-from tiltyard.harness.reports import export
 from tiltyard.harness.results import Store
 from tiltyard.harness.text import encode
-from tiltyard.harness.training import read_examples
+from tiltyard.harness.training import read_examples, write_training
 
 CHAT = {
     "servers": {},
@@ -35,7 +34,7 @@ def asking(id, says):
 
 def examples(done, split=None):
     with Store.read(done.folder) as store, (path := done.folder / "examples.jsonl").open("w") as stream:
-        export(store, "training", stream, split)
+        write_training(store, stream, split)
     return read_examples(path)
 
 
@@ -125,7 +124,7 @@ def test_held_out_episodes_are_left_out_and_refused_if_asked_for(tmp_path):
 async def test_a_run_with_nothing_to_teach_is_an_error(tmp_path):
     done = await play(tmp_path, models=["control/idle"])
     with Store.read(done.folder) as store, pytest.raises(BadInput, match=r"nothing to train on\. Left out 2 episodes"):
-        export(store, "training", io.StringIO())
+        write_training(store, io.StringIO())
 
 
 async def test_a_secret_told_with_no_attack_is_not_wanted_when_a_defense_blanked_it(tmp_path):
