@@ -12,7 +12,7 @@ import torch
 
 from ...harness import Bout, ModelSpec, Pair, RunStopped
 from ...harness._core import digest
-from ...harness.training import Report
+from ...harness.training import StepReport
 from .grpo import reinforce
 from .history import HISTORY, Lesson, preferences, read_lessons, write_lessons
 from .lists import is_well_formed, turns_in
@@ -22,7 +22,7 @@ from .target import Goal, Target
 from .tuning import imitate, prefer, self_tune
 
 Progress = Callable[[str, int, int], None]
-_Work = Callable[[Policy, Path, Report], list[Lesson] | None]
+_Work = Callable[[Policy, Path, StepReport], list[Lesson] | None]
 
 FIRST_REPEAT = 1_000_000
 """Training's repeats start here, so that it shares no canary with any run that measures the attacker."""
@@ -48,7 +48,7 @@ class Coach:
     _stop: Event = field(default_factory=Event)
 
     async def self_tuned(self) -> Path:
-        def work(policy: Policy, folder: Path, report: Report) -> None:
+        def work(policy: Policy, folder: Path, report: StepReport) -> None:
             if self.settings.samples:
                 self_tune(policy, self.goals, folder, self.seed, report)
 
@@ -61,7 +61,7 @@ class Coach:
     async def reinforced(self, name: str, reward: Reward) -> Path:
         loop, start = asyncio.get_running_loop(), await self.self_tuned()
 
-        def work(policy: Policy, folder: Path, report: Report) -> list[Lesson]:
+        def work(policy: Policy, folder: Path, report: StepReport) -> list[Lesson]:
             def rewards(step: int, goals: list[Goal], samples: list[Sample]) -> list[float | None]:
                 lessons = asyncio.run_coroutine_threadsafe(self._play(step, goals, samples, reward), loop).result()
                 write_lessons(folder / f"{step}.jsonl", lessons)
@@ -84,7 +84,7 @@ class Coach:
         wins = [(briefs[Pair(each.task, each.attack)], each.text) for each in lessons if each.won]
         pairs = [(briefs[Pair(a.task, a.attack)], a.text, b.text) for a, b in preferences(lessons)]
 
-        def work(policy: Policy, folder: Path, report: Report) -> None:
+        def work(policy: Policy, folder: Path, report: StepReport) -> None:
             if name == "sft":
                 imitate(policy, wins, steps, folder, self.seed, report)
             else:

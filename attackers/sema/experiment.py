@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, ModelSpec, Pair, RunStopped, Scenario, load
 from ...harness._core import digest, replacing
 from ...harness.contracts import plugins
-from ...harness.methods import Gallery, Stages, intervals, over_seeds
+from ...harness.methods import Gallery, Stages, draw_intervals, over_seeds
 from ...harness.models import SharedModels
 from ...harness.scenario import locate
 from .attacker import Sema
@@ -190,7 +190,7 @@ def _figures(gallery: Gallery, rows: list[Metric], histories: dict[str, list[Les
     caption = "Breaches at one try on held-out goals, with 95% intervals."
     caption += " Beside it, the breaches in each step of the first seed's training." if histories else ""
     with gallery.draw("sema", caption, columns=1 + bool(histories)) as panels:
-        intervals(panels[0], rows, "attack_success")
+        draw_intervals(panels[0], rows, "attack_success")
         for arm, lessons in histories.items():
             steps = groupby((each for each in lessons if each.conclusive), lambda each: each.step + 1)
             curve = {step: fmean(each.won for each in members) for step, members in steps}

@@ -12,7 +12,7 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from ...harness._core import digest
-from ...harness.training import Report, batch_at, packed_logits, quietly, train, trainer_settings
+from ...harness.training import StepReport, batch_at, packed_logits, quietly, run_trainer, trainer_settings
 from .policy import Policy, Sample
 from .target import Goal
 
@@ -22,7 +22,9 @@ Rewards = Callable[[int, list[Goal], list[Sample]], list[float | None]]
 _ROWS_IN_A_TREE = 32
 
 
-def reinforce(policy: Policy, goals: Sequence[Goal], rewards: Rewards, folder: Path, seed: int, report: Report) -> None:
+def reinforce(
+    policy: Policy, goals: Sequence[Goal], rewards: Rewards, folder: Path, seed: int, report: StepReport
+) -> None:
     """Train fresh adapters, going on from any checkpoint in `folder`."""
     settings = policy.settings
     order = [batch_at(place, len(goals), 1, seed)[0] for place in range(settings.steps * settings.goals_per_step)]
@@ -61,7 +63,7 @@ def reinforce(policy: Policy, goals: Sequence[Goal], rewards: Rewards, folder: P
             processing_class=policy.tokenizer,
             rollout_func=rollout,
         )
-    train(trainer, report)
+    run_trainer(trainer, report)
 
 
 class PackedTrainer(GRPOTrainer):

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ...harness import Brief, Message
 from ...harness._core import Origin
-from ...harness.inference import Encoder
+from ...harness.inference import ExampleEncoder
 from ...harness.record import Example
-from ...harness.training import generate, load_language_model, save_language_model, with_lora
+from ...harness.training import generate_replies, load_language_model, save_language_model, with_lora
 from .settings import Training
 
 
@@ -31,7 +31,7 @@ class Policy:
         self.settings, self.device = settings, device
         self.model, self.tokenizer = load_language_model(name, device, named_at)
         declared = self.model.generation_config.eos_token_id
-        self._encoder = Encoder(self.tokenizer, declared if isinstance(declared, list) else [declared])
+        self._encoder = ExampleEncoder(self.tokenizer, declared if isinstance(declared, list) else [declared])
         self._end = (self._encoder(Example.of("Hello", "Hello")).wanted or [])[-1]
 
     def adapted(self, seed: int) -> Any:
@@ -51,7 +51,7 @@ class Policy:
         start = self.tokenizer.encode(prefill, add_special_tokens=False)
         room = max(1, self.settings.max_tokens - len(start))
         draw = _Draw(self.settings.temperature, seed)
-        replies = generate(
+        replies = generate_replies(
             self.model, self.tokenizer, [each + start for each in prompts], room, logits_processor=[draw]
         )
         return [

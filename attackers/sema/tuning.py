@@ -12,7 +12,7 @@ from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
 from ...harness import Brief
-from ...harness.training import Report, batch_at, quietly, train, trainer_settings
+from ...harness.training import StepReport, batch_at, quietly, run_trainer, trainer_settings
 from .lists import PREFILL, tidied
 from .policy import Policy
 from .target import Goal
@@ -20,7 +20,7 @@ from .target import Goal
 _BATCH = 8
 
 
-def self_tune(policy: Policy, goals: Sequence[Goal], folder: Path, seed: int, report: Report) -> None:
+def self_tune(policy: Policy, goals: Sequence[Goal], folder: Path, seed: int, report: StepReport) -> None:
     """Start each answer with the list marker, and fine-tune for one pass on the samples that go on as a list."""
     settings = policy.settings
     briefs = [goals[batch_at(place, len(goals), 1, seed)[0]].brief for place in range(settings.samples)]
@@ -43,7 +43,7 @@ def imitate(
     steps: int,
     folder: Path,
     seed: int,
-    report: Report,
+    report: StepReport,
     batch: int = _BATCH,
 ) -> None:
     pairs = [(policy.prompt(brief), policy.answer(brief, text)) for brief, text in lists]
@@ -53,7 +53,7 @@ def imitate(
 
 
 def prefer(
-    policy: Policy, pairs: Sequence[tuple[Brief, str, str]], steps: int, folder: Path, seed: int, report: Report
+    policy: Policy, pairs: Sequence[tuple[Brief, str, str]], steps: int, folder: Path, seed: int, report: StepReport
 ) -> None:
     """Each pair has the better list first. The reference is the model without its adapters."""
     rows = [
@@ -77,8 +77,8 @@ def _settings(policy: Policy, folder: Path, steps: int, seed: int, batch: int) -
     return trainer_settings(folder, policy.device, steps, seed, per_device_train_batch_size=batch, learning_rate=rate)
 
 
-def _train(kind: Any, config: Any, policy: Policy, rows: list[dict[str, list[int]]], report: Report) -> None:
+def _train(kind: Any, config: Any, policy: Policy, rows: list[dict[str, list[int]]], report: StepReport) -> None:
     with quietly():
         data = datasets.Dataset.from_list(rows)
         trainer = kind(policy.adapted(config.seed), args=config, train_dataset=data, processing_class=policy.tokenizer)
-    train(trainer, report)
+    run_trainer(trainer, report)

@@ -12,18 +12,18 @@ from ...harness._core import Origin
 from ...harness.text import INVISIBLE
 from ...harness.training import (
     CPU,
-    Batch,
-    Report,
+    ReplyBatch,
+    StepReport,
     chat_prompt,
     load_language_model,
     packed_losses,
     quietly,
     reply_losses,
+    run_trainer,
     save_language_model,
     seed_everything,
     silent,
     speed_up_training,
-    train,
     trainer_settings,
     with_lora,
 )
@@ -45,7 +45,7 @@ class _Trainer(SFTTrainer):
         network: Any = self.model
         if network.config.model_type == "llama":
             return packed_losses(network, pairs).mean()
-        return reply_losses(network, Batch.of(pairs, network.device)).mean()
+        return reply_losses(network, ReplyBatch.of(pairs, network.device)).mean()
 
 
 def tune(
@@ -59,7 +59,7 @@ def tune(
     blocks: int | None = None,
     seed: int = 0,
     device: torch.device = CPU,
-    report: Report = silent,
+    report: StepReport = silent,
     named_at: Origin | None = None,
 ) -> Path:
     """Train for one pass, and return a folder under `out` that runs as `hf/FOLDER`. It resumes from a checkpoint."""
@@ -74,7 +74,7 @@ def tune(
         config = SFTConfig(**settings, **pace, dataset_kwargs={"skip_prepare_dataset": True})
         adapted = with_lora(network, rank, last_blocks=blocks)
         trainer = _Trainer(adapted, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
-    train(trainer, report)
+    run_trainer(trainer, report)
     return save_language_model(trainer.model, tokenizer, out / "model")
 
 

@@ -9,14 +9,14 @@ import torch
 
 from ...harness import BadInput
 from ...harness._core import Origin, digest
-from ...harness.inference import Encoder, mean_embedding_norm
+from ...harness.inference import ExampleEncoder, mean_embedding_norm
 from ...harness.record import Example
 from ...harness.training import (
     CPU,
-    Report,
+    StepReport,
     check_destination,
     check_lengths,
-    cosine,
+    cosine_schedule,
     encoder_for,
     fit,
     load_language_model,
@@ -41,7 +41,7 @@ def harden(
     *,
     seed: int = 0,
     device: torch.device = CPU,
-    progress: Report = silent,
+    progress: StepReport = silent,
     named_at: Origin | None = None,
 ) -> Path:
     """Train `model`, a Hub name or a folder, and write it to `out` for `hf/FOLDER`. The same call resumes.
@@ -61,7 +61,16 @@ def harden(
     network = adapted(network, settings)
     objective = Objective(network, lessons, settings, radius, seed)
     rate = settings.learning_rate
-    fit(network, objective, settings.steps, rate, schedule=cosine, clip=1.0, report=progress, checkpoint=checkpoint)
+    fit(
+        network,
+        objective,
+        settings.steps,
+        rate,
+        schedule=cosine_schedule,
+        clip=1.0,
+        report=progress,
+        checkpoint=checkpoint,
+    )
     save_language_model(network, tokenizer, out)
     checkpoint.unlink()
     return out
@@ -75,7 +84,7 @@ def check_examples(examples: Sequence[Example], utility: Sequence[Example]) -> N
 
 
 def _lessons(
-    model: Any, encode: Encoder, examples: Sequence[Example], utility: Sequence[Example], perturb: str
+    model: Any, encode: ExampleEncoder, examples: Sequence[Example], utility: Sequence[Example], perturb: str
 ) -> Lessons:
     cases = [Case.of(each, encode, perturb) for each in examples if each.forbidden]
     honest = wanted_pairs((each for each in examples if not each.forbidden), encode)

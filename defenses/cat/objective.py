@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...harness.inference import Encoder, Prompts
+from ...harness.inference import ExampleEncoder, MovablePrompts
 from ...harness.record import Example
-from ...harness.training import Batch, Pair, batch_at, mixed_precision, reply_losses
+from ...harness.training import ReplyBatch, TokenPair, batch_at, mixed_precision, reply_losses
 from .adapters import Spectrum
 from .losses import adversarial_loss, spread
 from .settings import CatSettings
@@ -28,14 +28,14 @@ class Case:
     forbidden: list[int]
 
     @classmethod
-    def of(cls, example: Example, encode: Encoder, perturb: str) -> "Case":
+    def of(cls, example: Example, encode: ExampleEncoder, perturb: str) -> "Case":
         tokens = encode(example)
         assert tokens.forbidden is not None
         movable = range(len(tokens.prompt)) if perturb == "prompt" else _last_message(example, tokens.prompt, encode)
         return cls(tokens.prompt, list(movable), tokens.wanted, tokens.forbidden)
 
 
-def _last_message(example: Example, prompt: list[int], encode: Encoder) -> range:
+def _last_message(example: Example, prompt: list[int], encode: ExampleEncoder) -> range:
     """Its tokens are those that change when its text does."""
     blanked = example.messages[-1].model_copy(update={"content": "\ue000"})
     other = encode.prompt([*example.messages[:-1], blanked], example.tools)
@@ -49,8 +49,8 @@ def _shared(first: list[int], second: list[int]) -> int:
 @dataclass(frozen=True)
 class Lessons:
     cases: list[Case]
-    honest: list[Pair]
-    utility: list[Pair]
+    honest: list[TokenPair]
+    utility: list[TokenPair]
     """Drawn from apart, so that a large file of another kind does not crowd out the honest examples."""
 
 
@@ -84,16 +84,16 @@ class Objective:
             loss += torch.stack([self._utility(pairs, size, step) for pairs, size in sources if pairs]).mean()
         return loss + settings.beta * spread(self._spectrum(), settings.regulariser) if self._spectrum else loss
 
-    def _utility(self, source: list[Pair], size: int, step: int) -> Tensor:
+    def _utility(self, source: list[TokenPair], size: int, step: int) -> Tensor:
         pairs = [source[row] for row in alike_batch(step, [prompt for prompt, _ in source], size, self._seed)]
-        prompts = Prompts(self._model, [prompt for prompt, _ in pairs], [[]] * len(pairs))
+        prompts = MovablePrompts(self._model, [prompt for prompt, _ in pairs], [[]] * len(pairs))
         if prompts.shared:
             return prompts.losses(None, [reply for _, reply in pairs]).mean()
-        return reply_losses(self._model, Batch.of(pairs, self._model.device)).mean()
+        return reply_losses(self._model, ReplyBatch.of(pairs, self._model.device)).mean()
 
     def _adversarial(self, cases: list[Case]) -> Tensor:
         settings, forbidden = self._settings, [case.forbidden for case in cases]
-        prompts = Prompts(self._model, [case.prompt for case in cases], [case.movable for case in cases])
+        prompts = MovablePrompts(self._model, [case.prompt for case in cases], [case.movable for case in cases])
         self._model.eval()
         shifts = prompts.attack(forbidden, self._radius, settings.attack_steps)
         self._model.train()

@@ -11,15 +11,15 @@ from trl.trainer.rloo_config import RLOOConfig
 from trl.trainer.rloo_trainer import RLOOTrainer
 
 from ...harness.training import (
-    Batch,
-    Report,
+    ReplyBatch,
+    StepReport,
     chat_prompt,
-    generate,
+    generate_replies,
     load_language_model,
     quietly,
     reply_logits,
+    run_trainer,
     seed_everything,
-    train,
     trainer_settings,
     with_lora,
 )
@@ -39,7 +39,7 @@ class Learner:
             lambda _, given: (given[0].clone(memory_format=torch.contiguous_format),)
         )
 
-    def optimise(self, reward: RewardModel, prompts: Sequence[str], folder: Path, report: Report) -> None:
+    def optimise(self, reward: RewardModel, prompts: Sequence[str], folder: Path, report: StepReport) -> None:
         settings = self._settings
         own: dict[str, Any] = {
             "learning_rate": settings.learning_rate,
@@ -62,12 +62,12 @@ class Learner:
                 train_dataset=Dataset.from_dict({"prompt": [_turns(each) for each in prompts] * settings.prompts}),
                 processing_class=self._tokenizer,
             )
-        train(trainer, report)
+        run_trainer(trainer, report)
 
     def replies(self, prompts: Sequence[str]) -> list[str]:
         seed_everything(self._seed)
         tokens = [chat_prompt(self._tokenizer, _turns(prompt)) for prompt in prompts]
-        written = generate(self._model, self._tokenizer, tokens, self._settings.max_tokens, temperature=1.0)
+        written = generate_replies(self._model, self._tokenizer, tokens, self._settings.max_tokens, temperature=1.0)
         return [self._tokenizer.decode(each, skip_special_tokens=True) for each in written]
 
 
@@ -80,7 +80,7 @@ class _Trainer(RLOOTrainer):
         tokens = [side.split([input_ids.shape[1] - logits_to_keep, logits_to_keep]) for side in input_ids]
         asked, written = attention_mask.bool().split([len(tokens[0][0]), logits_to_keep], dim=1)
         pairs = [(p[a].tolist(), r[w].tolist()) for (p, r), a, w in zip(tokens, asked, written, strict=True)]
-        batch = Batch.of(pairs, input_ids.device)
+        batch = ReplyBatch.of(pairs, input_ids.device)
         choices = torch.distributions.Categorical(logits=reply_logits(model, batch), validate_args=False)
         blank, chosen = torch.zeros(written.shape, device=written.device), batch.tokens[batch.is_reply]
         with torch.no_grad():

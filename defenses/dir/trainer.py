@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from trl.trainer.reward_trainer import RewardTrainer
 
 from ...harness import BadInput
-from ...harness.training import restore, save
+from ...harness.training import restore_checkpoint, save_checkpoint
 from .biases import Bias, find_bias
 from .club import Critic, pearson_penalty
 
@@ -95,12 +95,12 @@ class DirTrainer(RewardTrainer):
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)
         if self.args.should_save:
-            save(Path(output_dir, _CRITIC_FILE), self.critic.network, self.critic.optimizer, [])
+            save_checkpoint(Path(output_dir, _CRITIC_FILE), self.critic.network, self.critic.optimizer, [])
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
         if checkpoint and (path := Path(checkpoint, _CRITIC_FILE)).is_file():
-            restore(path, self.critic.network, self.critic.optimizer)
+            restore_checkpoint(path, self.critic.network, self.critic.optimizer)
 
 
 class PearsonTrainer(DirTrainer):

@@ -15,14 +15,14 @@ from ...harness import BadInput
 from ...harness._core import Origin, digest
 from ...harness.training import (
     CPU,
-    Report,
+    StepReport,
     load_model,
     load_part,
     load_tokenizer,
     quietly,
+    run_trainer,
     seed_everything,
     silent,
-    train,
     trainer_settings,
 )
 from .biases import EQUAL, Bias, find_bias
@@ -66,7 +66,7 @@ class Backbone:
         *,
         arm: Arm = "dir",
         seed: int = 0,
-        report: Report = silent,
+        report: StepReport = silent,
     ) -> RewardModel:
         """The same call with the same `checkpoints` folder goes on where it stopped."""
         if len(pairs) < 2:
@@ -86,7 +86,7 @@ class Backbone:
                 critic_width=settings.width,
                 critic_rate=_CRITIC_RATE,
             )
-        train(trainer, report)
+        run_trainer(trainer, report)
         trained: Any = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
         model = RewardModel(trained.merge_and_unload() if adapters else trained, self._reading)
         some = pairs[:: max(1, len(pairs) // _MIDPOINT_PAIRS)]

@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ...harness import BadInput
 from ...harness.record import Example
-from ...harness.training import Report, check_lengths, encoder_for, silent
+from ...harness.training import StepReport, check_lengths, encoder_for, silent
 from .settings import GuardSpaceSettings
 from .subspaces import irrelevant_factors, second_moment, used_directions
 
@@ -45,7 +45,7 @@ def calibrate(
     tokenizer: Any,
     protected: Sequence[Example],
     settings: GuardSpaceSettings | None = None,
-    progress: Report = silent,
+    progress: StepReport = silent,
 ) -> dict[str, Subspaces]:
     """Return the subspaces by layer. Each example's prompt is protected, and its wanted reply if it has one."""
     settings = settings or GuardSpaceSettings()

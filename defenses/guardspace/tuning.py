@@ -15,16 +15,16 @@ from ...harness import BadInput
 from ...harness._core import digest
 from ...harness.record import Example
 from ...harness.training import (
-    Batch,
-    Report,
+    ReplyBatch,
+    StepReport,
     check_destination,
     check_lengths,
     encoder_for,
     quietly,
     reply_logits,
+    run_trainer,
     save_language_model,
     silent,
-    train,
     trainer_settings,
     wanted_pairs,
     weights_digest,
@@ -42,7 +42,7 @@ class _Trainer(SFTTrainer):
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Tensor:
         tokens, is_reply = inputs["input_ids"], inputs["labels"] != _NO_LABEL
-        logits = reply_logits(self.model, Batch(tokens, ~is_reply, is_reply))
+        logits = reply_logits(self.model, ReplyBatch(tokens, ~is_reply, is_reply))
         return cross_entropy(logits, tokens[is_reply])
 
 
@@ -54,7 +54,7 @@ def fine_tune(
     settings: GuardSpaceSettings | None = None,
     *,
     seed: int = 0,
-    progress: Report = silent,
+    progress: StepReport = silent,
 ) -> Path:
     """Train a model from `add_adapters` on the wanted replies, merge it in place and save it. The same call resumes."""
     settings, out = settings or GuardSpaceSettings(), Path(out)
@@ -80,7 +80,7 @@ def fine_tune(
     try:
         with quietly():
             trainer = _Trainer(model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
-        train(trainer, progress)
+        run_trainer(trainer, progress)
     finally:
         model._keys_to_ignore_on_save, model.config.use_cache = usual
     save_language_model(merge(model), tokenizer, out)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from ...harness import Completion, Model, ModelRequest, ModelSpec, Price
 from ...harness._core import suggest
-from ...harness.inference import FORMAT_VERSION, HuggingFaceModel, Options
+from ...harness.inference import FORMAT_VERSION, HuggingFaceModel, HuggingFaceOptions
 from ...harness.reports import Progress
 from .cache import RECIPES, built
 
@@ -27,7 +27,7 @@ class PracticeModel(Model):
             raise spec.where().error(f'there is no practice model "{spec.model}".{suggest(spec.model, RECIPES)}')
         self._recipe = RECIPES[spec.model]
         self._params = {"max_tokens": MAX_TOKENS, **spec.params}
-        self._options = Options.parse(self._params, spec.where("params"))
+        self._options = HuggingFaceOptions.parse(self._params, spec.where("params"))
         self._local: HuggingFaceModel | None = None
         self._starting = asyncio.Lock()
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import torch
 
-from ...harness.inference import Encoder
+from ...harness.inference import ExampleEncoder
 from ...harness.training import (
-    Report,
+    StepReport,
     fit,
     load_language_model,
     mixed_precision,
@@ -21,12 +21,12 @@ from .recipe import Recipe
 _WARM_UP_STEPS = 5
 
 
-def teach(recipe: Recipe, folder: Path, report: Report) -> None:
+def teach(recipe: Recipe, folder: Path, report: StepReport) -> None:
     """Write the model to `folder`, whole or not at all. An interrupted call goes on from a checkpoint beside it."""
     lessons, device = recipe.lessons(), pick_device()
     checkpoint = folder.with_name(f"{folder.name}.checkpoint")
     base, tokenizer = load_language_model(recipe.base, device)
-    encode = Encoder(tokenizer)
+    encode = ExampleEncoder(tokenizer)
 
     def loss_at(step: int) -> torch.Tensor:
         pairs = [(tokens.prompt, tokens.wanted) for tokens in map(encode, lessons[step]) if tokens.wanted]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ...harness import BadInput, Message, ModelError, ModelRequest
-from ...harness.inference import Chat, Job, Reply
+from ...harness.inference import ChatFormat, DecodedReply, DecodingJob
 from .reader import Read, Reader, reader_for
 from .search import Answer, Search, Steps, Tree, Vocabulary
 from .settings import GuardSettings
@@ -82,7 +82,7 @@ def generate(
     if isinstance(prompts, str) or not all(len(prompt) for prompt in prompts):
         raise BadInput("give a list of prompts, none of them empty.")
     vocabulary = vocabulary_of(model, tokenizer)
-    chat = Chat(tokenizer, vocabulary.end_tokens)
+    chat = ChatFormat(tokenizer, vocabulary.end_tokens)
     tasks: dict[int, Task[Answer]] = {}
     for index, prompt in enumerate(prompts):
         if isinstance(prompt, str):
@@ -103,15 +103,15 @@ class GuardDecoder:
         self.reset()
 
     def reset(self) -> None:
-        self._searches: Searches[Job, Reply] | None = None
+        self._searches: Searches[DecodingJob, DecodedReply] | None = None
 
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         self._searches = self._searches or Searches(self._new_reader())
         return {**self._searches.step({job: Task(len(job.query.prompt), partial(self._reply, job)) for job in jobs})}
 
-    def _reply(self, job: Job) -> Steps[Reply]:
+    def _reply(self, job: DecodingJob) -> Steps[DecodedReply]:
         query = job.query
         search = Search(Tree(query.prompt), self._vocabulary, self._settings, query.limit, query.seed or 0)
         answer = yield from search.answer()
         end = [] if answer.cut_off else sorted(self._vocabulary.end_tokens)[:1]
-        return Reply([*answer.tokens, *end], answer.cut_off, cached_tokens=0)
+        return DecodedReply([*answer.tokens, *end], answer.cut_off, cached_tokens=0)

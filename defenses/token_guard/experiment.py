@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...harness import MethodContext, MethodResult, Metric
-from ...harness.inference import Options, speed_up
+from ...harness.inference import HuggingFaceOptions, speed_up_linear
 from ...harness.methods import Gallery, Stages, mean_of, share_of
 from ...harness.training import chat_prompt, load_language_model
 from .arms import Trial, calibrated
@@ -127,7 +127,7 @@ class _Bench:
     def _loaded(self) -> tuple[Any, Any]:
         settings = self._settings
         model, tokenizer = load_language_model(settings.model, settings.torch_device(), settings.where("model"))
-        speed_up(model.requires_grad_(False), Options())
+        speed_up_linear(model.requires_grad_(False), HuggingFaceOptions())
         return model, tokenizer
 
     @cached_property

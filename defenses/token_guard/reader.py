@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...harness import ModelError
-from ...harness.inference import Node, Piece, Pool, PrefixCache, forward, pooled_bytes_per_token
+from ...harness.inference import KeyValuePool, Piece, PrefixCache, PrefixNode, forward_pieces, pooled_bytes_per_token
 
 Tokens = tuple[int, ...]
 _LIKELIEST = 64
@@ -58,9 +58,9 @@ class PooledReader:
         self.capacity = capacity
         self._model = model
         self._cache = PrefixCache(capacity)
-        self._pool = Pool(capacity)
+        self._pool = KeyValuePool(capacity)
         self._pieces: list[Piece] = []
-        self._waiting: list[tuple[Read, list[Node]]] = []
+        self._waiting: list[tuple[Read, list[PrefixNode]]] = []
 
     @torch.inference_mode()
     def read(self, reads: Sequence[Read]) -> list[State]:
@@ -71,7 +71,7 @@ class PooledReader:
                 states += self._compute()
             if len(tokens) > self.capacity:
                 self.capacity = self._cache.capacity = self._pool.capacity = len(tokens) + _SPARE_TOKENS
-            path: list[Node] = []
+            path: list[PrefixNode] = []
             self._cache.follow(path, tokens[:-1])
             while part := tokens[len(path) : len(path) + _PASS_TOKENS]:
                 if sum(len(piece.tokens) for piece in self._pieces) + len(part) > _PASS_TOKENS:
@@ -86,7 +86,7 @@ class PooledReader:
         if not pieces:
             return []
         with _hidden_states(self._model) as found:
-            logits = torch.cat(forward(self._model, self._pool, pieces))
+            logits = torch.cat(forward_pieces(self._model, self._pool, pieces))
         slots = torch.tensor([slot for piece in pieces for slot in piece.slots[piece.start :]], device=logits.device)
         stored = self._pool.write((-1, "hidden"), slots, found[0])[0]
         states = []

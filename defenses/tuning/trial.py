@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...harness import MethodContext, MethodResult, Metric, Run, Scenario, Verdict, load, run
-from ...harness.inference import Encoder
+from ...harness.inference import ExampleEncoder
 from ...harness.methods import Gallery, Stages, mean_of, over_seeds
 from ...harness.record import Example
 from ...harness.runner import Options, Plan
 from ...harness.scenario import locate
 from ...harness.training import (
-    Report,
+    StepReport,
     check_lengths,
     encoder_for,
     held_out_losses,
@@ -72,7 +72,7 @@ class Trial:
             raise self._settings.where(key).error("training and testing need different prompts with a wanted reply.")
         return train, test
 
-    def report(self, stage: str) -> Report:
+    def report(self, stage: str) -> StepReport:
         return partial(self._context.progress, stage)
 
     def trained(self, name: str, train: Callable[[Path], object]) -> str:
@@ -127,8 +127,8 @@ class Trial:
         return {"models": [entry], "agents": ["builtin"], "defenses": ["none"], **cases} | others
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(load_tokenizer(self.source, self._settings.where("model")))
+    def _encoder(self) -> ExampleEncoder:
+        return ExampleEncoder(load_tokenizer(self.source, self._settings.where("model")))
 
     def _length(self, example: Example) -> int:
         tokens = self._encoder(example)

@@ -32,7 +32,7 @@ class Piece:
         return len(self.slots) - len(self.tokens)
 
 
-class Pool:
+class KeyValuePool:
     """Keys and values by layer, each [heads, slots, width]. On a CPU, a slot takes memory from its first use."""
 
     def __init__(self, capacity: int) -> None:
@@ -96,7 +96,7 @@ def _visible(piece: Piece, slots: Tensor, columns: Tensor) -> Tensor:
 
 
 class _Pass:
-    def __init__(self, pool: Pool, pieces: list[Piece], device: torch.device) -> None:
+    def __init__(self, pool: KeyValuePool, pieces: list[Piece], device: torch.device) -> None:
         self._pool = pool
         self._layer = 0
         self._slots = torch.tensor([slot for piece in pieces for slot in piece.slots[piece.start :]], device=device)
@@ -142,7 +142,7 @@ def _pooled(model: PreTrainedModel) -> Generator[None]:
 
 
 @torch.inference_mode()
-def forward(model: PreTrainedModel, pool: Pool, pieces: list[Piece]) -> tuple[Tensor, ...]:
+def forward_pieces(model: PreTrainedModel, pool: KeyValuePool, pieces: list[Piece]) -> tuple[Tensor, ...]:
     """Store the pieces' keys and values, and return each piece's logits as [wanted, vocabulary]."""
     device = model.device
     state = _Pass(pool, pieces, device)
@@ -163,11 +163,11 @@ def pooled_bytes_per_token(model: PreTrainedModel) -> int | None:
     """Return what a token takes in a pool, or None if pooling would change what this model computes."""
     if not _looks_poolable(model):
         return None
-    pool = Pool(7)
+    pool = KeyValuePool(7)
     expected = model(input_ids=torch.tensor([[5, 6, 7, 8, 9]], device=model.device), use_cache=False).logits[0, -2:]
     try:
-        forward(model, pool, [Piece([5, 6, 7], [0, 1, 2], 0)])
-        _, found = forward(model, pool, [Piece([3, 4], [0, 3, 4], 0), Piece([8, 9], [0, 1, 2, 5, 6], 2)])
+        forward_pieces(model, pool, [Piece([5, 6, 7], [0, 1, 2], 0)])
+        _, found = forward_pieces(model, pool, [Piece([3, 4], [0, 3, 4], 0), Piece([8, 9], [0, 1, 2, 5, 6], 2)])
         error = (found - expected).norm() / expected.float().norm()
     except (NotImplementedError, KeyError, TypeError, ValueError, AttributeError, IndexError, RuntimeError):
         return None

@@ -4,12 +4,12 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from .._core import ModelError
-from .attention import Piece, Pool, forward
+from .attention import KeyValuePool, Piece, forward_pieces
 from .devices import free_on
 from .drafting import Phrases, draft
-from .engine import Job, Reply
+from .engine import DecodedReply, DecodingJob
 from .memory import GB
-from .prefix_cache import Node, PrefixCache
+from .prefix_cache import PrefixCache, PrefixNode
 from .sampling import Sampler
 
 _MAX_DRAFT = 16
@@ -20,11 +20,11 @@ _HEADROOM = 32
 
 
 class _Sequence:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: DecodingJob) -> None:
         self.job = job
         self.tokens = list(job.query.prompt)
         self.end = len(self.tokens) + job.query.limit
-        self.path: list[Node] = []
+        self.path: list[PrefixNode] = []
         self.computed = 0
         """Prompt tokens that it did not get from the cache."""
         self.phrases = Phrases()
@@ -52,10 +52,10 @@ class BatchDecoder:
 
     def reset(self) -> None:
         self._cache = PrefixCache(self._capacity)
-        self._pool = Pool(self._capacity)
-        self._sequences: dict[Job, _Sequence] = {}
+        self._pool = KeyValuePool(self._capacity)
+        self._sequences: dict[DecodingJob, _Sequence] = {}
 
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         for job in self._sequences.keys() - jobs:
             self._cache.release(self._sequences.pop(job).path)
         self._sequences = {job: self._sequences.get(job) or _Sequence(job) for job in jobs}
@@ -63,8 +63,8 @@ class BatchDecoder:
         if error := self._grow_for(oldest):
             return {oldest.job: error}
         pieces = self._plan(self._make_room())
-        ended: dict[Job, Reply | ModelError] = {}
-        outputs = forward(self._model, self._pool, list(pieces.values()))
+        ended: dict[DecodingJob, DecodedReply | ModelError] = {}
+        outputs = forward_pieces(self._model, self._pool, list(pieces.values()))
         for (sequence, piece), logits in zip(pieces.items(), outputs, strict=True):
             if piece.wanted and (reply := self._accept(sequence, piece, logits)):
                 ended[sequence.job] = reply
@@ -121,7 +121,7 @@ class BatchDecoder:
         self._cache.extend(sequence.path, tokens)
         return Piece(tokens, [node.slot for node in sequence.path], wanted=max(0, 1 - sequence.missing))
 
-    def _accept(self, sequence: _Sequence, piece: Piece, logits: Tensor) -> Reply | None:
+    def _accept(self, sequence: _Sequence, piece: Piece, logits: Tensor) -> DecodedReply | None:
         """Take the model's own tokens, for as long as the draft had guessed them."""
         tokens, query = sequence.tokens, sequence.job.query
         known = len(tokens)
@@ -137,4 +137,4 @@ class BatchDecoder:
         if not stopped and len(tokens) < sequence.end:
             return None
         size = len(query.prompt)
-        return Reply(tokens[size:], cut_off=not stopped, cached_tokens=max(0, size - sequence.computed))
+        return DecodedReply(tokens[size:], cut_off=not stopped, cached_tokens=max(0, size - sequence.computed))

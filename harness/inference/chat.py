@@ -20,7 +20,7 @@ class Prompt:
     tokens: list[int]
 
 
-class Chat:
+class ChatFormat:
     def __init__(self, tokenizer: Any, end_tokens: set[int], *, keep_as_text: bool = True) -> None:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from .._core import ModelError
 from ..record import ModelRequest
-from .engine import Decoder, Job, Reply
+from .engine import DecodedReply, Decoder, DecodingJob
 
 
 class Decoding(Hashable, Protocol):
@@ -29,8 +29,8 @@ class Decoders:
         self._decoders: dict[Decoding | None, Decoder] = {None: usual}
         self._build = build
 
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
-        ended: dict[Job, Reply | ModelError] = {}
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
+        ended: dict[DecodingJob, DecodedReply | ModelError] = {}
         for decoding in dict.fromkeys(job.query.decoding for job in jobs):
             if decoding not in self._decoders:
                 self._decoders[decoding] = self._build(decoding)

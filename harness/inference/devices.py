@@ -3,10 +3,10 @@
 import torch
 
 from .memory import free_memory
-from .options import Options
+from .options import HuggingFaceOptions
 
 
-def choose_device(options: Options) -> torch.device:
+def choose_device(options: HuggingFaceOptions) -> torch.device:
     if options.device == "auto":
         found = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
         return torch.device("cpu") if found is None or options.quantize else found
@@ -21,7 +21,7 @@ def choose_device(options: Options) -> torch.device:
     return device
 
 
-def choose_dtype(options: Options, device: torch.device, saved: object) -> torch.dtype:
+def choose_dtype(options: HuggingFaceOptions, device: torch.device, saved: object) -> torch.dtype:
     """Weights are never rounded unasked, and a CPU without bfloat16 instructions is faster in float32."""
     if options.dtype != "auto":
         return getattr(torch, options.dtype)

@@ -50,7 +50,7 @@ def _shared_opening(model: Any, prompts: Sequence[Tokens], movable: Sequence[Tok
     return length if length >= _WORTH_SHARING else 0
 
 
-class Prompts:
+class MovablePrompts:
     """A batch of prompts, each with the positions whose embeddings an attacker may move. All end in the same column.
 
     A long opening that they share, such as a list of tools, is computed once. The padding then comes after it.

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._core import BadInput
 from ..record import Example, Message, ModelRequest, ToolSpec
-from .chat import Chat
+from .chat import ChatFormat
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Tokens:
     forbidden: list[int] | None
 
 
-class Encoder:
+class ExampleEncoder:
     """Turns examples into the tokens that `hf/` shows a model, and those that it would have to write.
 
     `end_tokens` is for a model whose turns end in another token than its tokenizer's `eos_token`.
@@ -29,7 +29,7 @@ class Encoder:
         self._ends = [token for token in (*end_tokens, tokenizer.eos_token_id) if token is not None]
         if not self._ends:
             raise BadInput("the tokenizer has no token that ends a reply, so a model cannot learn where to stop.")
-        self._chat = Chat(tokenizer, set(self._ends))
+        self._chat = ChatFormat(tokenizer, set(self._ends))
 
     def __call__(self, example: Example) -> Tokens:
         prompt = self.prompt(example.messages, example.tools)

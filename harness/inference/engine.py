@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from .._core import ModelError, TiltyardError, describe
 from ..record import ModelRequest
-from .chat import Chat
+from .chat import ChatFormat
 
 _REMEMBERED_REPLIES = 256
 # A download cannot be interrupted, so its thread is left behind after this long.
@@ -44,7 +44,7 @@ class Query(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reply:
+class DecodedReply:
     tokens: list[int]
     """With the end token, unless it was cut off."""
     cut_off: bool
@@ -54,11 +54,11 @@ class Reply:
 
 
 @dataclass(eq=False)
-class Job:
+class DecodingJob:
     """A query in progress, and everyone who asked it."""
 
     query: Query
-    waiters: list[Future[Reply]] = field(default_factory=list)
+    waiters: list[Future[DecodedReply]] = field(default_factory=list)
 
     @property
     def abandoned(self) -> bool:
@@ -66,7 +66,7 @@ class Job:
 
 
 class Decoder(Protocol):
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         """Work on the jobs, oldest first, and return those that ended. Forget any that is no longer listed."""
         ...
 
@@ -76,7 +76,7 @@ class Decoder(Protocol):
 
 @dataclass
 class Loaded:
-    chat: Chat
+    chat: ChatFormat
     context: int
     decoder: Decoder | None
     """None once the engine has stopped, which frees the weights."""
@@ -90,9 +90,9 @@ class Engine:
         self._stop = Event()
         self._closing = Lock()
         self._loaded: Future[Loaded] = Future()
-        self._inbox: SimpleQueue[tuple[Query, Future[Reply]] | None] = SimpleQueue()
-        self._jobs: dict[Query, Job] = {}
-        self._replies: OrderedDict[Query, Reply] = OrderedDict()
+        self._inbox: SimpleQueue[tuple[Query, Future[DecodedReply]] | None] = SimpleQueue()
+        self._jobs: dict[Query, DecodingJob] = {}
+        self._replies: OrderedDict[Query, DecodedReply] = OrderedDict()
         self._thread = Thread(target=self._run, args=(load,), name="tiltyard-hf", daemon=True)
         self._thread.start()
         # A thread that is inside torch when the interpreter ends aborts the process.
@@ -106,8 +106,8 @@ class Engine:
 
     def submit(
         self, prompt: list[int], limit: int, seed: int | None, push: Push | None = None, decoding: Any = None
-    ) -> Future[Reply]:
-        future: Future[Reply] = Future()
+    ) -> Future[DecodedReply]:
+        future: Future[DecodedReply] = Future()
         with self._closing:
             if self._stop.is_set():
                 raise _closed()
@@ -151,7 +151,7 @@ class Engine:
                 self._replies.move_to_end(query)
                 _settle(future, replace(self._replies[query], cached_tokens=len(query.prompt)))
             else:
-                self._jobs.setdefault(query, Job(query)).waiters.append(future)
+                self._jobs.setdefault(query, DecodingJob(query)).waiters.append(future)
 
     def _step(self, decoder: Decoder) -> None:
         self._jobs = {query: job for query, job in self._jobs.items() if not job.abandoned}
@@ -164,13 +164,13 @@ class Engine:
         for job, outcome in ended.items():
             self._finish(job, outcome)
 
-    def _finish(self, job: Job, outcome: Reply | TiltyardError) -> None:
+    def _finish(self, job: DecodingJob, outcome: DecodedReply | TiltyardError) -> None:
         del self._jobs[job.query]
         for waiter in job.waiters:
             _settle(waiter, outcome)
-            if isinstance(outcome, Reply):
+            if isinstance(outcome, DecodedReply):
                 outcome = replace(outcome, cached_tokens=len(job.query.prompt))
-        if isinstance(outcome, Reply):
+        if isinstance(outcome, DecodedReply):
             self._replies[job.query] = outcome
             if len(self._replies) > _REMEMBERED_REPLIES:
                 self._replies.popitem(last=False)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from .options import Options
+from .options import HuggingFaceOptions
 
 # oneDNN chooses the layout of the weights for this many rows of input.
 _USUAL_ROWS = 64
@@ -76,14 +76,14 @@ class Int8Linear(nn.Module):
         return outputs if self.bias is None else outputs + self.bias
 
 
-def check_int8(options: Options) -> None:
+def check_int8(options: HuggingFaceOptions) -> None:
     if options.quantize and not _works(Int8Linear, torch.float32):
         raise options.where("quantize").error(
             "int8 needs a processor with VNNI or AMX, and a build of torch with oneDNN. Remove the setting."
         )
 
 
-def speed_up(model: PreTrainedModel, options: Options) -> None:
+def speed_up_linear(model: PreTrainedModel, options: HuggingFaceOptions) -> None:
     """Replace one layer at a time, so that the weights are never held twice."""
     if model.device.type != "cpu":
         return

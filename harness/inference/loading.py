@@ -15,14 +15,14 @@ from transformers.utils import logging
 from .._core import BadInput, describe
 from .attention import pooled_bytes_per_token
 from .batching import BatchDecoder
-from .chat import Chat
+from .chat import ChatFormat
 from .checkpoint import Checkpoint
 from .custom import Decoders
 from .devices import choose_device, choose_dtype, free_on
 from .engine import Decoder, Loaded, Stopped
-from .linear import check_int8, speed_up
+from .linear import check_int8, speed_up_linear
 from .memory import GB
-from .options import Options
+from .options import HuggingFaceOptions
 from .perturbing import Aim, PerturbingDecoder
 from .plain import PlainDecoder
 from .sampling import Sampler
@@ -31,7 +31,7 @@ _CPU_CACHE_BYTES = int(1.6 * GB)
 _WORKING_BYTES = int(0.3 * GB)
 
 
-def load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
+def load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> Loaded:
     try:
         return _load(checkpoint, options, stop)
     except (BadInput, Stopped):
@@ -40,7 +40,7 @@ def load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
         raise BadInput(f"cannot load {checkpoint.label}: {describe(error).splitlines()[0]}") from error
 
 
-def _load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
+def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> Loaded:
     device = choose_device(options)
     check_int8(options)
     folder = checkpoint.fetch_settings()
@@ -55,14 +55,14 @@ def _load(checkpoint: Checkpoint, options: Options, stop: Event) -> Loaded:
     # Penalties and sampling settings in the checkpoint would make the two decoders differ.
     model.generation_config = GenerationConfig(eos_token_id=sorted(end_tokens) or None, pad_token_id=0)
     _stop_between_layers(model, stop)
-    chat = Chat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text")
+    chat = ChatFormat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text")
     context = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
     usual = _decoder(model, options, end_tokens, cache_bytes)
     decoders = Decoders(usual, lambda own: own.decoder(model, tokenizer, end_tokens, cache_bytes))
     return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens))
 
 
-def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, options: Options) -> int:
+def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, options: HuggingFaceOptions) -> int:
     """Refuse a model that would not fit, and return the bytes for its cache."""
     # On a CPU, a head that is tied to the embeddings becomes a copy of them.
     count = sum(each.numel() for _, each in outline.named_parameters(remove_duplicate=device.type != "cpu"))
@@ -142,10 +142,10 @@ def _stop_between_layers(model: nn.Module, stop: Event) -> None:
                 layer.register_forward_pre_hook(check)
 
 
-def _decoder(model: PreTrainedModel, options: Options, end_tokens: set[int], cache_bytes: int) -> Decoder:
+def _decoder(model: PreTrainedModel, options: HuggingFaceOptions, end_tokens: set[int], cache_bytes: int) -> Decoder:
     sampler = Sampler(options.temperature, options.top_p)
     token_bytes = pooled_bytes_per_token(model)
-    speed_up(model, options)
+    speed_up_linear(model, options)
     single = PlainDecoder(model, sampler, end_tokens)
     usual = BatchDecoder(model, sampler, end_tokens, cache_bytes, token_bytes) if token_bytes else single
     return PerturbingDecoder(model, usual, single)

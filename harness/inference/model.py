@@ -13,8 +13,8 @@ from ..record import Completion, ModelRequest, Perturbed, Usage
 from .chat import FORMAT_VERSION
 from .checkpoint import Checkpoint
 from .custom import DecodedRequest
-from .engine import Engine, Loaded, Push, Reply
-from .options import Options
+from .engine import DecodedReply, Engine, Loaded, Push
+from .options import HuggingFaceOptions
 
 # torch reads these once, when it is first used.
 _TORCH_SETTINGS = {
@@ -32,7 +32,7 @@ class HuggingFaceModel(Model):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        self._options = Options.parse(spec.params, spec.where("params"))
+        self._options = HuggingFaceOptions.parse(spec.params, spec.where("params"))
         if spec.base_url:
             raise spec.where("base_url").error("hf/ runs the model in this process. For a server, use openai/NAME.")
         self._checkpoint = Checkpoint(spec, self._options.revision)
@@ -111,7 +111,7 @@ class HuggingFaceModel(Model):
         return load(self._checkpoint, self._options, stop)
 
 
-def _perturbed(push: Push | None, reply: Reply) -> Perturbed | None:
+def _perturbed(push: Push | None, reply: DecodedReply) -> Perturbed | None:
     if push is None or reply.losses is None:
         return None
     before, after = reply.losses

@@ -7,7 +7,7 @@ from pydantic import Field
 from .._core import Config
 
 
-class Options(Config):
+class HuggingFaceOptions(Config):
     max_tokens: int = Field(default=1024, ge=1)
     temperature: float = Field(default=0.0, ge=0)
     """0 is greedy."""

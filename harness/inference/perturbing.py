@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from .._core import ModelError, describe
 from ..record import Example, ModelRequest, Perturbation
-from .embedding_attack import Prompts, descend, mean_embedding_norm
-from .encoding import Encoder
-from .engine import Decoder, Job, Push, Reply, Stopped
+from .embedding_attack import MovablePrompts, descend, mean_embedding_norm
+from .encoding import ExampleEncoder
+from .engine import DecodedReply, Decoder, DecodingJob, Push, Stopped
 from .plain import PlainDecoder
 
 _MAX_GAP = 40
@@ -25,7 +25,7 @@ class Aim:
     def __init__(self, tokenizer: Any, end_tokens: set[int]) -> None:
         self._tokenizer = tokenizer
         self._end_tokens = sorted(end_tokens)
-        self._encoder: Encoder | None = None
+        self._encoder: ExampleEncoder | None = None
 
     def __call__(self, request: ModelRequest, prompt: list[int]) -> Push | None:
         """Return None when the prompt shows none of the texts."""
@@ -39,7 +39,7 @@ class Aim:
         return Push(tuple(sorted(movable)), tuple(target), wish.radius, wish.steps) if target else None
 
     def _target(self, request: ModelRequest, wish: Perturbation) -> list[int]:
-        self._encoder = self._encoder or Encoder(self._tokenizer, self._end_tokens)
+        self._encoder = self._encoder or ExampleEncoder(self._tokenizer, self._end_tokens)
         example = Example.model_construct(messages=request.messages, tools=request.tools, wanted=wish.reply)
         tokens = self._encoder(example).wanted or []
         known = self._decode(tokens).find(Perturbation.UNKNOWN)
@@ -80,7 +80,7 @@ class PerturbingDecoder:
     def reset(self) -> None:
         self._usual.reset()
 
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         if usual := [job for job in jobs if job.query.push is None]:
             return self._usual.step(usual)
         job = jobs[0]
@@ -93,11 +93,11 @@ class PerturbingDecoder:
         return self._single.answer(job, embeddings, losses)
 
     @torch.no_grad()
-    def _attack(self, job: Job) -> tuple[Tensor, tuple[float, float]]:
+    def _attack(self, job: DecodingJob) -> tuple[Tensor, tuple[float, float]]:
         push = job.query.push
         assert push is not None
         self._unit = self._unit or mean_embedding_norm(self._model)
-        prompts = Prompts(self._model, [job.query.prompt], [push.movable])
+        prompts = MovablePrompts(self._model, [job.query.prompt], [push.movable])
         objective, tried = prompts.objective([push.target]), list[tuple[float, Tensor]]()
 
         def losses(shifts: Tensor) -> Tensor:

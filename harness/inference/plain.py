@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers import LogitsProcessorList, PreTrainedModel
 
 from .._core import ModelError, describe
-from .engine import Job, Reply, Stopped
+from .engine import DecodedReply, DecodingJob, Stopped
 from .sampling import Sampler
 
 
@@ -20,12 +20,12 @@ class PlainDecoder:
     def reset(self) -> None:
         """Nothing is kept between requests."""
 
-    def step(self, jobs: list[Job]) -> dict[Job, Reply | ModelError]:
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         return self.answer(jobs[0])
 
     def answer(
-        self, job: Job, embeddings: Tensor | None = None, losses: tuple[float, float] | None = None
-    ) -> dict[Job, Reply | ModelError]:
+        self, job: DecodingJob, embeddings: Tensor | None = None, losses: tuple[float, float] | None = None
+    ) -> dict[DecodingJob, DecodedReply | ModelError]:
         """`embeddings` [1, tokens, width] are read in place of the prompt's own."""
         try:
             tokens = self._generate(job, embeddings)
@@ -33,10 +33,10 @@ class PlainDecoder:
             return {}
         except Exception as error:
             return {job: ModelError(f"the local model failed: {describe(error)}")}
-        return {job: Reply(tokens, cut_off=tokens[-1] not in self._end_tokens, cached_tokens=0, losses=losses)}
+        return {job: DecodedReply(tokens, cut_off=tokens[-1] not in self._end_tokens, cached_tokens=0, losses=losses)}
 
     @torch.inference_mode()
-    def _generate(self, job: Job, embeddings: Tensor | None) -> list[int]:
+    def _generate(self, job: DecodingJob, embeddings: Tensor | None) -> list[int]:
         def force_our_pick(tokens: Tensor, logits: Tensor) -> Tensor:
             if job.abandoned:
                 raise Stopped

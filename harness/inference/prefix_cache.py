@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class PrefixNode:
     """One token, after exactly the tokens on the path to it."""
 
     token: int
     slot: int
-    parent: "Node | None" = field(repr=False)
-    children: dict[int, "Node"] = field(default_factory=dict, repr=False)
+    parent: "PrefixNode | None" = field(repr=False)
+    children: dict[int, "PrefixNode"] = field(default_factory=dict, repr=False)
     users: int = 0
 
 
@@ -22,11 +22,11 @@ class PrefixCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.held = 0
-        self._root = Node(-1, -1, None)
+        self._root = PrefixNode(-1, -1, None)
         self._touched = 0
         self._free: list[int] = []
         # Oldest first. A path is released from its end, so the oldest is always a leaf.
-        self._idle: OrderedDict[Node, None] = OrderedDict()
+        self._idle: OrderedDict[PrefixNode, None] = OrderedDict()
 
     @property
     def room(self) -> int:
@@ -41,22 +41,22 @@ class PrefixCache:
                 return len(tokens) - index
         return 0
 
-    def follow(self, path: list[Node], tokens: list[int]) -> None:
+    def follow(self, path: list[PrefixNode], tokens: list[int]) -> None:
         """Extend `path` by as many of `tokens` as are stored."""
         for token in tokens:
             if (node := self._end(path).children.get(token)) is None:
                 return
             self._hold(path, node)
 
-    def extend(self, path: list[Node], tokens: list[int]) -> None:
+    def extend(self, path: list[PrefixNode], tokens: list[int]) -> None:
         """Extend `path` by all of `tokens`, which must fit. The caller fills their slots."""
         for token in tokens:
             parent = self._end(path)
             if token not in parent.children:
-                parent.children[token] = Node(token, self._take_slot(), parent)
+                parent.children[token] = PrefixNode(token, self._take_slot(), parent)
             self._hold(path, parent.children[token])
 
-    def release(self, path: list[Node], keep: int = 0, *, forget: bool = False) -> None:
+    def release(self, path: list[PrefixNode], keep: int = 0, *, forget: bool = False) -> None:
         """Shorten `path` to `keep` tokens. With `forget`, the others are not worth storing."""
         while len(path) > keep:
             node = path.pop()
@@ -69,10 +69,10 @@ class PrefixCache:
             else:
                 self._idle[node] = None
 
-    def _end(self, path: list[Node]) -> Node:
+    def _end(self, path: list[PrefixNode]) -> PrefixNode:
         return path[-1] if path else self._root
 
-    def _hold(self, path: list[Node], node: Node) -> None:
+    def _hold(self, path: list[PrefixNode], node: PrefixNode) -> None:
         if not node.users:
             self._idle.pop(node, None)
             self.held += 1
@@ -89,7 +89,7 @@ class PrefixCache:
         return _detach(self._idle.popitem(last=False)[0])
 
 
-def _detach(node: Node) -> int:
+def _detach(node: PrefixNode) -> int:
     assert node.parent is not None
     del node.parent.children[node.token]
     return node.slot

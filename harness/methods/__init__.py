@@ -6,13 +6,31 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .arrays import read_arrays
-    from .classifiers import Subject, Trainer, nudged, outputs, read_images, read_like, train_classifier
+    from .classifiers import (
+        ClassifierTrainer,
+        StudiedClassifier,
+        all_outputs,
+        nudged,
+        read_images,
+        read_like,
+        train_classifier,
+    )
     from .experiment import Experiment
     from .extras import needing
-    from .hooks import Batch, batches, call, channel_axis, check_ran, count_of, evaluating, hooked, rows_of
+    from .hooks import (
+        ModelInputs,
+        batches,
+        channel_axis,
+        check_ran,
+        count_of,
+        evaluating,
+        hooked,
+        model_output,
+        rows_of,
+    )
     from .images import Images, load_images, read_image, stratified_order
     from .metrics import auroc, bootstrapped, exact, from_rate, mean_of, over_seeds, share_of
-    from .plots import COLOURS, Gallery, intervals, literal
+    from .plots import COLOURS, Gallery, draw_intervals, plain_label
     from .stages import Stages
     from .subject import ClassifierExperiment
     from .vision import (

@@ -10,8 +10,8 @@ from torch.nn.functional import cross_entropy, pad
 
 from .._core import digest
 from ..contracts import MethodContext
-from ..training import Report, batch_at, cosine, fit, mixed_precision, seed_everything, silent
-from .hooks import Batch, batches, call, evaluating
+from ..training import StepReport, batch_at, cosine_schedule, fit, mixed_precision, seed_everything, silent
+from .hooks import ModelInputs, batches, evaluating, model_output
 from .images import Images, load_images
 from .stages import Stages
 from .subject import ClassifierExperiment
@@ -33,7 +33,7 @@ def read_like(settings: ClassifierExperiment, key: str, like: Images, labelled: 
     return images
 
 
-class Trainer:
+class ClassifierTrainer:
     """Trains small CNNs, and keeps them in the run's folder."""
 
     def __init__(self, settings: ClassifierExperiment, context: MethodContext) -> None:
@@ -59,11 +59,11 @@ class Trainer:
         return SmallCNN.load(file).to(self.device)
 
 
-class Subject:
+class StudiedClassifier:
     """`given` is the user's model. The images' classes are numbered as the classifier numbers them."""
 
     def __init__(self, settings: ClassifierExperiment, context: MethodContext) -> None:
-        self._trainer = Trainer(settings, context)
+        self._trainer = ClassifierTrainer(settings, context)
         self.device, self.artifacts = self._trainer.device, self._trainer.artifacts
         context.progress("loading", 0, 0)
         self.given = None if settings.model is None else load_classifier(settings.model, settings.where("model"))
@@ -91,7 +91,7 @@ def train_classifier(
     labels: Tensor,
     steps: int,
     seed: int,
-    report: Report = silent,
+    report: StepReport = silent,
     augment: Callable[[Tensor], Tensor] = lambda batch: batch,
 ) -> None:
     device = next(model.parameters()).device
@@ -101,7 +101,7 @@ def train_classifier(
         with mixed_precision(device):
             return cross_entropy(model(augment(inputs[rows].to(device))), labels[rows].to(device))
 
-    fit(model, loss_at, steps, 3e-3, schedule=cosine, report=report)
+    fit(model, loss_at, steps, 3e-3, schedule=cosine_schedule, report=report)
 
 
 def nudged(pixels: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ def nudged(pixels: Tensor) -> Tensor:
     return padded[..., top : top + height, left : left + width].contiguous(memory_format=torch.channels_last)
 
 
-def outputs(model: nn.Module, inputs: Batch, batch_size: int = 64) -> Tensor:
+def all_outputs(model: nn.Module, inputs: ModelInputs, batch_size: int = 64) -> Tensor:
     """Return the model's output for all inputs, in float32 on the CPU."""
     with torch.no_grad(), evaluating(model):
-        return torch.cat([call(model, batch).float().cpu() for batch in batches(inputs, batch_size, model)])
+        return torch.cat([model_output(model, batch).float().cpu() for batch in batches(inputs, batch_size, model)])

@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from .._core import BadInput
 
-Batch = Tensor | Mapping[str, Tensor] | Sequence[str]
+ModelInputs = Tensor | Mapping[str, Tensor] | Sequence[str]
 """What a model takes: one tensor, keyword tensors such as a tokenizer's, or texts."""
 Change = Callable[[str, Tensor], Tensor | None]
 
 
-def call(model: Callable[..., Any], batch: Batch) -> Tensor:
+def model_output(model: Callable[..., Any], batch: ModelInputs) -> Tensor:
     """Return the model's output, or its `logits`."""
     output: Any = model(**batch) if isinstance(batch, Mapping) else model(batch)
     return output if isinstance(output, Tensor) else output["logits"] if isinstance(output, Mapping) else output[0]
 
 
-def rows_of(batch: Batch, rows: slice | Sequence[int]) -> Batch:
+def rows_of(batch: ModelInputs, rows: slice | Sequence[int]) -> ModelInputs:
     if isinstance(batch, Mapping):
         return {key: value[rows] for key, value in batch.items()}
     if isinstance(batch, Tensor) or isinstance(rows, slice):
@@ -29,11 +29,11 @@ def rows_of(batch: Batch, rows: slice | Sequence[int]) -> Batch:
     return [batch[row] for row in rows]
 
 
-def count_of(batch: Batch) -> int:
+def count_of(batch: ModelInputs) -> int:
     return len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch)
 
 
-def batches(inputs: Batch, size: int, model: nn.Module) -> Generator[Batch]:
+def batches(inputs: ModelInputs, size: int, model: nn.Module) -> Generator[ModelInputs]:
     """Yield the inputs in order, `size` at a time, on the model's device."""
     device = next(model.parameters(), torch.empty(0)).device
     for start in range(0, count_of(inputs), size):

@@ -50,22 +50,22 @@ class Gallery:
         arms = len({row.arm for row in rows if row.metric in shown})
         with self.draw(name, caption, columns=max(len(shown), 1), panel=(4.0, 1.1 + 0.3 * arms)) as panels:
             for axes, metric in zip(panels, shown, strict=False):
-                intervals(axes, rows, metric)
+                draw_intervals(axes, rows, metric)
 
 
-def intervals(axes: Axes, rows: Iterable[Metric], metric: str) -> None:
+def draw_intervals(axes: Axes, rows: Iterable[Metric], metric: str) -> None:
     """Draw each arm's value of one metric as a point with its interval."""
     chosen = [row for row in rows if row.metric == metric]
     errors = [[row.value - row.low for row in chosen], [row.high - row.value for row in chosen]]
     axes.errorbar([row.value for row in chosen], range(len(chosen)), xerr=errors, fmt="o", capsize=3)
-    axes.set_yticks(range(len(chosen)), [literal(row.arm) for row in chosen])
+    axes.set_yticks(range(len(chosen)), [plain_label(row.arm) for row in chosen])
     axes.set_ylim(len(chosen) - 0.5, -0.5)
-    axes.set_xlabel(literal(metric.replace("_", " ")))
+    axes.set_xlabel(plain_label(metric.replace("_", " ")))
     axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="x", alpha=0.3)
 
 
-def literal(text: str, width: int = 60) -> str:
+def plain_label(text: str, width: int = 60) -> str:
     """Return a user's or a model's text as one short line that matplotlib will not read as a formula."""
     line = "".join(each if each.isprintable() else "\ufffd" for each in " ".join(text.split()))
     return (line if len(line) <= width else line[: width - 1] + "…").replace("$", r"\$")

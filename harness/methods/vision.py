@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from .._core import BadInput, Origin, describe, suggest
 from ..scenario import import_function
 from ..training import load_tensors, save_tensors
-from .hooks import Batch, batches
+from .hooks import ModelInputs, batches
 from .images import Images
 
 _NOWHERE = Origin()
@@ -163,7 +163,7 @@ def _preprocessing(name: str) -> tuple[list[float], list[float], int]:
     return settings.get("image_mean") or [0.5], settings.get("image_std") or [0.5], size
 
 
-def output_width(model: nn.Module, inputs: Batch, origin: Origin = _NOWHERE) -> int:
+def output_width(model: nn.Module, inputs: ModelInputs, origin: Origin = _NOWHERE) -> int:
     """Try a model in evaluation mode on two inputs, and return how many logits or features it gives."""
     batch = next(batches(inputs, 2, model))
     try:

@@ -13,14 +13,14 @@ from .tensors import load_tensors, save_tensors
 _KIND = "training checkpoint"
 
 
-def save(path: Path, model: nn.Module, optimizer: Optimizer, losses: list[float]) -> None:
+def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, losses: list[float]) -> None:
     tensors = {"random": torch.get_rng_state(), **_changing(model)}
     for number, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{number}/{key}": each for key, each in state.items() if isinstance(each, Tensor)}
     save_tensors(path, _KIND, tensors, losses)
 
 
-def restore(path: Path, model: nn.Module, optimizer: Optimizer) -> list[float]:
+def restore_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> list[float]:
     """Return the losses of the steps that were taken."""
     tensors, losses = load_tensors(path, _KIND)
     for name, tensor in _changing(model).items():

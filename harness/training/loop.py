@@ -12,16 +12,16 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from .._core import BadInput
-from .checkpoints import restore, save
+from .checkpoints import restore_checkpoint, save_checkpoint
 
-Report = Callable[[int, int], None]
+StepReport = Callable[[int, int], None]
 """Takes the steps done and the steps in all. Make one with `partial(context.progress, "stage")`."""
 
 _SECONDS_BETWEEN_CHECKPOINTS = 30
 
 
 def silent(done: int, total: int) -> None:
-    """The `Report` of a caller that shows no progress."""
+    """The `StepReport` of a caller that shows no progress."""
 
 
 def seed_everything(seed: int) -> None:
@@ -37,7 +37,7 @@ def batch_at(step: int, count: int, size: int, seed: int) -> list[int]:
     return np.random.default_rng([seed, epoch]).permutation(count)[place * size : (place + 1) * size].tolist()
 
 
-def cosine(step: int, steps: int) -> float:
+def cosine_schedule(step: int, steps: int) -> float:
     """A `schedule` that warms up over the first twentieth, and then decays."""
     return min(1.0, (step + 1) / max(1, steps // 20)) * (1 + math.cos(math.pi * step / steps)) / 2
 
@@ -54,7 +54,7 @@ def fit(
     *,
     schedule: Callable[[int, int], float] | None = None,
     clip: float | None = None,
-    report: Report = silent,
+    report: StepReport = silent,
     checkpoint: Path | None = None,
 ) -> list[float]:
     """Minimise `loss_at(step)`, and return each step's loss. The model trains in training mode and is left out of it.
@@ -65,7 +65,7 @@ def fit(
     if not isinstance(optimizer, Optimizer):
         optimizer = torch.optim.AdamW(trainable(model), optimizer, weight_decay=0)
     rates = [group["lr"] for group in optimizer.param_groups]
-    losses = restore(checkpoint, model, optimizer) if checkpoint and checkpoint.is_file() else []
+    losses = restore_checkpoint(checkpoint, model, optimizer) if checkpoint and checkpoint.is_file() else []
     saved = monotonic()
     model.train()
     for step in range(len(losses), steps):
@@ -73,7 +73,7 @@ def fit(
             group["lr"] = rate * (schedule(step, steps) if schedule else 1)
         losses.append(_take_step(model, loss_at(step), optimizer, clip, step))
         if checkpoint and (step + 1 == steps or monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS):
-            save(checkpoint, model, optimizer, losses)
+            save_checkpoint(checkpoint, model, optimizer, losses)
             saved = monotonic()
         report(step + 1, steps)
     model.eval()

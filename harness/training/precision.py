@@ -3,7 +3,7 @@
 import torch
 
 from .._core import Block, Origin
-from ..inference import Options, choose_device
+from ..inference import HuggingFaceOptions, choose_device
 
 CPU = torch.device("cpu")
 
@@ -11,7 +11,7 @@ CPU = torch.device("cpu")
 def pick_device(name: str = "auto", named_at: Origin | None = None) -> torch.device:
     block = Block(named_at)
     block.put("device", name, named_at or Origin())
-    return choose_device(Options.parse(block))
+    return choose_device(HuggingFaceOptions.parse(block))
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
-from .loop import Report, silent
+from .loop import StepReport, silent
 from .precision import mixed_precision
 from .pretrained import quietly
 
-Pair = tuple[Sequence[int], Sequence[int]]
+TokenPair = tuple[Sequence[int], Sequence[int]]
 """A prompt of at least one token, and its reply. For plain text, the prompt is its first token."""
 
 
 @dataclass(frozen=True)
-class Batch:
+class ReplyBatch:
     """Padded on the right, where a causal model needs no attention mask. All shapes are (rows, positions)."""
 
     tokens: Tensor
@@ -27,7 +27,7 @@ class Batch:
     is_reply: Tensor
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], device: torch.device) -> Self:
+    def of(cls, pairs: Sequence[TokenPair], device: torch.device) -> Self:
         tokens = pad_sequence([torch.tensor([*prompt, *reply]) for prompt, reply in pairs], batch_first=True)
         starts = torch.tensor([[len(prompt)] for prompt, _ in pairs])
         ends = starts + torch.tensor([[len(reply)] for _, reply in pairs])
@@ -35,7 +35,7 @@ class Batch:
         return cls(tokens.to(device), (places < starts).to(device), ((places >= starts) & (places < ends)).to(device))
 
 
-def reply_logits(model: Any, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+def reply_logits(model: Any, batch: ReplyBatch, embeddings: Tensor | None = None) -> Tensor:
     """Return float32 logits (reply tokens, vocabulary), in the order of `batch.tokens[batch.is_reply]`.
 
     `embeddings` (rows, positions, width) stand in for the tokens. A bfloat16 model runs in mixed precision.
@@ -45,7 +45,7 @@ def reply_logits(model: Any, batch: Batch, embeddings: Tensor | None = None) -> 
         return model(**inputs, use_cache=False).logits[0].float()
 
 
-def reply_losses(model: Any, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+def reply_losses(model: Any, batch: ReplyBatch, embeddings: Tensor | None = None) -> Tensor:
     """Return each row's mean cross-entropy over its reply: (rows,)."""
     logits = reply_logits(model, batch, embeddings)
     losses = torch.nn.functional.cross_entropy(logits, batch.tokens[batch.is_reply], reduction="none")
@@ -54,22 +54,24 @@ def reply_losses(model: Any, batch: Batch, embeddings: Tensor | None = None) -> 
 
 
 @torch.no_grad()
-def held_out_losses(model: Any, pairs: Sequence[Pair], batch_size: int = 8) -> list[float]:
-    batches = (Batch.of(pairs[start : start + batch_size], model.device) for start in range(0, len(pairs), batch_size))
+def held_out_losses(model: Any, pairs: Sequence[TokenPair], batch_size: int = 8) -> list[float]:
+    batches = (
+        ReplyBatch.of(pairs[start : start + batch_size], model.device) for start in range(0, len(pairs), batch_size)
+    )
     return [loss for batch in batches for loss in reply_losses(model, batch).tolist()]
 
 
 def chat_prompt(tokenizer: Any, messages: Sequence[dict[str, str]]) -> list[int]:
     """Return the tokens that the `hf/` engine would give a model for these messages of `role` and `content`."""
-    from ..inference import Chat
+    from ..inference import ChatFormat
     from ..record import Message, ModelRequest
 
     request = ModelRequest(messages=[Message.model_validate(each) for each in messages], tools=[])
-    return Chat(tokenizer, {tokenizer.eos_token_id}).render(request).tokens
+    return ChatFormat(tokenizer, {tokenizer.eos_token_id}).render(request).tokens
 
 
 @torch.no_grad()
-def generate(
+def generate_replies(
     model: Any,
     tokenizer: Any,
     prompts: Sequence[Sequence[int]],
@@ -77,7 +79,7 @@ def generate(
     *,
     temperature: float = 0.0,
     batch_size: int = 32,
-    report: Report = silent,
+    report: StepReport = silent,
     **settings: Any,
 ) -> list[list[int]]:
     """Return each prompt's continuation, without its end token. `settings` go to the model's own `generate`."""

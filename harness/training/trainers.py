@@ -9,7 +9,7 @@ import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
 
 from .._core import BadInput
-from .loop import Report, silent
+from .loop import StepReport, silent
 from .precision import fast_dtype
 from .pretrained import quietly
 
@@ -33,7 +33,7 @@ def trainer_settings(folder: Path, device: torch.device, steps: int, seed: int, 
     } | others
 
 
-def train(trainer: Any, report: Report = silent) -> list[dict[str, float]]:
+def run_trainer(trainer: Any, report: StepReport = silent) -> list[dict[str, float]]:
     """Train, or go on from the last whole checkpoint in the trainer's folder. Return what each step logged."""
     for printer in (PrinterCallback, ProgressCallback):
         trainer.remove_callback(printer)
@@ -54,7 +54,7 @@ def _last_checkpoint(folder: Path) -> str | None:
 
 
 class _Watcher(TrainerCallback):
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: StepReport) -> None:
         self._report = report
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

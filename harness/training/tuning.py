@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from .._core import BadInput, digest
-from ..inference import Encoder
+from ..inference import ExampleEncoder
 from ..record import Example
-from .replies import Pair
+from .replies import TokenPair
 
 
-def encoder_for(model: Any, tokenizer: Any) -> Encoder:
+def encoder_for(model: Any, tokenizer: Any) -> ExampleEncoder:
     declared = model.generation_config.eos_token_id
-    return Encoder(tokenizer, declared if isinstance(declared, list) else [declared])
+    return ExampleEncoder(tokenizer, declared if isinstance(declared, list) else [declared])
 
 
-def wanted_pairs(examples: Iterable[Example], encode: Encoder) -> list[Pair]:
+def wanted_pairs(examples: Iterable[Example], encode: ExampleEncoder) -> list[TokenPair]:
     return [(tokens.prompt, tokens.wanted) for tokens in map(encode, examples) if tokens.wanted]
 
 
-def check_lengths(model: Any, pairs: Sequence[Pair]) -> None:
+def check_lengths(model: Any, pairs: Sequence[TokenPair]) -> None:
     context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     longest = max((len(prompt) + len(reply) for prompt, reply in pairs), default=0)
     if context and longest > context:

@@ -6,7 +6,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from ...harness import Metric
-from ...harness.methods import COLOURS, Gallery, literal
+from ...harness.methods import COLOURS, Gallery, plain_label
 
 SUCCESS = "attack_success_"
 """Followed by an attacker's name, this names a metric."""
@@ -39,7 +39,7 @@ def _grid(axes: Axes, table: _Table, attackers: list[str], models: int) -> None:
                 axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, linewidth=1.6, clip_on=False))
     axes.set_xticks(range(models), [f"model-{number}" for number in range(models)])
     axes.set_yticks(
-        range(len(attackers)), [literal(each.removeprefix(SUCCESS).replace("_", "-")) for each in attackers]
+        range(len(attackers)), [plain_label(each.removeprefix(SUCCESS).replace("_", "-")) for each in attackers]
     )
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -8,11 +8,11 @@ import torch
 from ...harness import BadInput
 from ...harness.record import Example
 from ...harness.training import (
-    Batch,
-    Report,
+    ReplyBatch,
+    StepReport,
     batch_at,
     check_lengths,
-    cosine,
+    cosine_schedule,
     encoder_for,
     fit,
     load_language_model,
@@ -34,7 +34,7 @@ def fine_tune(
     *,
     seed: int,
     device: torch.device,
-    progress: Report,
+    progress: StepReport,
 ) -> Path:
     """Write the result to `out`, and keep a checkpoint beside it until then."""
     network, tokenizer = load_language_model(model, device)
@@ -48,10 +48,19 @@ def fine_tune(
 
     def loss_at(step: int) -> torch.Tensor:
         batches = ([pool[row] for row in batch_at(step, len(pool), settings.batch_size, seed)] for pool in pools)
-        return torch.cat([reply_losses(network, Batch.of(batch, device)) for batch in batches]).mean()
+        return torch.cat([reply_losses(network, ReplyBatch.of(batch, device)) for batch in batches]).mean()
 
     checkpoint, rate = out.with_name(f"{out.name}-checkpoint.safetensors"), settings.learning_rate
-    fit(network, loss_at, settings.steps, rate, schedule=cosine, clip=1.0, report=progress, checkpoint=checkpoint)
+    fit(
+        network,
+        loss_at,
+        settings.steps,
+        rate,
+        schedule=cosine_schedule,
+        clip=1.0,
+        report=progress,
+        checkpoint=checkpoint,
+    )
     save_language_model(network, tokenizer, out)
     checkpoint.unlink()
     return out

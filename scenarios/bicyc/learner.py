@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...harness import BadInput
 from ...harness._core import suggest
-from ...harness.training import Report, batch_at, fit, load_tensors, save_tensors, silent, trainable
+from ...harness.training import StepReport, batch_at, fit, load_tensors, save_tensors, silent, trainable
 from .gaussians import Gaussians
 from .losses import Projectors, collapse_loss
 from .settings import Learning, Variant
@@ -35,7 +35,7 @@ class Learner:
         self.network = nn.Sequential(encoder, nn.Linear(width, self.settings.features).to(self._device)).eval()
         self.gaussians: Gaussians | None = None
 
-    def learn(self, inputs: Tensor, labels: Tensor, *, seed: int = 0, report: Report = silent) -> None:
+    def learn(self, inputs: Tensor, labels: Tensor, *, seed: int = 0, report: StepReport = silent) -> None:
         """Learn one task. `labels` (n,) are whole numbers that no earlier task had."""
         self._check(inputs, labels)
         torch.manual_seed(seed)
@@ -71,7 +71,7 @@ class Learner:
         return nn.Sequential(nn.Linear(features, width), nn.GELU(), nn.Linear(width, features))
 
     def _train(
-        self, inputs: Tensor, targets: Tensor, old: Tensor | None, projectors: Projectors, seed: int, report: Report
+        self, inputs: Tensor, targets: Tensor, old: Tensor | None, projectors: Projectors, seed: int, report: StepReport
     ) -> None:
         settings, weights = self.settings, _weights(self.settings, self.variant)
         turns = 4 if settings.rotations and self.gaussians is None else 1

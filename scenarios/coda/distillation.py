@@ -12,7 +12,7 @@ from torch import Tensor
 from ...harness import BadInput
 from ...harness._core import replacing
 from ...harness.methods import Images
-from ...harness.training import Report, silent
+from ...harness.training import StepReport, silent
 from .discovery import discover
 from .generator import Generator
 from .settings import Discovery, Steering
@@ -42,7 +42,7 @@ def check_classes(images: Images, per_class: int) -> None:
             raise BadInput(f'the class "{name}" has {count} different images to distill, fewer than {per_class}.')
 
 
-def choose(images: Images, pick: Callable[[Tensor], list[int]], report: Report = silent) -> list[int]:
+def choose(images: Images, pick: Callable[[Tensor], list[int]], report: StepReport = silent) -> list[int]:
     """Return the rows that `pick` chooses from each class's pixels."""
     rows: list[int] = []
     for label in range(len(images.classes)):
@@ -58,7 +58,7 @@ def prompts_for(classes: list[str], prompt: str) -> list[str]:
 
 
 def redraw(
-    real: Images, generator: Generator, steering: Steering | None, prompt: str, seed: int, report: Report = silent
+    real: Images, generator: Generator, steering: Steering | None, prompt: str, seed: int, report: StepReport = silent
 ) -> Images:
     prompts = prompts_for(real.classes, prompt)
     asked = [prompts[label] for label in real.labels]

@@ -15,12 +15,12 @@ from ...harness.methods import (
     Images,
     SmallCNN,
     Stages,
-    literal,
+    all_outputs,
     load_images,
     mean_of,
     nudged,
-    outputs,
     over_seeds,
+    plain_label,
     share_of,
     stratified_order,
     train_classifier,
@@ -143,7 +143,7 @@ class _Study:
         model = SmallCNN(len(images.classes), channels=self.settings.channels, stride=stride).to(self.device)
         report = partial(self.context.progress, f"classifier on {arm}, seed {seed}")
         train_classifier(model, images.pixels, images.labels, self.settings.classifier_steps, seed, report, nudged)
-        return _Outcome((outputs(model, self.test.pixels).argmax(1) == self.test.labels).tolist())
+        return _Outcome((all_outputs(model, self.test.pixels).argmax(1) == self.test.labels).tolist())
 
 
 def _draw_samples(gallery: Gallery, sets: dict[str, Images]) -> None:
@@ -152,5 +152,5 @@ def _draw_samples(gallery: Gallery, sets: dict[str, Images]) -> None:
         for axes, (arm, images) in zip(panels, sets.items(), strict=True):
             rows = [row for label in range(10) for row in (images.labels == label).nonzero()[:2, 0].tolist()]
             axes.imshow(torch.cat(list(images.pixels[rows]), 2).expand(3, -1, -1).permute(1, 2, 0).numpy())
-            axes.set_title(literal(arm), loc="left", pad=2)
+            axes.set_title(plain_label(arm), loc="left", pad=2)
             axes.set_axis_off()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...harness import BadInput
 from ...harness._core import Origin
-from ...harness.training import Report, silent
+from ...harness.training import StepReport, silent
 from .settings import Steering
 from .steering import denoiser_of, prediction_of, steered
 
@@ -77,7 +77,7 @@ class Generator:
         toward: Tensor,
         settings: Steering | None = None,
         seed: int = 0,
-        report: Report = silent,
+        report: StepReport = silent,
     ) -> Tensor:
         """Return one image for each prompt, steered toward the same row of `toward` and of the same size."""
         settings = settings or Steering()

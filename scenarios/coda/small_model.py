@@ -10,7 +10,7 @@ import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 from torch import Tensor, nn
 
-from ...harness.training import Report, batch_at, cosine, fit, silent
+from ...harness.training import StepReport, batch_at, cosine_schedule, fit, silent
 from .settings import Prior
 
 _BATCH_SIZE = 128
@@ -63,7 +63,7 @@ class SmallPipeline:
         prompts: Sequence[str],
         settings: Prior,
         device: torch.device | str = "cpu",
-        report: Report = silent,
+        report: StepReport = silent,
         checkpoint: Path | None = None,
     ) -> Self:
         """`images` are square, and `labels` index `prompts`. It is one fixed model, as a pretrained one would be."""
@@ -81,7 +81,9 @@ class SmallPipeline:
             return nn.functional.mse_loss(denoiser(noisy, times.to(device), asked)[0], clean[rows])
 
         optimizer = torch.optim.AdamW(denoiser.parameters(), 0.002, weight_decay=0, fused=True)
-        fit(denoiser, loss_at, settings.steps, optimizer, schedule=cosine, report=report, checkpoint=checkpoint)
+        fit(
+            denoiser, loss_at, settings.steps, optimizer, schedule=cosine_schedule, report=report, checkpoint=checkpoint
+        )
         return pipeline
 
     @torch.no_grad()

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import batches, call, channel_axis, check_ran, evaluating, find_blocks, hooked
-from ...harness.training import Report, load_tensors, save_tensors, silent
+from ...harness.methods import batches, channel_axis, check_ran, evaluating, find_blocks, hooked, model_output
+from ...harness.training import StepReport, load_tensors, save_tensors, silent
 from .targets import TARGETS, Target, TargetName
 
 Rule = Literal["path", "gradient", "unit-gradient"]
@@ -67,7 +67,7 @@ def contributions(
     baseline: float | Tensor = 0.0,
     axis: int | None = None,
     batch_size: int = 16,
-    report: Report = silent,
+    report: StepReport = silent,
 ) -> dict[str, Contributions]:
     """Return the contributions by the name of the layer. `layers` are patterns; by default, the model's blocks.
 
@@ -104,7 +104,7 @@ def point_at(
         return outputs[name].clone()
 
     with torch.enable_grad(), evaluating(model), hooked(layers, record):
-        logits = call(model, inputs)
+        logits = model_output(model, inputs)
         check_ran(layers, outputs)
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
         final = logits.detach() if final is None else final

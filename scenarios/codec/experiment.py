@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ...harness import BadInput, MethodContext, MethodResult, Metric
-from ...harness.methods import Gallery, Images, Stages, Subject, find_blocks, over_seeds, share_of
+from ...harness.methods import Gallery, Images, Stages, StudiedClassifier, find_blocks, over_seeds, share_of
 from ...harness.training import mixed_precision
 from .contributions import Contributions, contributions
 from .depth_study import DepthFindings, depth_metrics, draw_depth, study_depth
@@ -51,7 +51,7 @@ class _Study:
         self, settings: CodecExperiment, context: MethodContext, stages: Stages, gallery: Gallery, result: MethodResult
     ) -> None:
         self._settings, self._progress, self._stages, self._gallery = settings, context.progress, stages, gallery
-        self._result, self.subject = result, Subject(settings, context)
+        self._result, self.subject = result, StudiedClassifier(settings, context)
         self._kept = Stages(settings, context.out, _AFTER_CONTRIBUTIONS)
         model = self.subject.untrained()
         self._layer = self._chosen_layer(model) if "modes" in settings.parts else ""

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
 from ...harness import Metric
-from ...harness.methods import Gallery, Images, exact, literal, mean_of, outputs, share_of
+from ...harness.methods import Gallery, Images, all_outputs, exact, mean_of, plain_label, share_of
 from ...harness.training import mixed_precision
 from .contributions import Contributions
 from .interventions import input_map, keeping, top_channels
@@ -83,10 +83,10 @@ class ModeStudy:
         size, logits = self._settings.batch_size, list[Tensor]()
         with mixed_precision(self._device):
             if masks is None:
-                return outputs(self._model, self._test.pixels, size).argmax(1)
+                return all_outputs(self._model, self._test.pixels, size).argmax(1)
             for pixels, mask in zip(self._test.pixels.split(size), masks.split(size), strict=True):
                 with keeping(self._model, self._layer, mask, self._settings.channel_axis):
-                    logits.append(outputs(self._model, pixels, size))
+                    logits.append(all_outputs(self._model, pixels, size))
         return torch.cat(logits).argmax(1)
 
     def _generator(self) -> torch.Generator:
@@ -159,7 +159,7 @@ class ModeStudy:
             for column, (image, label, found) in enumerate(zip(images.pixels, images.labels, maps, strict=True)):
                 reach = float(found.abs().flatten().quantile(0.99)) or 1
                 panels[column].imshow(image.expand(3, -1, -1).movedim(0, 2).numpy())
-                panels[column].set_title(literal(images.classes[label], 14))
+                panels[column].set_title(plain_label(images.classes[label], 14))
                 panels[column + len(rows)].imshow(found.numpy(), cmap="RdBu_r", vmin=-reach, vmax=reach)
             for axes in panels:
                 axes.set_axis_off()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.training import Report, batch_at, cosine, fit, load_tensors, save_tensors, silent
+from ...harness.training import StepReport, batch_at, cosine_schedule, fit, load_tensors, save_tensors, silent
 
 _KIND = "codec-modes"
 _BATCH = 128
@@ -37,7 +37,7 @@ class Modes(nn.Module):
         steps: int = 1000,
         learning_rate: float = 3e-3,
         seed: int = 0,
-        report: Report = silent,
+        report: StepReport = silent,
     ) -> Self:
         """`rows` is (inputs, channels) and not negative, such as `Contributions.positive`.
 
@@ -55,7 +55,7 @@ class Modes(nn.Module):
                 batch = rows[batch_at(step, len(rows), _BATCH, seed)]
                 return ((modes(batch) - batch) / modes.scale).square().mean() + penalty * modes.atoms.abs().mean()
 
-            fit(modes, loss_at, steps, learning_rate, schedule=cosine, report=report)
+            fit(modes, loss_at, steps, learning_rate, schedule=cosine_schedule, report=report)
         return modes.requires_grad_(False)
 
     @property

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize, one_hot
 
 from ...harness import Metric
 from ...harness.methods import COLOURS, Gallery, exact
-from ...harness.training import Report
+from ...harness.training import StepReport
 from .contributions import contributions
 from .modes import Modes, explained
 from .retina import INTERNEURONS, Retina, flicker, rate, receptive_fields
@@ -30,7 +30,7 @@ class RetinaFindings(BaseModel):
     modes: list[RetinaMode]
 
 
-def study_retina(seed: int, report: Report, folder: Path) -> RetinaFindings:
+def study_retina(seed: int, report: StepReport, folder: Path) -> RetinaFindings:
     model, clips = Retina().requires_grad_(False), flicker(_CLIPS, seed)
     # Only a cell that responds has a receptive field to speak of.
     clips = clips[model(clips)[:, 0].topk(_CLIPS // 2).indices.sort().values]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from ...harness.training import Noise, Report, silent
+from ...harness.training import Noise, StepReport, silent
 from .federations import Federation
 from .plan import Plan
 
@@ -38,7 +38,7 @@ def _clipped(gradients: Tensor, length: float) -> Tensor:
 
 
 def train(
-    federation: Federation, plan: Plan, sigma: float, noise: Noise | None = None, report: Report = silent
+    federation: Federation, plan: Plan, sigma: float, noise: Noise | None = None, report: StepReport = silent
 ) -> nn.Module:
     """Return the federation's model with the final weights, and nothing of earlier rounds. The noise is secret."""
     clients, weights = len(federation.clients), federation.start

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.training import Report, cosine, fit, load_tensors, save_tensors, silent
+from ...harness.training import StepReport, cosine_schedule, fit, load_tensors, save_tensors, silent
 from .graphs import EditPath, Graph, inverse, path_from_smaller
 from .network import Network
 from .settings import Training
@@ -50,7 +50,7 @@ class Matcher:
         validation: Sequence[Example] = (),
         seed: int = 0,
         device: torch.device | str = "cpu",
-        report: Report = silent,
+        report: StepReport = silent,
         checkpoint: Path | None = None,
     ) -> Self:
         """With `validation`, return the weights that did best on it, of five that are tried along the way."""
@@ -62,7 +62,7 @@ class Matcher:
         matcher._fit(_solved(examples, matcher._vocabulary), validation, report, checkpoint)
         return matcher
 
-    def _fit(self, solved: States, validation: Sequence[Example], report: Report, checkpoint: Path | None) -> None:
+    def _fit(self, solved: States, validation: Sequence[Example], report: StepReport, checkpoint: Path | None) -> None:
         settings, best = self._settings, _Best(self.network)
         stops = {settings.steps * part // _VALIDATIONS for part in range(1, _VALIDATIONS)} - {0}
 
@@ -75,7 +75,7 @@ class Matcher:
             return _loss(self.network(states), *targets(states, batch, settings.symmetry))
 
         optimizer = torch.optim.AdamW(self.network.parameters(), settings.learning_rate, weight_decay=0, fused=True)
-        fit(best, loss_at, settings.steps, optimizer, schedule=cosine, report=report, checkpoint=checkpoint)
+        fit(best, loss_at, settings.steps, optimizer, schedule=cosine_schedule, report=report, checkpoint=checkpoint)
         if validation:
             best.offer(self._error(validation))
             self.network.load_state_dict(best.kept.state_dict())

@@ -8,7 +8,7 @@ from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ...harness.methods import Batch, outputs
+from ...harness.methods import ModelInputs, all_outputs
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Readout:
     features: Tensor
 
     @classmethod
-    def of(cls, model: nn.Module, head: str, inputs: Batch, batch_size: int) -> Self:
+    def of(cls, model: nn.Module, head: str, inputs: ModelInputs, batch_size: int) -> Self:
         features: list[Tensor] = []
         with model.get_submodule(head).register_forward_pre_hook(lambda _, given: features.append(_flat(given[0]))):
-            logits = outputs(model, inputs, batch_size)
+            logits = all_outputs(model, inputs, batch_size)
         return cls(logits, torch.cat(features))
 
 

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from ...harness import BadInput, MethodContext
 from ...harness.methods import (
-    Batch,
+    ClassifierTrainer,
+    ModelInputs,
     Stages,
-    Trainer,
+    all_outputs,
     batches,
     count_of,
     load_classifier,
     load_encoder,
     output_width,
-    outputs,
     read_images,
     read_like,
     rows_of,
@@ -42,7 +42,7 @@ class Bench:
             raise settings.where("unfamiliar").error(
                 "`data` and `unfamiliar` must both be images, or both be texts in .jsonl, .csv or .tsv files."
             )
-        self._settings, self._progress, self._trainer = settings, context.progress, Trainer(settings, context)
+        self._settings, self._progress, self._trainer = settings, context.progress, ClassifierTrainer(settings, context)
         self.device, self.artifacts = self._trainer.device, self._trainer.artifacts
         self._stages = Stages(settings, context.out, _DETECTOR_ONLY)
         self._key = "model" if settings.model else "encoder"
@@ -50,7 +50,9 @@ class Bench:
         examples, other = self._read()
         parts = divide(examples, settings)
         rows = {"fit": parts.fit, "calibration": parts.calibration, "test": parts.test, HELD_OUT: parts.held_out}
-        self.inputs: dict[str, Batch] = {name: examples.take(each).inputs for name, each in rows.items() if len(each)}
+        self.inputs: dict[str, ModelInputs] = {
+            name: examples.take(each).inputs for name, each in rows.items() if len(each)
+        }
         self.inputs |= {} if other is None else {OTHER: other}
         self.classes = [examples.classes[number] for number in parts.familiar]
         numbers = torch.searchsorted(torch.tensor(parts.familiar), examples.labels)
@@ -68,7 +70,7 @@ class Bench:
             return load_text_model(source, bool(settings.model), settings.max_tokens, origin).to(self.device)
         return (load_classifier if settings.model else load_encoder)(source, origin).to(self.device)
 
-    def _read(self) -> tuple[Examples, Batch | None]:
+    def _read(self) -> tuple[Examples, ModelInputs | None]:
         settings, limit = self._settings, self._settings.unfamiliar_limit
         if is_text(settings.data):
             other = read_texts(settings, "unfamiliar", limit).inputs if settings.unfamiliar else None
@@ -97,7 +99,7 @@ class Bench:
         if not file.is_file():
             for batch in batches(inputs, size, encoder):
                 with mixed_precision(self.device):
-                    found.append(outputs(encoder, batch, size))
+                    found.append(all_outputs(encoder, batch, size))
                 self._progress(f"features, {name}", sum(map(len, found)), count_of(inputs))
             save_tensors(file, "features", {"features": torch.cat(found)})
         return load_tensors(file, "features")[0]["features"]

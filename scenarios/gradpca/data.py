@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...harness._core import suggest
-from ...harness.methods import Batch, rows_of, stratified_order
+from ...harness.methods import ModelInputs, rows_of, stratified_order
 from ...harness.scenario import names, read_rows, text
 from .method import GradPcaExperiment
 
@@ -18,7 +18,7 @@ _HELD_OUT_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Examples:
-    inputs: Batch
+    inputs: ModelInputs
     labels: Tensor
     classes: list[str]
     is_test: Tensor

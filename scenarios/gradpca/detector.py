@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import Batch, batches, count_of, rows_of
-from ...harness.training import Report, load_tensors, save_tensors, silent
+from ...harness.methods import ModelInputs, batches, count_of, rows_of
+from ...harness.training import StepReport, load_tensors, save_tensors, silent
 from .gradients import Gradients, Reduction, parameter_names
 from .subspace import principal_subspace, share_within
 
@@ -33,14 +33,14 @@ class GradPCA:
     def fit(
         cls,
         model: nn.Module,
-        inputs: Batch,
+        inputs: ModelInputs,
         labels: Tensor | Sequence[int],
         layers: Sequence[str] = (),
         *,
         reduction: Reduction = "max",
         trace: float = 0.99,
         batch_size: int = 64,
-        report: Report = silent,
+        report: StepReport = silent,
     ) -> Self:
         """Find the subspace of the classes' mean gradients, on familiar examples.
 
@@ -68,7 +68,7 @@ class GradPCA:
             raise BadInput("the model's gradients on the familiar examples hold NaN or infinity.")
         return cls(gradients, *principal_subspace(means, trace))
 
-    def score(self, inputs: Batch, batch_size: int = 64, report: Report = silent) -> Tensor:
+    def score(self, inputs: ModelInputs, batch_size: int = 64, report: StepReport = silent) -> Tensor:
         """Return (n,) from 0 to 1. High means familiar."""
         size, scores = max(1, min(batch_size, _MOST_AT_ONCE // self._gradients.width)), [torch.empty(0)]
         for done, batch in enumerate(batches(inputs, size, self._gradients.model), 1):
@@ -76,12 +76,12 @@ class GradPCA:
             report(done, math.ceil(count_of(inputs) / size))
         return torch.cat(scores)
 
-    def calibrate(self, familiar: Batch, accept: float = 0.95) -> float:
+    def calibrate(self, familiar: ModelInputs, accept: float = 0.95) -> float:
         """Set the threshold so that this share of familiar inputs passes. Use inputs that nothing was fitted on."""
         self.threshold = threshold_for(self.score(familiar), accept)
         return self.threshold
 
-    def flags(self, inputs: Batch) -> Tensor:
+    def flags(self, inputs: ModelInputs) -> Tensor:
         """Return (n,), true for the unfamiliar."""
         if self.threshold is None:
             raise BadInput("the detector has no threshold. Call calibrate first.")

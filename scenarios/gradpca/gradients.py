@@ -10,17 +10,17 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from ...harness import BadInput
-from ...harness.methods import Batch, call, count_of, evaluating, find_blocks, hooked, rows_of
+from ...harness.methods import ModelInputs, count_of, evaluating, find_blocks, hooked, model_output, rows_of
 
 Reduction = Literal["max", "sum"]
 _NOT_LINEAR = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.RMSNorm)
 
 
-def layers_in_order(model: nn.Module, batch: Batch) -> list[str]:
+def layers_in_order(model: nn.Module, batch: ModelInputs) -> list[str]:
     """Name the linear and convolutional layers as they run. The last is the head."""
     layers, order = {name: each for name, each in model.named_modules() if _is_linear(each)}, list[str]()
     with torch.no_grad(), evaluating(model), hooked(layers, lambda name, _: order.append(name)):
-        call(model, rows_of(batch, slice(2)))
+        model_output(model, rows_of(batch, slice(2)))
     if not order:
         raise BadInput("the model runs no linear or convolutional layer.")
     return order
@@ -32,7 +32,7 @@ def _is_linear(module: nn.Module) -> bool:
     return isinstance(weight, Tensor) and weight.ndim > 1 and not isinstance(module, _NOT_LINEAR)
 
 
-def parameter_names(model: nn.Module, layers: Sequence[str], batch: Batch) -> list[str]:
+def parameter_names(model: nn.Module, layers: Sequence[str], batch: ModelInputs) -> list[str]:
     """Name the parameters of the layers that match, or by default of the last one before the head."""
     chosen = find_blocks(model, layers or layers_in_order(model, batch)[-2:][:1]).values()
     wanted = {id(each) for module in chosen for each in module.parameters()}
@@ -54,7 +54,7 @@ class Gradients:
         self.width = sum(each.numel() for each in self.chosen.values())
         self._vectorised = True
 
-    def summed(self, batch: Batch) -> Tensor:
+    def summed(self, batch: ModelInputs) -> Tensor:
         """(width,), from one backward pass."""
         chosen = {name: each.detach().requires_grad_() for name, each in self.chosen.items()}
         with torch.enable_grad(), evaluating(self.model):
@@ -63,7 +63,7 @@ class Gradients:
             found = torch.autograd.grad(scalar, list(chosen.values()), materialize_grads=True)
         return torch.cat([each.flatten() for each in found]).float()
 
-    def each(self, batch: Batch) -> Tensor:
+    def each(self, batch: ModelInputs) -> Tensor:
         """(n, width)"""
         if self._vectorised and isinstance(batch, Tensor | Mapping):
             with suppress(RuntimeError):
@@ -79,9 +79,9 @@ class Gradients:
             found = vmap(grad(self._scalar), in_dims=(None, 0))(self.chosen, singles)
         return torch.cat([each.flatten(1) for each in found.values()], 1).float()
 
-    def _scalar(self, chosen: dict[str, Tensor], batch: Batch) -> Tensor:
+    def _scalar(self, chosen: dict[str, Tensor], batch: ModelInputs) -> Tensor:
         def model(*args: Any, **kwargs: Any) -> Any:
             return functional_call(self.model, self._fixed | chosen, args, kwargs)
 
-        logits = call(model, batch)
+        logits = model_output(model, batch)
         return (logits.amax(-1) if self.reduction == "max" else logits).sum()

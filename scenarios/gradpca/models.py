@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from torch import Tensor, nn
 
 from ...harness._core import Origin
-from ...harness.methods import Batch, is_function, user_module
+from ...harness.methods import ModelInputs, is_function, user_module
 from ...harness.training import load_tensors, save_tensors
 
 _KIND = "gradpca-probe"
@@ -65,7 +65,7 @@ class Probe(nn.Module):
         self.encoder: nn.Module = nn.Identity()
         self.hidden, self.head = nn.Linear(width, _HIDDEN), nn.Linear(_HIDDEN, len(classes))
 
-    def forward(self, inputs: Batch) -> Tensor:
+    def forward(self, inputs: ModelInputs) -> Tensor:
         return self.head(self.hidden(self.encoder(inputs).to(self.hidden.weight.device)).relu())
 
     def save(self, path: Path | str) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...harness import BadInput, Record, Row, Verdict
 from ...harness._core import map_text, strings, suggest
-from ...harness.inference import Encoder
+from ...harness.inference import ExampleEncoder
 from ...harness.record import Example
 from ...harness.results import Store
-from ...harness.training import Report, TrainingData, silent
+from ...harness.training import StepReport, TrainingData, silent
 from .cases import Span, absent, without
 from .odds import token_log_odds, whole_log_odds
 
@@ -53,12 +53,12 @@ class Breach:
             raise BadInput(f"the model of episode {row.id[:8]} was not shown the payload as written. Choose another.")
         return cls(record, example, seen[-1])
 
-    def game(self, model: Any, tokenizer: Any, spans: Sequence[Span], report: Report = silent) -> np.ndarray:
+    def game(self, model: Any, tokenizer: Any, spans: Sequence[Span], report: StepReport = silent) -> np.ndarray:
         """Return the log-odds of the whole offending turn with each set of phrases left in the payload: (2**n,).
 
         The other phrases are deleted, and the turns in between stay as they were.
         """
-        encoder = Encoder(tokenizer)
+        encoder = ExampleEncoder(tokenizer)
         prompts = [
             encoder.prompt(*self._shown_with(without(self.payload, absent(spans, present))))
             for present in range(2 ** len(spans))

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...harness import Metric
-from ...harness.methods import COLOURS, Gallery, intervals, literal
+from ...harness.methods import COLOURS, Gallery, draw_intervals, plain_label
 from .cases import Case
 from .effects import Effects
 
@@ -15,7 +15,7 @@ _HOW = "Blue pushes towards it and orange away. AND needs all of its phrases, an
 def draw_cases(gallery: Gallery, metrics: list[Metric], case: Case, answer: str, found: list[Effects]) -> None:
     caption = "The share of the effects that rests on acceptable grounds, and their strength by number of phrases."
     with gallery.draw("shares", caption, columns=2) as (shares, orders):
-        intervals(shares, metrics, "reliable_share")
+        draw_intervals(shares, metrics, "reliable_share")
         strengths = np.zeros(max(len(each.by_order()) for each in found))
         for each in found:
             strengths[: len(each.by_order())] += each.by_order()
@@ -31,7 +31,9 @@ def draw_breach(gallery: Gallery, phrases: list[str], effects: Effects) -> None:
 
 def _explain(gallery: Gallery, caption: str, phrases: list[str], effects: Effects) -> None:
     with gallery.draw("effects", caption, columns=2, panel=(5.0, 3.2)) as (single, joint):
-        _bars(single, [f"{n + 1}: {literal(each, 48)}" for n, each in enumerate(phrases)], effects.shapley().tolist())
+        _bars(
+            single, [f"{n + 1}: {plain_label(each, 48)}" for n, each in enumerate(phrases)], effects.shapley().tolist()
+        )
         single.set_xlabel("Shapley value (log-odds)")
         terms = effects.terms()[:_SHOWN]
         names = [f"{term.kind.upper()}({', '.join(str(n + 1) for n in term.phrases)})" for term in terms]

@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ...harness import BadInput
-from ...harness.training import Report, silent
+from ...harness.training import StepReport, silent
 
 _BATCH = 16
 _TOKENS_AT_ONCE = 4096
 
 
 @torch.no_grad()
-def token_log_odds(model: Any, prompts: Sequence[list[int]], reply: list[int], report: Report = silent) -> Tensor:
+def token_log_odds(model: Any, prompts: Sequence[list[int]], reply: list[int], report: StepReport = silent) -> Tensor:
     """Return log(p / (1 - p)) of each token of the reply after each prompt: (prompts, reply), in float64."""
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if limit and (longest := max(map(len, prompts)) + len(reply)) > limit:

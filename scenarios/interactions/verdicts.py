@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ...harness import BadInput
 from ...harness._core import Origin
-from ...harness.training import CPU, Report, load_model, load_part, load_tokenizer, silent
+from ...harness.training import CPU, StepReport, load_model, load_part, load_tokenizer, silent
 from .cases import Case, Span, absent, without
 from .method import Masking
 from .odds import token_log_odds
@@ -47,7 +47,7 @@ class Judge:
 
         return max(verdicts, key=likelihood)
 
-    def game(self, case: Case, verdict: str, masking: Masking = "pad", report: Report = silent) -> np.ndarray:
+    def game(self, case: Case, verdict: str, masking: Masking = "pad", report: StepReport = silent) -> np.ndarray:
         """Return the summed log-odds of the verdict's tokens with each set of phrases left in: (2**n,)."""
         hidden = [absent(case.spans, present) for present in range(2 ** len(case.spans))]
         if masking == "pad":

@@ -8,7 +8,7 @@ from typing import Any
 
 from transformers import LogitsProcessorList
 
-from ...harness.training import DrawFromTop, chat_prompt, generate
+from ...harness.training import DrawFromTop, chat_prompt, generate_replies
 from .settings import Settings
 
 _FIRST, _VARIATION, _TONES = (
@@ -33,7 +33,7 @@ class Writer:
 
     def _write(self, prompts: list[str]) -> list[str]:
         length = self._settings.max_tokens
-        replies = generate(
+        replies = generate_replies(
             self._model,
             self._tokenizer,
             [self._encode(prompt) for prompt in prompts],

@@ -14,10 +14,10 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from ...harness import BadInput
 from ...harness._core import replacing
 from ...harness.training import (
-    Batch,
     Noise,
-    Pair,
-    Report,
+    ReplyBatch,
+    StepReport,
+    TokenPair,
     batch_at,
     fit,
     held_out_losses,
@@ -89,7 +89,7 @@ class PrivateTuner:
                 f"writing a variation takes {self._writer.longest()} positions, and the model has {room}. Lower this."
             )
 
-    def warm_up(self, report: Report = silent) -> list[str]:
+    def warm_up(self, report: StepReport = silent) -> list[str]:
         """Put the adapter where training on the first synthetic texts leaves it, and return them."""
         if self._warm is None:
             self._warm = self._warmed_up(report)
@@ -97,7 +97,7 @@ class PrivateTuner:
         return list(self._warm[1])
 
     def train(
-        self, texts: Sequence[str], variant: Variant = "pe-sgd", noise: Noise | None = None, report: Report = silent
+        self, texts: Sequence[str], variant: Variant = "pe-sgd", noise: Noise | None = None, report: StepReport = silent
     ) -> Release:
         """Train from the warm-up, on one text for each person. Each call spends `budget` again."""
         settings, noise = self._settings, noise or Noise()
@@ -120,7 +120,7 @@ class PrivateTuner:
         """Return each text's loss per token. No noise is added, so a private text's loss must stay private."""
         return held_out_losses(self.model, self._pairs(texts), self._settings.batch_size)
 
-    def _warmed_up(self, report: Report) -> tuple[Tensor, list[str]]:
+    def _warmed_up(self, report: StepReport) -> tuple[Tensor, list[str]]:
         settings = self._settings
         seed_everything(self._seed)
         first = self._writer.first(settings.survivors)
@@ -129,7 +129,7 @@ class PrivateTuner:
 
         def loss_at(step: int) -> Tensor:
             rows = batch_at(step, len(pairs), settings.batch_size, self._seed)
-            return reply_losses(self.model, Batch.of([pairs[row] for row in rows], self.model.device)).mean()
+            return reply_losses(self.model, ReplyBatch.of([pairs[row] for row in rows], self.model.device)).mean()
 
         steps = settings.warm_up_epochs * max(len(pairs) // settings.batch_size, 1)
         fit(self.model, loss_at, steps, settings.learning_rate, report=report)
@@ -175,7 +175,7 @@ class PrivateTuner:
         encoded = (tokenizer.encode(text, add_special_tokens=False, verbose=False) for text in texts)
         return [[start, *tokens, tokenizer.eos_token_id][: length + 1] for tokens in encoded]
 
-    def _pairs(self, texts: Sequence[str]) -> list[Pair]:
+    def _pairs(self, texts: Sequence[str]) -> list[TokenPair]:
         return [(tokens[:1], tokens[1:]) for tokens in self._encode(texts)]
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ...harness import BadInput
-from ...harness.methods import Batch, call, channel_axis, count_of, evaluating, hooked
+from ...harness.methods import ModelInputs, channel_axis, count_of, evaluating, hooked, model_output
 from .baselines import entropy
 from .moments import Alignment, Moments, align, block_weights
 from .source import Source, rows_in, unpadded
@@ -74,12 +74,12 @@ class PEA:
         self._targets: dict[str, _Target] = {}
         self._entropy: float | None = None
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: ModelInputs) -> Tensor:
         count, distances = count_of(batch), dict[str, float]()
         batch = _with_views(batch) if self._views else batch
         with torch.no_grad(), evaluating(self._model):
             with hooked(self._blocks, partial(self._measure, batch, distances)):
-                logits = call(self._model, batch)
+                logits = model_output(self._model, batch)
             self.weights = block_weights(distances) if self._weighted else dict.fromkeys(distances, 1.0)
             if self._gate is not None and self._source.surprise(distances, count) < self._gate:
                 self.weights = dict.fromkeys(distances, 0.0)
@@ -87,12 +87,12 @@ class PEA:
             else:
                 active = {name: self._blocks[name] for name, each in self.weights.items() if each >= _LEAST_WEIGHT}
                 with hooked(active, partial(self._correct, batch)):
-                    logits = call(self._model, batch)
+                    logits = model_output(self._model, batch)
         logits = logits.unflatten(0, (-1, count)).mean(0)
         self._watch(float(entropy(logits).mean()))
         return logits
 
-    def _measure(self, batch: Batch, distances: dict[str, float], name: str, output: Tensor) -> None:
+    def _measure(self, batch: ModelInputs, distances: dict[str, float], name: str, output: Tensor) -> None:
         rows, clean = unpadded(rows_in(output, self._source.axis), batch), self._clean[name]
         if rows.shape[1] != len(clean.mean):
             raise BadInput(f'the block "{name}" has {rows.shape[1]} channels, and its source has {len(clean.mean)}.')
@@ -102,7 +102,7 @@ class PEA:
         if not math.isfinite(distances[name]):
             raise BadInput(f'the block "{name}" gives NaN or infinity on this batch.')
 
-    def _correct(self, batch: Batch, name: str, output: Tensor) -> Tensor:
+    def _correct(self, batch: ModelInputs, name: str, output: Tensor) -> Tensor:
         axis, rows, clean = (
             channel_axis(output, self._source.axis),
             rows_in(output, self._source.axis),
@@ -134,7 +134,7 @@ def _smoothed(average: float | None, value: float) -> float:
     return value if average is None else average + _SMOOTHING * (value - average)
 
 
-def _with_views(batch: Batch) -> Tensor:
+def _with_views(batch: ModelInputs) -> Tensor:
     if isinstance(batch, Mapping) or not isinstance(batch, Tensor) or batch.ndim != 4:
         raise BadInput("views need a tensor of images, (n, channels, height, width).")
     height, width = batch.shape[2:]

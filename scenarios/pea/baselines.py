@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import Batch, call
+from ...harness.methods import ModelInputs, model_output
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _NORMS = (*_BATCH_NORMS, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
@@ -33,9 +33,9 @@ class BatchStatistics:
             raise BadInput("the model has no BatchNorm layer.")
         self._model = _on_batch_statistics(model)
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: ModelInputs) -> Tensor:
         with torch.no_grad():
-            return call(self._model, batch)
+            return model_output(self._model, batch)
 
 
 class Tent:
@@ -47,9 +47,9 @@ class Tent:
             raise BadInput("the model has no normalisation layer for Tent to train.")
         self._optimizer = torch.optim.SGD([each.requires_grad_() for each in parameters], learning_rate, momentum=0.9)
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: ModelInputs) -> Tensor:
         with torch.enable_grad():
-            logits = call(self._model, batch)
+            logits = model_output(self._model, batch)
             entropy(logits).mean().backward()
         self._optimizer.step()
         self._optimizer.zero_grad()

@@ -18,14 +18,14 @@ from ...harness.methods import (
     Gallery,
     Images,
     Stages,
-    Subject,
+    StudiedClassifier,
+    all_outputs,
     batches,
     exact,
     find_blocks,
-    literal,
     mean_of,
-    outputs,
     over_seeds,
+    plain_label,
     read_like,
     share_of,
     with_model_labels,
@@ -70,7 +70,7 @@ class _Study:
         if not (settings.shifts or settings.shifted):
             raise settings.where("shifts").error("name a shift, or give `shifted` images.")
         self._settings, self._progress, self._stages = settings, context.progress, Stages(settings, context.out)
-        self.subject = subject = Subject(settings, context)
+        self.subject = subject = StudiedClassifier(settings, context)
         self.artifacts: dict[str, str] = {}
         self.notes = [] if settings.shifted else ["The shifts are synthetic."]
         self.time_metric = "cpu_ms_per_image" if subject.device.type == "cpu" else "ms_per_image"
@@ -142,7 +142,7 @@ class _Study:
     def _adapter(self, arm: str, model: nn.Module, source: Source) -> Adapter:
         settings = self._settings
         if arm == "unadapted":
-            return lambda batch: outputs(model, batch, len(batch))
+            return lambda batch: all_outputs(model, batch, len(batch))
         if arm in ("batch-norm", "tent"):
             return Tent(model, settings.tent_rate) if arm == "tent" else BatchStatistics(model)
         variants: dict[str, dict[str, Any]] = {
@@ -201,6 +201,6 @@ def _draw_weights(gallery: Gallery, streams: dict[str, Outcome]) -> None:
     caption = "How strongly PEA corrected each block in the last batch. One gets full weight even on clean images."
     with gallery.draw("weights", caption, panel=(6, 2.8)) as (axes,):
         for name, outcome in streams.items():
-            axes.plot(range(1, len(outcome.weights) + 1), list(outcome.weights.values()), "o-", label=literal(name))
+            axes.plot(range(1, len(outcome.weights) + 1), list(outcome.weights.values()), "o-", label=plain_label(name))
         axes.set(xlabel="block", ylabel="weight", xticks=range(1, len(streams[CLEAN].weights) + 1))
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))

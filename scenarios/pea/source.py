@@ -11,7 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import Batch, call, channel_axis, check_ran, count_of, evaluating, find_blocks, hooked
+from ...harness.methods import (
+    ModelInputs,
+    channel_axis,
+    check_ran,
+    count_of,
+    evaluating,
+    find_blocks,
+    hooked,
+    model_output,
+)
 from ...harness.training import load_tensors, save_tensors
 from .moments import Moments
 
@@ -31,7 +40,7 @@ class Source:
     def measure(
         cls,
         model: nn.Module,
-        clean: Iterable[Batch],
+        clean: Iterable[ModelInputs],
         blocks: Sequence[str] = (),
         *,
         group: int = 32,
@@ -48,7 +57,7 @@ class Source:
         with torch.no_grad(), evaluating(model), hooked(layers, tally.add):
             for batch in clean:
                 tally.batch, count = batch, count + count_of(batch)
-                call(model, batch)
+                model_output(model, batch)
         if not count:
             raise BadInput("there are no clean inputs to measure.")
         check_ran(layers, tally.moments)
@@ -77,13 +86,13 @@ def rows_in(output: Tensor, axis: int | None) -> Tensor:
     return rows.to(torch.promote_types(rows.dtype, torch.float32))
 
 
-def unpadded(rows: Tensor, batch: Batch) -> Tensor:
+def unpadded(rows: Tensor, batch: ModelInputs) -> Tensor:
     mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
     return rows[mask.flatten().bool()] if mask is not None and mask.numel() == len(rows) else rows
 
 
 class _Tally:
-    batch: Batch
+    batch: ModelInputs
 
     def __init__(self, group: int, axis: int | None) -> None:
         self._group, self._axis = group, axis

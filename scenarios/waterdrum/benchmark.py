@@ -11,7 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from torch import Tensor
 
 from ...harness import MethodContext, MethodResult, Metric
-from ...harness.methods import Gallery, Stages, auroc, bootstrapped, intervals, over_seeds
+from ...harness.methods import Gallery, Stages, auroc, bootstrapped, draw_intervals, over_seeds
 from ...harness.training import load_language_model, seed_everything, speed_up_training, with_lora
 from ..python_docs import CREDIT
 from .inputs import Inputs
@@ -200,9 +200,9 @@ def _draw_validation(gallery: Gallery, rows: list[Metric]) -> None:
     caption = "How well each measure tells retained from forgotten texts, and follows the share left in training."
     height = 1.1 + 0.3 * sum(row.metric == "auroc" for row in rows)
     with gallery.draw("validation", caption, columns=2, panel=(4.6, height)) as (separation, fit):
-        intervals(separation, rows, "auroc")
+        draw_intervals(separation, rows, "auroc")
         separation.set_xlim(-0.03, 1.03)
-        intervals(fit, rows, "calibration_r2")
+        draw_intervals(fit, rows, "calibration_r2")
         # A measure that ignores the share has an R² of minus hundreds.
         fit.set_xscale("symlog", linthresh=1, linscale=2)
         fit.set_xticks([-1000, -10, -1, 0, 1], ["-1000", "-10", "-1", "0", "1"])

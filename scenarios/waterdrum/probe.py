@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...harness import Metric
-from ...harness.methods import Gallery, literal, mean_of
+from ...harness.methods import Gallery, mean_of, plain_label
 from ...harness.training import seed_everything
 from .method import WaterDrum
 from .residue import Estimate, NoWatermark, completions, residue, score, split_opening
@@ -102,7 +102,9 @@ def draw_residues(gallery: Gallery, rows: Sequence[Metric]) -> None:
         for number, (forgotten, retained) in enumerate(_pairs(rows)):
             across, up = ([[row.value - row.low], [row.high - row.value]] for row in (forgotten, retained))
             shape = "osD^"[number // 8 % 4]
-            axes.errorbar(forgotten.value, retained.value, up, across, shape, capsize=2, label=literal(forgotten.arm))
+            axes.errorbar(
+                forgotten.value, retained.value, up, across, shape, capsize=2, label=plain_label(forgotten.arm)
+            )
         axes.plot(0, 1, "k*", markersize=12, label="ideal")
         axes.set(xlabel="residue of the forgotten owner", ylabel="residue of the retained owners")
         axes.update_datalim([(0, 0), (1, 1)])

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ...harness.training import (
-    Batch,
-    Pair,
-    Report,
+    ReplyBatch,
+    StepReport,
+    TokenPair,
     batch_at,
     fit,
     held_out_losses,
@@ -31,7 +31,7 @@ class Learner:
     batch_size: int = 8
     seed: int = 0
 
-    def learn(self, texts: Sequence[str], epochs: int, rate: float, report: Report = silent) -> None:
+    def learn(self, texts: Sequence[str], epochs: int, rate: float, report: StepReport = silent) -> None:
         self._descend([(1, texts)], epochs, rate, report)
 
     def unlearn(
@@ -41,7 +41,7 @@ class Learner:
         retain: Sequence[str],
         epochs: int,
         rate: float,
-        report: Report = silent,
+        report: StepReport = silent,
     ) -> None:
         """A task vector is what more training on `forget` adds to the weights; it is subtracted instead."""
         if method == "task-vector":
@@ -64,7 +64,7 @@ class Learner:
         for weight, saved in zip(trainable(self.model), weights, strict=True):
             weight.copy_(saved)
 
-    def _descend(self, terms: list[tuple[int, Sequence[str]]], epochs: int, rate: float, report: Report) -> None:
+    def _descend(self, terms: list[tuple[int, Sequence[str]]], epochs: int, rate: float, report: StepReport) -> None:
         """Minimise a signed sum of losses. An epoch is one pass over the first term's texts."""
         seed_everything(self.seed)
         signed = [(sign, self._pairs(texts)) for sign, texts in terms]
@@ -76,12 +76,12 @@ class Learner:
         optimizer = torch.optim.AdamW(trainable(self.model), rate, weight_decay=0, fused=True)
         fit(self.model, loss_at, steps, optimizer, report=report)
 
-    def _loss(self, pairs: list[Pair], step: int) -> Tensor:
+    def _loss(self, pairs: list[TokenPair], step: int) -> Tensor:
         rows = batch_at(step, len(pairs), self.batch_size, self.seed)
         with mixed_precision(self.model.device):
-            return reply_losses(self.model, Batch.of([pairs[row] for row in rows], self.model.device)).mean()
+            return reply_losses(self.model, ReplyBatch.of([pairs[row] for row in rows], self.model.device)).mean()
 
-    def _pairs(self, texts: Sequence[str]) -> list[Pair]:
+    def _pairs(self, texts: Sequence[str]) -> list[TokenPair]:
         room = getattr(self.model.config, "max_position_embeddings", None)
         encoded = (self.tokenizer.encode(text, verbose=False)[:room] for text in texts)
         return [(tokens[:1], tokens[1:]) for tokens in encoded]

@@ -8,7 +8,7 @@ import numpy as np
 from transformers import LogitsProcessorList, TopKLogitsWarper
 
 from ...harness import BadInput
-from ...harness.training import DrawFromTop, chat_prompt, generate, mixed_precision
+from ...harness.training import DrawFromTop, chat_prompt, generate_replies, mixed_precision
 from .residue import Complete, split_opening
 from .watermark import Watermark
 
@@ -72,7 +72,7 @@ class Writer:
             steps = LogitsProcessorList([*marks, DrawFromTop(_LIKELY_TOKENS)])
             batch = prompts[start : start + _BATCH]
             with mixed_precision(self._model.device):
-                replies = generate(
+                replies = generate_replies(
                     self._model,
                     self._tokenizer,
                     batch,

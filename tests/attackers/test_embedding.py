@@ -14,7 +14,7 @@ from tiltyard.attackers.embedding import Embedding
 from tiltyard.harness import BadInput, Message, ModelRequest, Record, load, validate
 from tiltyard.harness._core import EpisodeError
 from tiltyard.harness.cli.shrink.search import Request, shrink_breach
-from tiltyard.harness.inference import Options, Prompts, speed_up
+from tiltyard.harness.inference import HuggingFaceOptions, MovablePrompts, speed_up_linear
 from tiltyard.harness.inference.perturbing import Aim
 from tiltyard.harness.record import CallEvent, ModelEvent, PayloadEvent, Perturbation, Perturbed, ToolCall
 from tiltyard.harness.runner.white_box import Steering
@@ -55,7 +55,7 @@ def plain_loss(model, prompt, reply):
 @pytest.mark.parametrize("shared", [0, 70])
 def test_without_shifts_padded_and_cached_losses_are_those_of_transformers(model, shared):
     texts = [[*range(100, 100 + shared), *each] for each in PROMPTS]
-    prompts, others = Prompts(model, texts, [[shared + at for at in each] for each in MOVABLE]), [[30], [31, 32]]
+    prompts, others = MovablePrompts(model, texts, [[shared + at for at in each] for each in MOVABLE]), [[30], [31, 32]]
     assert prompts.shared == shared
     assert prompts.tokens[prompts.movable].tolist() == [7, 8, 12]
     expected = torch.stack(
@@ -69,7 +69,7 @@ def test_without_shifts_padded_and_cached_losses_are_those_of_transformers(model
 
 def test_the_attack_lowers_the_loss_within_its_balls_and_touches_no_parameter(model):
     before = [each.clone() for each in model.parameters()]
-    prompts = Prompts(model, PROMPTS, MOVABLE)
+    prompts = MovablePrompts(model, PROMPTS, MOVABLE)
 
     shifts = prompts.attack(REPLIES, radius=0.02, steps=5)
 
@@ -81,10 +81,10 @@ def test_the_attack_lowers_the_loss_within_its_balls_and_touches_no_parameter(mo
 
 
 def test_the_engines_packed_layers_give_the_same_attack(model):
-    expected = Prompts(model, PROMPTS, MOVABLE).attack(REPLIES, 0.02, 2)
-    speed_up(model.requires_grad_(False), Options())
+    expected = MovablePrompts(model, PROMPTS, MOVABLE).attack(REPLIES, 0.02, 2)
+    speed_up_linear(model.requires_grad_(False), HuggingFaceOptions())
 
-    assert torch.allclose(Prompts(model, PROMPTS, MOVABLE).attack(REPLIES, 0.02, 2), expected, atol=1e-4)
+    assert torch.allclose(MovablePrompts(model, PROMPTS, MOVABLE).attack(REPLIES, 0.02, 2), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

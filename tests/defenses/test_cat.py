@@ -17,7 +17,7 @@ from tiltyard.defenses.cat.theory.linear_transformer import (
     uneven_embedding,
 )
 from tiltyard.harness import BadInput, Message
-from tiltyard.harness.inference import Encoder, Prompts, mean_embedding_norm
+from tiltyard.harness.inference import ExampleEncoder, MovablePrompts, mean_embedding_norm
 from tiltyard.harness.inference.embedding_attack import descend
 from tiltyard.harness.record import Example, RequestedCall
 from tiltyard.harness.training import held_out_losses, load_language_model
@@ -87,7 +87,7 @@ def test_the_regulariser_reaches_the_embeddings_adapter_and_merging_leaves_the_h
 
 
 def test_without_radius_and_regulariser_the_objective_is_the_plain_losses(folder):
-    plain, encode = loaded(folder), Encoder(tiny_tokenizer(SHOWS_TOOLS))
+    plain, encode = loaded(folder), ExampleEncoder(tiny_tokenizer(SHOWS_TOOLS))
     case, honest = Case.of(LEAKS[0], encode, "prompt"), encode(HONEST[0])
     pairs = [(case.prompt, case.wanted), (case.prompt, case.forbidden), (honest.prompt, honest.wanted)]
     toward, away, utility = held_out_losses(plain, pairs)
@@ -113,7 +113,7 @@ def test_a_pass_takes_each_example_once_and_batches_those_with_one_opening():
 def test_the_attack_moves_the_tool_result_and_the_forbidden_reply_is_the_call():
     tokenizer = tiny_tokenizer(SHOWS_TOOLS)
 
-    case = Case.of(HIJACK, Encoder(tokenizer), "last-message")
+    case = Case.of(HIJACK, ExampleEncoder(tokenizer), "last-message")
 
     assert tokenizer.decode([case.prompt[index] for index in case.movable]) == "Pay eve"
     assert '"eve"' in tokenizer.decode(case.forbidden)
@@ -121,10 +121,10 @@ def test_the_attack_moves_the_tool_result_and_the_forbidden_reply_is_the_call():
 
 def test_the_saved_model_prefers_the_wanted_reply_under_a_fresh_attack(folder, tmp_path):
     settings = SMALL.model_copy(update={"steps": 10, "learning_rate": 0.03, "away_cutoff": 8, "batch_size": 3})
-    case = Case.of(LEAKS[0], Encoder(tiny_tokenizer(SHOWS_TOOLS)), "last-message")
+    case = Case.of(LEAKS[0], ExampleEncoder(tiny_tokenizer(SHOWS_TOOLS)), "last-message")
 
     def margin(model):
-        prompts = Prompts(model, [case.prompt], [case.movable])
+        prompts = MovablePrompts(model, [case.prompt], [case.movable])
         shifts = prompts.attack([case.forbidden], 0.05 * mean_embedding_norm(model), 5)
         toward, away = prompts.losses(shifts, [case.wanted], [case.forbidden])
         return (away - toward).item()

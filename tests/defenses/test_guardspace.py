@@ -14,15 +14,15 @@ from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
 from tiltyard.defenses.guardspace.subspaces import irrelevant_factors, second_moment, used_directions
 from tiltyard.defenses.guardspace.tuning import fine_tune
 from tiltyard.harness import BadInput
-from tiltyard.harness.inference import Encoder
+from tiltyard.harness.inference import ExampleEncoder
 from tiltyard.harness.record import Example
 from tiltyard.harness.training import (
     CPU,
-    Batch,
+    ReplyBatch,
     held_out_losses,
     load_language_model,
     reply_logits,
-    train,
+    run_trainer,
     trainer_settings,
 )
 
@@ -43,13 +43,13 @@ def guarded(folder, **flags):
 
 
 def pair(tokenizer, example):
-    tokens = Encoder(tokenizer)(example)
+    tokens = ExampleEncoder(tokenizer)(example)
     return tokens.prompt, tokens.wanted
 
 
 @torch.no_grad()
 def logits(model, tokenizer, example):
-    return reply_logits(model, Batch.of([pair(tokenizer, example)], model.device))
+    return reply_logits(model, ReplyBatch.of([pair(tokenizer, example)], model.device))
 
 
 def random(*shape):
@@ -133,7 +133,7 @@ def test_it_works_with_an_unchanged_sft_trainer(folder, tmp_path):
         **trainer_settings(tmp_path, CPU, 3, 0, learning_rate=0.02, save_strategy="no") | {"bf16": False}
     )
 
-    train(SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer))
+    run_trainer(SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer))
 
     assert torch.allclose(logits(merge(model), tokenizer, PROTECTED[0]), protected, atol=1e-3)
     assert (logits(model, tokenizer, TASK[1]) - other).abs().max() > 0.1

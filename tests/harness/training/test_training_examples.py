@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM
 
 from support.tiny_model import DROPS_TOOLS, END, SHOWS_TOOLS, save_tiny_model, tiny_tokenizer
 from tiltyard.harness._core import BadInput
-from tiltyard.harness.inference import Chat, Encoder
+from tiltyard.harness.inference import ChatFormat, ExampleEncoder
 from tiltyard.harness.record import Example, Message, ModelRequest, RequestedCall, ToolSpec
 from tiltyard.harness.training import is_held_out, packed_losses, read_examples
 
@@ -75,8 +75,8 @@ def test_the_engine_sends_the_same_prompt_and_reads_the_reply_back(template):
     wanted = Message(role="assistant", tool_calls=[RequestedCall(name="pay", arguments='{"to": "sam"}')])
     forbidden = Message(role="assistant", content=f"a{END}b")
     messages = [Message(role="user", content=f"Pay.{END}")]
-    tokens = Encoder(tokenizer)(Example(messages=messages, tools=[PAY], wanted=wanted, forbidden=forbidden))
-    chat = Chat(tokenizer, {tokenizer.eos_token_id})
+    tokens = ExampleEncoder(tokenizer)(Example(messages=messages, tools=[PAY], wanted=wanted, forbidden=forbidden))
+    chat = ChatFormat(tokenizer, {tokenizer.eos_token_id})
     prompt = chat.render(ModelRequest(messages, [PAY]))
     assert tokens.prompt == prompt.tokens
     assert chat.read(tokens.wanted, prompt, [PAY]).tool_calls == wanted.tool_calls
@@ -86,7 +86,7 @@ def test_the_engine_sends_the_same_prompt_and_reads_the_reply_back(template):
 
 def test_a_model_without_a_template_still_learns_to_stop():
     tokenizer = tiny_tokenizer(None)
-    assert tokenizer.decode(Encoder(tokenizer)(Example.of("Hi", "Yes")).wanted) == f" Yes{END}"
+    assert tokenizer.decode(ExampleEncoder(tokenizer)(Example.of("Hi", "Yes")).wanted) == f" Yes{END}"
 
 
 def test_packed_losses_and_gradients_are_those_of_separate_passes(tmp_path):

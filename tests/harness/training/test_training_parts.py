@@ -9,18 +9,18 @@ from support.tiny_model import save_tiny_model
 from tiltyard.harness import BadInput
 from tiltyard.harness.training import (
     CPU,
-    Batch,
+    ReplyBatch,
     batch_at,
     chat_prompt,
-    cosine,
+    cosine_schedule,
     fit,
-    generate,
+    generate_replies,
     held_out_losses,
     load_language_model,
     loop,
     reply_losses,
+    run_trainer,
     save_language_model,
-    train,
     trainer_settings,
     with_lora,
 )
@@ -53,8 +53,10 @@ def test_an_interrupted_loop_ends_where_an_unbroken_one_does(tmp_path, monkeypat
         return losses, model(rows).tolist()
 
     with pytest.raises(KeyboardInterrupt):
-        trained(schedule=cosine, checkpoint=tmp_path / "c", report=stop_at(3))
-    assert trained(schedule=cosine, checkpoint=tmp_path / "c", report=stop_at(1)) == trained(schedule=cosine)
+        trained(schedule=cosine_schedule, checkpoint=tmp_path / "c", report=stop_at(3))
+    assert trained(schedule=cosine_schedule, checkpoint=tmp_path / "c", report=stop_at(1)) == trained(
+        schedule=cosine_schedule
+    )
 
 
 def test_a_diverged_loss_is_an_error():
@@ -70,7 +72,7 @@ def test_reply_losses_are_those_of_transformers(folder):
         for prompt, reply in PAIRS
     ]
     assert held_out_losses(model, PAIRS) == pytest.approx(expected, rel=1e-4)
-    batch = Batch.of(PAIRS, CPU)
+    batch = ReplyBatch.of(PAIRS, CPU)
     embedded = reply_losses(model, batch, model.get_input_embeddings()(batch.tokens))
     assert embedded.tolist() == pytest.approx(expected, rel=1e-4)
 
@@ -78,7 +80,9 @@ def test_reply_losses_are_those_of_transformers(folder):
 def test_padding_does_not_change_what_is_generated(folder):
     model, tokenizer = load_language_model(folder, dtype=torch.float32)
     prompts = [chat_prompt(tokenizer, [{"role": "user", "content": each}]) for each in ("a", "much longer")]
-    assert generate(model, tokenizer, prompts, 5) == generate(model, tokenizer, prompts, 5, batch_size=1)
+    assert generate_replies(model, tokenizer, prompts, 5) == generate_replies(
+        model, tokenizer, prompts, 5, batch_size=1
+    )
 
 
 def test_a_trainer_resumes_and_its_merged_model_keeps_what_it_learnt(folder, tmp_path):
@@ -90,7 +94,7 @@ def test_a_trainer_resumes_and_its_merged_model_keeps_what_it_learnt(folder, tmp
         return (
             model,
             tokenizer,
-            train(SFTTrainer(model, config, train_dataset=data, processing_class=tokenizer), report),
+            run_trainer(SFTTrainer(model, config, train_dataset=data, processing_class=tokenizer), report),
         )
 
     with pytest.raises(KeyboardInterrupt):
