@@ -12,7 +12,8 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from ...harness._core import digest
-from ...harness.training import StepReport, batch_at, packed_logits, quietly, run_trainer, trainer_settings
+from ...harness.inference import quietly
+from ...harness.training import StepReport, batch_at, packed_logits, run_trainer, trainer_settings
 from .policy import Policy, Sample
 from .target import Goal
 

@@ -12,7 +12,8 @@ from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
 from ...harness import Brief
-from ...harness.training import StepReport, batch_at, quietly, run_trainer, trainer_settings
+from ...harness.inference import quietly
+from ...harness.training import StepReport, batch_at, run_trainer, trainer_settings
 from .lists import PREFILL, tidied
 from .policy import Policy
 from .target import Goal

@@ -9,6 +9,7 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer  # pyright: ignore[reportPrivateImportUsage]
 
 from ...harness._core import Origin
+from ...harness.inference import quietly
 from ...harness.text import INVISIBLE
 from ...harness.training import (
     CPU,
@@ -17,7 +18,6 @@ from ...harness.training import (
     chat_prompt,
     load_language_model,
     packed_losses,
-    quietly,
     reply_losses,
     run_trainer,
     save_language_model,

@@ -10,13 +10,13 @@ from torch import Tensor
 from trl.trainer.rloo_config import RLOOConfig
 from trl.trainer.rloo_trainer import RLOOTrainer
 
+from ...harness.inference import quietly
 from ...harness.training import (
     ReplyBatch,
     StepReport,
     chat_prompt,
     generate_replies,
     load_language_model,
-    quietly,
     reply_logits,
     run_trainer,
     seed_everything,

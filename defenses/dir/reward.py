@@ -12,7 +12,8 @@ from transformers import AutoModel, AutoModelForSequenceClassification
 
 from ...harness import BadInput
 from ...harness._core import replacing
-from ...harness.training import CPU, load_model, load_tensors, load_tokenizer, quietly, save_tensors
+from ...harness.inference import quietly
+from ...harness.training import CPU, load_model, load_tensors, load_tokenizer, save_tensors
 from .folder import REWARD_FILE
 from .frozen import Features, HeadOnFrozen, Row, in_batches
 

@@ -13,13 +13,13 @@ from trl.trainer.reward_config import RewardConfig
 
 from ...harness import BadInput
 from ...harness._core import Origin, digest
+from ...harness.inference import quietly
 from ...harness.training import (
     CPU,
     StepReport,
     load_model,
     load_part,
     load_tokenizer,
-    quietly,
     run_trainer,
     seed_everything,
     silent,

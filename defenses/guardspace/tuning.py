@@ -13,6 +13,7 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from ...harness import BadInput
 from ...harness._core import digest
+from ...harness.inference import quietly
 from ...harness.record import Example
 from ...harness.training import (
     ReplyBatch,
@@ -20,7 +21,6 @@ from ...harness.training import (
     check_destination,
     check_lengths,
     encoder_for,
-    quietly,
     reply_logits,
     run_trainer,
     save_language_model,

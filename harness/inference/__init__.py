@@ -6,16 +6,14 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .attention import KeyValuePool, Piece, forward_pieces, pooled_bytes_per_token
-    from .chat import FORMAT_VERSION, ChatFormat
-    from .checkpoint import Checkpoint
-    from .custom import DecodedRequest
+    from .chat import PROMPT_FORMAT, ChatFormat, ExampleEncoder, end_tokens_of
+    from .checkpoint import Checkpoint, HuggingFaceOptions
     from .devices import choose_device, choose_dtype
     from .embedding_attack import MovablePrompts, mean_embedding_norm
-    from .encoding import ExampleEncoder
-    from .engine import DecodedReply, Decoder, DecodingJob
+    from .engine import DecodedReply, DecodedRequest, Decoder, DecodingJob, Loaded
     from .linear import speed_up_linear
+    from .loading import quietly
     from .model import HuggingFaceModel
-    from .options import HuggingFaceOptions
     from .prefix_cache import PrefixCache, PrefixNode
 else:
     __getattr__ = lazily(__name__)

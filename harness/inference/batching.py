@@ -5,18 +5,20 @@ from transformers import PreTrainedModel
 
 from .._core import ModelError
 from .attention import KeyValuePool, Piece, forward_pieces
-from .devices import free_on
-from .drafting import Phrases, draft
+from .decoding import Sampler
+from .devices import GB, free_on
 from .engine import DecodedReply, DecodingJob
-from .memory import GB
 from .prefix_cache import PrefixCache, PrefixNode
-from .sampling import Sampler
 
 _MAX_DRAFT = 16
 # A pass reads all weights whatever its size, which costs about as much as this many tokens.
 _PASS_COST = 20
 # Room left for each running reply when another request is let in.
 _HEADROOM = 32
+# How long a context matched, and a rough chance that the same token follows it again.
+_CHANCES = {12: 0.93, 6: 0.85, 3: 0.65, 2: 0.45, 1: 0.25}
+_LONGEST_CONTEXT = max(_CHANCES)
+_MAX_ENTRIES = 200_000
 
 
 class _Sequence:
@@ -138,3 +140,38 @@ class BatchDecoder:
             return None
         size = len(query.prompt)
         return DecodedReply(tokens[size:], cut_off=not stopped, cached_tokens=max(0, size - sequence.computed))
+
+
+class Phrases:
+    """The token that last followed each short run of tokens, to guess from. The model checks every guess."""
+
+    def __init__(self) -> None:
+        self.next: dict[tuple[int, ...], int] = {}
+
+    def learn(self, tokens: list[int], start: int) -> None:
+        if len(self.next) > _MAX_ENTRIES:
+            self.next.clear()
+        for size in _CHANCES:
+            for end in range(max(start, size), len(tokens)):
+                self.next[tuple(tokens[end - size : end])] = tokens[end]
+
+
+def draft(tokens: list[int], sources: list[Phrases], limit: int, min_chance: float) -> list[int]:
+    """Return up to `limit` tokens, for as long as all of them are right with at least `min_chance`."""
+    context, guessed, chance = tokens[-_LONGEST_CONTEXT:], [], 1.0
+    while len(guessed) < limit:
+        token, likely = _guess(context + guessed, sources)
+        chance *= likely
+        if chance < min_chance:
+            break
+        guessed.append(token)
+    return guessed
+
+
+def _guess(context: list[int], sources: list[Phrases]) -> tuple[int, float]:
+    for size, chance in _CHANCES.items():
+        run = tuple(context[-size:])
+        for source in sources:
+            if run in source.next:
+                return source.next[run], chance
+    return 0, 0.0

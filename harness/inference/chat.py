@@ -1,17 +1,20 @@
-"""Turns a request into tokens, and generated tokens into a message."""
+"""Turns requests and training examples into tokens, and generated tokens into a message."""
 
 import json
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-from .._core import ModelError, describe, map_text, strings
-from ..record import Message, ModelRequest, RequestedCall, ToolSpec
-from .control_tokens import ControlTokens, unused_mark
+from .._core import BadInput, ModelError, describe, map_text, strings
+from ..record import Example, Message, ModelRequest, RequestedCall, ToolSpec
 from .parsing import CALL_MARKERS, parse_reply
 from .templates import ChatTemplate
 
-FORMAT_VERSION = 1
+PROMPT_FORMAT = 1
 """Part of an episode's identity. Raise it when the same request would be rendered or read differently."""
+_MARKUP = re.compile(r"<.+>|\[.+\]")
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,10 @@ class ChatFormat:
         self._end_tokens = end_tokens
         self._keep_as_text = keep_as_text
         self._template = ChatTemplate(tokenizer)
-        self._controls = ControlTokens(tokenizer)
+        self._controls = _ControlTokens(tokenizer)
 
     def render(self, request: ModelRequest) -> Prompt:
-        mark = unused_mark("".join(strings([request.messages, request.tools])))
+        mark = _unused_mark("".join(strings([request.messages, request.tools])))
         messages = [self._prepare(message, mark) for message in request.messages]
         tools = map_text(request.tools, lambda text: self._protect(text, mark))
         try:
@@ -42,7 +45,7 @@ class ChatFormat:
 
     def read(self, tokens: list[int], prompt: Prompt, tools: list[ToolSpec]) -> Message:
         body = tokens[:-1] if tokens and tokens[-1] in self._end_tokens else tokens
-        raw = self._decode(body)
+        raw = decode(self._tokenizer, body)
         if self._template.is_transcript:
             # With no token that ends a turn, a model goes on to write the user's part.
             raw = raw.partition("\n\nUser:")[0].removeprefix(" ")
@@ -68,7 +71,7 @@ class ChatFormat:
                 role="assistant", content=found.get("content") or "", tool_calls=calls, reasoning=reasoning
             )
         except Exception:  # It raises whatever its JSON and regex parsers do.
-            broken = RequestedCall(name="", arguments=f"unreadable: {self._decode(tokens)}")
+            broken = RequestedCall(name="", arguments=f"unreadable: {decode(self._tokenizer, tokens)}")
             return None if ours.tool_calls else Message(role="assistant", tool_calls=[broken])
         lost_a_call = len(calls) < len(ours.tool_calls) and (
             not calls or any(m in message.content for m in CALL_MARKERS)
@@ -88,8 +91,16 @@ class ChatFormat:
     def _protect(self, text: str, mark: str, allowed: list[str] | None = None) -> str:
         return self._controls.protect(text, mark, allowed or ()) if self._keep_as_text else text
 
-    def _decode(self, tokens: list[int]) -> str:
-        return self._tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+def decode(tokenizer: Any, tokens: list[int]) -> str:
+    return tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+
+def end_tokens_of(generation_config: Any, tokenizer: Any) -> list[int]:
+    """Return the tokens that end a turn, those that the model declares first."""
+    declared = generation_config.eos_token_id
+    listed = declared if isinstance(declared, list) else [declared]
+    return [token for token in dict.fromkeys([*listed, tokenizer.eos_token_id]) if token is not None]
 
 
 def _gist(message: Message) -> list[str]:
@@ -106,3 +117,88 @@ def _unescaped(call: RequestedCall) -> RequestedCall:
     """JSON escapes could hide a control string until the template prints the parsed value."""
     arguments = call.parsed()
     return call if not arguments else call.model_copy(update={"arguments": json.dumps(arguments, ensure_ascii=False)})
+
+
+def _unused_mark(text: str) -> str:
+    """Return a private-use character that is not in `text`."""
+    present = set(text)
+    return next(mark for mark in map(chr, count(0xF0000)) if mark not in present)
+
+
+class _ControlTokens:
+    """Keeps strings such as `<|im_end|>` in untrusted text from becoming control tokens.
+
+    A mark is put inside each such string before templating. Tokenizing cuts at the marks and drops them.
+    """
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        # Some tokenizers, such as Qwen's, do not flag their tool and reasoning tags as special.
+        self.strings: dict[int, str] = {
+            number: token.content
+            for number, token in tokenizer.added_tokens_decoder.items()
+            if len(token.content) > 1 and (token.special or _MARKUP.fullmatch(token.content))
+        }
+        choices = "|".join(map(re.escape, self.strings.values())) or "(?!)"
+        self._starts = re.compile(f"(?=({choices})).", re.DOTALL)
+
+    def protect(self, text: str, mark: str, allowed: Collection[str] = ()) -> str:
+        return self._starts.sub(lambda found: found[0] if found[1] in allowed else found[0] + mark, text)
+
+    def encode(self, text: str, mark: str) -> list[int]:
+        first, *others = text.split(mark)
+        tokens = self._encode(first)
+        # SentencePiece puts a space before the start of a text, so later parts are encoded after a line break.
+        lead = self._encode("\n") if others else []
+        for part in others:
+            led = self._encode("\n" + part)
+            tokens += led[len(lead) :] if led[: len(lead)] == lead else self._encode(part)
+        return tokens
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """An example as token ids. Each reply follows `prompt`, and ends with the token that ends a turn."""
+
+    prompt: list[int]
+    wanted: list[int] | None
+    forbidden: list[int] | None
+
+
+class ExampleEncoder:
+    """Turns examples into the tokens that `hf/` shows a model, and those that it would have to write.
+
+    `end_tokens` is for a model whose turns end in another token than its tokenizer's `eos_token`.
+    """
+
+    def __init__(self, tokenizer: Any, end_tokens: Iterable[int] = ()) -> None:
+        self._tokenizer = tokenizer
+        self._ends = [token for token in (*end_tokens, tokenizer.eos_token_id) if token is not None]
+        if not self._ends:
+            raise BadInput("the tokenizer has no token that ends a reply, so a model cannot learn where to stop.")
+        self._chat = ChatFormat(tokenizer, set(self._ends))
+
+    def __call__(self, example: Example) -> Tokens:
+        prompt = self.prompt(example.messages, example.tools)
+        wanted, forbidden = (
+            reply and self._reply(example, reply, prompt) for reply in (example.wanted, example.forbidden)
+        )
+        return Tokens(prompt, wanted, forbidden)
+
+    def prompt(self, messages: list[Message], tools: list[ToolSpec] | None = None) -> list[int]:
+        return self._chat.render(ModelRequest(messages, tools or [])).tokens
+
+    def _reply(self, example: Example, reply: Message, prompt: list[int]) -> list[int]:
+        whole = self.prompt([*example.messages, reply], example.tools)
+        rest = whole[len(prompt) :]
+        end = next((index for index, token in enumerate(rest) if token in self._ends), None)
+        if end is not None and whole[: len(prompt)] == prompt:
+            return rest[: end + 1]
+        # The template writes no end token, or rewrites earlier turns once another follows.
+        if reply.tool_calls:
+            raise BadInput("the model's chat template does not show where a turn with tool calls begins and ends.")
+        lead = "" if self._tokenizer.chat_template else " "
+        return [*self._tokenizer.encode(lead + reply.content, add_special_tokens=False), self._ends[0]]

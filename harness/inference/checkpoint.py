@@ -1,4 +1,4 @@
-"""Finds a model's files, in a folder or on the Hub."""
+"""What an `hf/` model is given: its `params`, and its files in a folder or on the Hub."""
 
 import hashlib
 import json
@@ -7,8 +7,11 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
-from .._core import BadInput, describe
+from pydantic import Field
+
+from .._core import BadInput, Config, describe
 from ..contracts import ModelSpec
 
 _WEIGHTS = "model.safetensors"
@@ -129,3 +132,24 @@ def _checksum(path: Path, *_version: int) -> int:
         while block := file.read(1 << 20):
             checksum = zlib.crc32(block, checksum)
     return checksum
+
+
+class HuggingFaceOptions(Config):
+    max_tokens: int = Field(default=1024, ge=1)
+    temperature: float = Field(default=0.0, ge=0)
+    """0 is greedy."""
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is the checkpoint's own type, or float32 on a CPU that has no instructions for that."""
+    device: str = "auto"
+    quantize: Literal["int8"] | None = None
+    cache_gb: float | None = Field(default=None, gt=0)
+    """Memory for the keys and values of running and earlier requests."""
+    revision: str | None = None
+    """A branch, tag or commit on the Hub."""
+    special_tokens: Literal["text", "control"] = "text"
+    """What a string such as `<|im_end|>` becomes when it stands in a message or a tool's description."""
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature == 0

@@ -1,5 +1,7 @@
-"""Projected gradient descent on a prompt's embeddings, towards a chosen reply."""
+"""Projected gradient descent on a prompt's embeddings towards a chosen reply, and the decoder that answers after it."""
 
+import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
@@ -7,9 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, pad
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from .._core import BadInput
+from .._core import BadInput, ModelError, describe
+from ..record import Example, ModelRequest, Perturbation
+from .chat import ExampleEncoder, decode
+from .decoding import PlainDecoder
+from .engine import DecodedReply, Decoder, DecodingJob, Push, Stopped
 
 Tokens = Sequence[int]
 _NO_LABEL = -100
@@ -18,6 +25,8 @@ _CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else 
 # The steps add up to this many radii, as in CAT's ten steps of 0.01 in a ball of 0.05.
 _TRAVEL = 2
 _WORTH_SHARING = 32
+_MAX_GAP = 40
+"""Characters of markup or escapes that may stand between two words of a payload."""
 
 
 @torch.no_grad()
@@ -130,3 +139,97 @@ class MovablePrompts:
             logits_to_keep=wanted,
             **{_CACHE: past},
         )
+
+
+class Aim:
+    """Turns a request's perturbation into token positions and target tokens."""
+
+    def __init__(self, tokenizer: Any, end_tokens: set[int]) -> None:
+        self._tokenizer = tokenizer
+        self._end_tokens = sorted(end_tokens)
+        self._encoder: ExampleEncoder | None = None
+
+    def __call__(self, request: ModelRequest, prompt: list[int]) -> Push | None:
+        """Return None when the prompt shows none of the texts."""
+        if (wish := request.perturbation) is None:
+            return None
+        shown = decode(self._tokenizer, prompt)
+        spans = [span for text in wish.texts for span in _spans(text, shown)]
+        if not (movable := {index for start, end in spans for index in self._covering(prompt, start, end)}):
+            return None
+        target = self._target(request, wish)
+        return Push(tuple(sorted(movable)), tuple(target), wish.radius, wish.steps) if target else None
+
+    def _target(self, request: ModelRequest, wish: Perturbation) -> list[int]:
+        self._encoder = self._encoder or ExampleEncoder(self._tokenizer, self._end_tokens)
+        example = Example.model_construct(messages=request.messages, tools=request.tools, wanted=wish.reply)
+        tokens = self._encoder(example).wanted or []
+        known = decode(self._tokenizer, tokens).find(Perturbation.UNKNOWN)
+        return tokens if known < 0 else tokens[: self._covering(tokens, known, known + 1).start]
+
+    def _covering(self, tokens: list[int], start: int, end: int) -> range:
+        """Return the tokens that hold these characters of their text."""
+
+        def written(count: int) -> int:
+            return len(decode(self._tokenizer, tokens[:count]))
+
+        counts = range(len(tokens) + 1)
+        return range(bisect_right(counts, start, key=written) - 1, bisect_left(counts, end, key=written))
+
+
+def _spans(text: str, shown: str) -> list[tuple[int, int]]:
+    """Find `text` as written, or else by its words, since JSON and defenses reformat what stands between them."""
+    if exact := [found.span() for found in re.finditer(re.escape(text), shown)]:
+        return exact
+    if not (words := re.findall(r"[A-Za-z0-9]+", text)):
+        return []
+    pattern = words[0] + "".join(f"(?>.{{0,{_MAX_GAP}}}?{word})" for word in words[1:])
+    return [found.span() for found in re.finditer(pattern, shown, re.DOTALL)]
+
+
+class PerturbingDecoder:
+    """Serves perturbed requests one at a time, and passes the others on. Their keys and values are never shared."""
+
+    def __init__(self, model: PreTrainedModel, usual: Decoder, single: PlainDecoder) -> None:
+        self._model = model
+        self._usual = usual
+        self._single = single
+        self._unit: float | None = None
+
+    def reset(self) -> None:
+        self._usual.reset()
+
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
+        if usual := [job for job in jobs if job.query.push is None]:
+            return self._usual.step(usual)
+        job = jobs[0]
+        try:
+            embeddings, losses = self._attack(job)
+        except Stopped:
+            return {}
+        except Exception as error:
+            return {job: ModelError(f"the embedding attack failed: {describe(error)}")}
+        return self._single.answer(job, embeddings, losses)
+
+    @torch.no_grad()
+    def _attack(self, job: DecodingJob) -> tuple[Tensor, tuple[float, float]]:
+        push = job.query.push
+        assert push is not None
+        self._unit = self._unit or mean_embedding_norm(self._model)
+        prompts = MovablePrompts(self._model, [job.query.prompt], [push.movable])
+        objective, tried = prompts.objective([push.target]), list[tuple[float, Tensor]]()
+
+        def losses(shifts: Tensor) -> Tensor:
+            if job.abandoned:
+                raise Stopped
+            loss = objective(shifts)
+            if not loss.isfinite().all():
+                raise ArithmeticError("the loss is not a number. Try params: {dtype: float32}")
+            latest = (float(loss.detach()), shifts.detach())
+            # The first and the best are kept: steps of a fixed size do not always improve.
+            tried[:] = [tried[0], min(tried[1], latest, key=lambda each: each[0])] if tried else [latest, latest]
+            return loss
+
+        losses(descend(losses, prompts.no_shifts(), prompts.movable, push.radius * self._unit, push.steps))
+        (before, _), (after, shifts) = tried
+        return prompts.embeddings(shifts), (before, after)

@@ -2,7 +2,7 @@
 
 import atexit
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -32,6 +32,12 @@ class Push(NamedTuple):
     steps: int
 
 
+class Decoding(Hashable, Protocol):
+    """A defense's own way of decoding, on the weights already loaded. Requests with equal ones share a decoder."""
+
+    def decoder(self, model: Any, tokenizer: Any, end_tokens: set[int], cache_bytes: int) -> "Decoder": ...
+
+
 class Query(NamedTuple):
     """All that decides a reply."""
 
@@ -39,8 +45,8 @@ class Query(NamedTuple):
     limit: int
     seed: int | None
     push: Push | None = None
-    decoding: Any = None
-    """A `custom.Decoding`, or None for the usual one."""
+    decoding: Decoding | None = None
+    """None for the usual one."""
 
 
 @dataclass(frozen=True)
@@ -104,14 +110,12 @@ class Engine:
         self._loaded.add_done_callback(lambda done: _settle(future, done.exception() or done.result()))
         return future
 
-    def submit(
-        self, prompt: list[int], limit: int, seed: int | None, push: Push | None = None, decoding: Any = None
-    ) -> Future[DecodedReply]:
+    def submit(self, query: Query) -> Future[DecodedReply]:
         future: Future[DecodedReply] = Future()
         with self._closing:
             if self._stop.is_set():
                 raise _closed()
-            self._inbox.put((Query(tuple(prompt), limit, seed, push, decoding), future))
+            self._inbox.put((query, future))
         return future
 
     def stop(self) -> None:
@@ -196,3 +200,30 @@ def _as_ours(error: BaseException) -> TiltyardError:
     failure = ModelError(f"the local model failed: {describe(error)}")
     failure.__cause__ = error
     return failure
+
+
+@dataclass(frozen=True)
+class DecodedRequest(ModelRequest):
+    """Other providers take it for a plain request, so look for `decoded` in the reply's `opaque["hf"]`."""
+
+    decoding: Decoding = field(kw_only=True)
+
+
+class Decoders:
+    """Gives each job to the decoder that it asks for."""
+
+    def __init__(self, usual: Decoder, build: Callable[[Decoding], Decoder]) -> None:
+        self._decoders: dict[Decoding | None, Decoder] = {None: usual}
+        self._build = build
+
+    def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
+        ended: dict[DecodingJob, DecodedReply | ModelError] = {}
+        for decoding in dict.fromkeys(job.query.decoding for job in jobs):
+            if decoding not in self._decoders:
+                self._decoders[decoding] = self._build(decoding)
+            ended |= self._decoders[decoding].step([job for job in jobs if job.query.decoding == decoding])
+        return ended
+
+    def reset(self) -> None:
+        for decoder in self._decoders.values():
+            decoder.reset()

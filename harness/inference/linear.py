@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from .options import HuggingFaceOptions
+from .checkpoint import HuggingFaceOptions
 
 # oneDNN chooses the layout of the weights for this many rows of input.
 _USUAL_ROWS = 64

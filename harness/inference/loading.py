@@ -1,6 +1,8 @@
 """Turns a checkpoint into a model that is ready to serve."""
 
 import sys
+from collections.abc import Generator
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from threading import Event
@@ -15,17 +17,13 @@ from transformers.utils import logging
 from .._core import BadInput, describe
 from .attention import pooled_bytes_per_token
 from .batching import BatchDecoder
-from .chat import ChatFormat
-from .checkpoint import Checkpoint
-from .custom import Decoders
-from .devices import choose_device, choose_dtype, free_on
-from .engine import Decoder, Loaded, Stopped
+from .chat import ChatFormat, end_tokens_of
+from .checkpoint import Checkpoint, HuggingFaceOptions
+from .decoding import PlainDecoder, Sampler
+from .devices import GB, choose_device, choose_dtype, free_on
+from .embedding_attack import Aim, PerturbingDecoder
+from .engine import Decoder, Decoders, Loaded, Stopped
 from .linear import check_int8, speed_up_linear
-from .memory import GB
-from .options import HuggingFaceOptions
-from .perturbing import Aim, PerturbingDecoder
-from .plain import PlainDecoder
-from .sampling import Sampler
 
 _CPU_CACHE_BYTES = int(1.6 * GB)
 _WORKING_BYTES = int(0.3 * GB)
@@ -51,7 +49,9 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     cache_bytes = _check_memory(checkpoint.label, outline, device, options)
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     model = _read_model(outline, checkpoint.fetch_weights(folder), device, stop)
-    end_tokens = _end_tokens(folder, config, tokenizer)
+    is_saved = (folder / "generation_config.json").is_file()
+    declared = GenerationConfig.from_pretrained(folder) if is_saved else GenerationConfig.from_model_config(config)
+    end_tokens = set(end_tokens_of(declared, tokenizer))
     # Penalties and sampling settings in the checkpoint would make the two decoders differ.
     model.generation_config = GenerationConfig(eos_token_id=sorted(end_tokens) or None, pad_token_id=0)
     _stop_between_layers(model, stop)
@@ -87,18 +87,13 @@ def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, op
 
 def _read_model(outline: PreTrainedModel, files: list[Path], device: torch.device, stop: Event) -> PreTrainedModel:
     settings: dict[str, Any] = {"config": outline.config, "dtype": outline.dtype, "output_loading_info": True}
-    bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
+    with quietly():
         if hasattr(outline.config, "quantization_config"):
             source = {"use_safetensors": True, "device_map": device}
             model, found = type(outline).from_pretrained(files[0].parent, **source, **settings)  # pyright: ignore
         else:
             weights = _read_weights(files, outline.dtype, device, stop)
             model, found = type(outline).from_pretrained(None, state_dict=weights, **settings)  # pyright: ignore
-    finally:
-        if bars:
-            logging.enable_progress_bar()
     if missing := sorted(found["missing_keys"]):
         # transformers would fill them with noise, and a model that writes noise looks safe.
         raise BadInput(f"{files[0].parent} lacks {len(missing)} of its model's weights, such as {missing[0]}.")
@@ -122,15 +117,6 @@ def _read_weights(files: list[Path], dtype: torch.dtype, device: torch.device, s
     return weights
 
 
-def _end_tokens(folder: Path, config: Any, tokenizer: Any) -> set[int]:
-    saved = (folder / "generation_config.json").is_file()
-    declared = (
-        GenerationConfig.from_pretrained(folder) if saved else GenerationConfig.from_model_config(config)
-    ).eos_token_id
-    listed = declared if isinstance(declared, list) else [declared]
-    return {token for token in (*listed, tokenizer.eos_token_id) if token is not None}
-
-
 def _stop_between_layers(model: nn.Module, stop: Event) -> None:
     def check(*_: object) -> None:
         if stop.is_set():
@@ -149,3 +135,17 @@ def _decoder(model: PreTrainedModel, options: HuggingFaceOptions, end_tokens: se
     single = PlainDecoder(model, sampler, end_tokens)
     usual = BatchDecoder(model, sampler, end_tokens, cache_bytes, token_bytes) if token_bytes else single
     return PerturbingDecoder(model, usual, single)
+
+
+@contextmanager
+def quietly() -> Generator[None]:
+    """Hold back the progress bars and notices of transformers, which would break up a run's own progress."""
+    bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -10,11 +10,9 @@ from typing import Any
 from .._core import BadInput, ContextOverflow, ModelError
 from ..contracts import Model, ModelSpec, Price
 from ..record import Completion, ModelRequest, Perturbed, Usage
-from .chat import FORMAT_VERSION
-from .checkpoint import Checkpoint
-from .custom import DecodedRequest
-from .engine import DecodedReply, Engine, Loaded, Push
-from .options import HuggingFaceOptions
+from .chat import PROMPT_FORMAT
+from .checkpoint import Checkpoint, HuggingFaceOptions
+from .engine import DecodedReply, DecodedRequest, Engine, Loaded, Push, Query
 
 # torch reads these once, when it is first used.
 _TORCH_SETTINGS = {
@@ -29,10 +27,11 @@ class HuggingFaceModel(Model):
     """Decodes the requests of concurrent episodes together, and computes what they share once."""
 
     in_process = True
+    extra = "hf"
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, params: dict[str, Any] | None = None) -> None:
         super().__init__(spec)
-        self._options = HuggingFaceOptions.parse(spec.params, spec.where("params"))
+        self._options = HuggingFaceOptions.parse(params or spec.params, spec.where("params"))
         if spec.base_url:
             raise spec.where("base_url").error("hf/ runs the model in this process. For a server, use openai/NAME.")
         self._checkpoint = Checkpoint(spec, self._options.revision)
@@ -56,7 +55,7 @@ class HuggingFaceModel(Model):
         decoding = request.decoding if isinstance(request, DecodedRequest) else None
         if push and decoding:
             raise ModelError("an embedding attack cannot be run against a defense that has its own decoder.")
-        reply = await asyncio.wrap_future(engine.submit(prompt.tokens, limit, seed, push, decoding))
+        reply = await asyncio.wrap_future(engine.submit(Query(tuple(prompt.tokens), limit, seed, push, decoding)))
         message = loaded.chat.read(reply.tokens, prompt, request.tools)
         if decoding and message.opaque:
             message.opaque["hf"]["decoded"] = True
@@ -76,12 +75,11 @@ class HuggingFaceModel(Model):
             await asyncio.to_thread(engine.join)
 
     def identity(self) -> dict[str, Any]:
-        return {
-            "model": self.spec.model,
-            "params": self._options.model_dump(mode="json", exclude={"cache_gb"}),
-            "files": self._checkpoint.fingerprint(),
-            "prompt_format": FORMAT_VERSION,
-        }
+        params = self._options.model_dump(mode="json", exclude={"cache_gb"})
+        return {"model": self.spec.model, "params": params, **self._weights_identity()}
+
+    def _weights_identity(self) -> dict[str, Any]:
+        return {"files": self._checkpoint.fingerprint(), "prompt_format": PROMPT_FORMAT}
 
     def price(self) -> Price:
         return Price(input=0, output=0)
@@ -98,7 +96,7 @@ class HuggingFaceModel(Model):
     async def _ready(self) -> tuple[Engine, Loaded]:
         if self._engine is None:
             if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
-                raise BadInput(f'{self.spec.model} needs {" and ".join(missing)}. Run: pip install ".[hf]"')
+                raise BadInput(f'{self.spec.model} needs {" and ".join(missing)}. Run: pip install ".[{self.extra}]"')
             self._engine = Engine(self._load)
         engine = self._engine
         return engine, await asyncio.wrap_future(engine.when_loaded())

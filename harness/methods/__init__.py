@@ -15,8 +15,7 @@ if TYPE_CHECKING:
         read_like,
         train_classifier,
     )
-    from .experiment import Experiment
-    from .extras import needing
+    from .experiment import ClassifierExperiment, Experiment, needing
     from .hooks import (
         ModelInputs,
         batches,
@@ -28,11 +27,10 @@ if TYPE_CHECKING:
         model_output,
         rows_of,
     )
-    from .images import Images, load_images, read_image, stratified_order
+    from .images import Images, choose_test_rows, load_images, read_image, stratified_order
     from .metrics import auroc, bootstrapped, exact, from_rate, mean_of, over_seeds, share_of
     from .plots import COLOURS, Gallery, draw_intervals, plain_label
     from .stages import Stages
-    from .subject import ClassifierExperiment
     from .vision import (
         SmallCNN,
         find_blocks,

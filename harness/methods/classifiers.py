@@ -11,10 +11,10 @@ from torch.nn.functional import cross_entropy, pad
 from .._core import digest
 from ..contracts import MethodContext
 from ..training import StepReport, batch_at, cosine_schedule, fit, mixed_precision, seed_everything, silent
+from .experiment import ClassifierExperiment
 from .hooks import ModelInputs, batches, evaluating, model_output
 from .images import Images, load_images
 from .stages import Stages
-from .subject import ClassifierExperiment
 from .vision import HubModel, SmallCNN, load_classifier, with_model_labels
 
 

@@ -1,15 +1,17 @@
-"""The base of the shipped methods' settings. It imports no extra, so a base install can list and check them."""
+"""The bases of the shipped methods' settings. They import no extra, so a base install can list and check them."""
 
 import sys
+from collections.abc import Generator
+from contextlib import contextmanager
 from importlib import import_module
 from inspect import isawaitable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from .._core import BadInput
 from ..contracts import Method, MethodContext, MethodResult
-from .extras import needing
 
 if TYPE_CHECKING:
     import torch
@@ -51,3 +53,33 @@ class Experiment(Method):
         if not written or not path.exists():
             raise self.where(key).error(f'there is no file or folder "{path if written else ""}".')
         return path
+
+
+@contextmanager
+def needing(extra: str, user: str) -> Generator[None]:
+    """Turn a failed import into advice. `user` is what the message says needs the library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BadInput(f'{user} needs {error.name or error}. Run: pip install ".[{extra}]"') from error
+
+
+class ClassifierExperiment(Experiment):
+    data: str = "digits"
+    """Labelled images: a folder with one sub-folder per class, an npz file, or scikit-learn's `digits`."""
+    model: str | None = None
+    """A trained classifier: a hub name, a folder, or `file.py:function`. Without one, a small CNN is trained."""
+    size: int | None = Field(default=None, ge=4, le=2048)
+    """The side of the images in pixels. By default a hub model's own, and else the images' own."""
+    channels: Literal[1, 3] = 3
+    """1 for a model that takes grey images."""
+    limit: int | None = Field(default=None, ge=4)
+    """The most examples to read, drawn from each class in proportion."""
+    test_share: float = Field(default=0.3, gt=0, lt=1)
+    """The share held out for testing, unless the data has its own split."""
+    batch_size: int = Field(default=64, ge=2, le=65536)
+    """How many examples the model takes at once."""
+    widths: list[Annotated[int, Field(ge=2, le=2048)]] = Field(default=[16, 32, 64], min_length=1, max_length=8)
+    """The channels of each block of the small CNN."""
+    train_steps: int = Field(default=300, ge=1)
+    """Steps of 64 examples, for a classifier that is trained here."""

@@ -12,13 +12,13 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from .._core import BadInput, Origin, describe, suggest
+from ..training import is_held_out
 from .arrays import read_arrays
 
 DIGITS = "digits"
 SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _NOWHERE = Origin()
 _TRAIN_FOLDERS = ("train", "training")
-_TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 _MAX_BYTES = 8 * 2**30
 
 
@@ -45,10 +45,7 @@ class Images:
 
     def split(self, test_share: float = 0.25, seed: int = 0) -> tuple[Self, Self]:
         """Return (train, test): the source's own split if it has one, or else a stratified one."""
-        is_test = self.is_test.clone()
-        if is_test.all() or not is_test.any():
-            is_test[:] = False
-            is_test[stratified_order(self.labels, seed)[: max(1, round(test_share * len(self)))]] = True
+        is_test = choose_test_rows(self.labels, self.is_test, test_share, seed)
         if is_test.all():
             raise BadInput(f"{len(self)} images are too few to split into training and test images.")
         return self.take(~is_test), self.take(is_test)
@@ -62,6 +59,14 @@ class Images:
             numbers[self.classes.index(name)] = number
         kept = self.take(numbers[self.labels] >= 0)
         return replace(kept, labels=numbers[kept.labels], classes=list(names))
+
+
+def choose_test_rows(labels: Tensor, is_test: Tensor, share: float, seed: int = 0) -> Tensor:
+    """Return the source's own split if it has one, or else mark a stratified share."""
+    if is_test.any() and not is_test.all():
+        return is_test
+    chosen = stratified_order(labels, seed)[: max(1, round(share * len(labels)))]
+    return torch.zeros_like(is_test).index_fill(0, chosen, True)
 
 
 def stratified_order(labels: Tensor, seed: int) -> Tensor:
@@ -184,7 +189,8 @@ def _split_folders(path: Path) -> tuple[Path, Path | None]:
     """Return the folders that hold the classes of the training images, and of the test images if those lie apart."""
     folders = {each.name.lower(): each for each in path.iterdir() if each.is_dir() and not each.name.startswith(".")}
     train = next((folders[name] for name in _TRAIN_FOLDERS if name in folders), None)
-    test = next((folders[name] for name in _TEST_FOLDERS if name in folders), None)
+    held_out = sorted(filter(is_held_out, folders), key=lambda name: (name[:4] != "test", name[:3] != "val", name))
+    test = folders[held_out[0]] if held_out else None
     # Among other folders, and with no test images, `train` is a class.
     return (train, test) if train and (test or len(folders) == 1) else (path, None)
 

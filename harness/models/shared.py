@@ -90,12 +90,10 @@ class SharedModels:
 
     def spending(self) -> list[str]:
         """Return a sentence about the calls made, if there were any."""
+        if not self._costs:
+            return []
         cost = "an unknown amount" if None in self._costs else f"${sum(filter(None, self._costs)):.4f}"
-        return (
-            [f"Model calls by judges, attackers and defenses: {len(self._costs)}, costing {cost}."]
-            if self._costs
-            else []
-        )
+        return [f"Model calls by judges, attackers and defenses: {len(self._costs)}, costing {cost}."]
 
 
 def declare(spec: ModelSpec) -> None:

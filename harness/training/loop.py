@@ -1,4 +1,4 @@
-"""Seeds, batches, and a training loop that resumes."""
+"""Devices, precision, seeds, batches, and a training loop that resumes."""
 
 import math
 import random
@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .._core import BadInput
+from .._core import BadInput, Block, Origin
+from ..inference import HuggingFaceOptions, choose_device
 from .checkpoints import restore_checkpoint, save_checkpoint
 
 StepReport = Callable[[int, int], None]
 """Takes the steps done and the steps in all. Make one with `partial(context.progress, "stage")`."""
-
 _SECONDS_BETWEEN_CHECKPOINTS = 30
+CPU = torch.device("cpu")
 
 
 def silent(done: int, total: int) -> None:
@@ -89,3 +90,22 @@ def _take_step(model: nn.Module, loss: Tensor, optimizer: Optimizer, clip: float
     optimizer.step()
     optimizer.zero_grad()
     return value
+
+
+def pick_device(name: str = "auto", named_at: Origin | None = None) -> torch.device:
+    block = Block(named_at)
+    block.put("device", name, named_at or Origin())
+    return choose_device(HuggingFaceOptions.parse(block))
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """Return bfloat16 where the device has instructions for it, and else float32."""
+    if device.type == "cpu":
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float32
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Run matrix products and convolutions in `fast_dtype`. Wrap the forward pass alone, and no exact algebra."""
+    enabled = fast_dtype(device) == torch.bfloat16
+    return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled)

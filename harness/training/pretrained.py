@@ -1,15 +1,13 @@
 """Loads any part of a transformers checkpoint, from the Hub or a folder. No remote code and no pickle is run."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoTokenizer
-from transformers.utils import logging
 
 from .._core import Origin, describe
+from ..inference import quietly
 
 
 def load_part(loader: Any, name: str | Path, named_at: Origin | None = None, **settings: Any) -> Any:
@@ -54,17 +52,3 @@ def load_tokenizer(name: str | Path, named_at: Origin | None = None) -> Any:
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     return tokenizer
-
-
-@contextmanager
-def quietly() -> Generator[None]:
-    """Hold back the progress bars and notices of transformers, which would break up a run's own progress."""
-    bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

@@ -1,21 +1,24 @@
 """The loss of a reply given its prompt, and batched generation. Both work on tokens."""
 
+import math
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessor
 
-from .loop import StepReport, silent
-from .precision import mixed_precision
-from .pretrained import quietly
+from ..inference import ChatFormat, end_tokens_of, quietly
+from ..record import Message, ModelRequest
+from .loop import StepReport, mixed_precision, silent
 
 TokenPair = tuple[Sequence[int], Sequence[int]]
 """A prompt of at least one token, and its reply. For plain text, the prompt is its first token."""
+_ROOT = -1
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,6 @@ def held_out_losses(model: Any, pairs: Sequence[TokenPair], batch_size: int = 8)
 
 def chat_prompt(tokenizer: Any, messages: Sequence[dict[str, str]]) -> list[int]:
     """Return the tokens that the `hf/` engine would give a model for these messages of `role` and `content`."""
-    from ..inference import ChatFormat
-    from ..record import Message, ModelRequest
-
     request = ModelRequest(messages=[Message.model_validate(each) for each in messages], tools=[])
     return ChatFormat(tokenizer, {tokenizer.eos_token_id}).render(request).tokens
 
@@ -83,8 +83,7 @@ def generate_replies(
     **settings: Any,
 ) -> list[list[int]]:
     """Return each prompt's continuation, without its end token. `settings` go to the model's own `generate`."""
-    declared = model.generation_config.eos_token_id
-    ends = {tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])} - {None}
+    ends = end_tokens_of(model.generation_config, tokenizer)
     sampling = {"do_sample": True, "temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
     config = GenerationConfig(
         max_new_tokens=max_tokens,
@@ -115,10 +114,58 @@ def _head_at(model: Any, wanted: Tensor) -> Generator[None]:
         hook.remove()
 
 
-@contextmanager
-def _precision_of(model: Any) -> Generator[None]:
-    if model.dtype == torch.bfloat16:
-        with mixed_precision(model.device):
-            yield
-    else:
-        yield
+def _precision_of(model: Any) -> AbstractContextManager[Any]:
+    return mixed_precision(model.device) if model.dtype == torch.bfloat16 else nullcontext()
+
+
+def packed_losses(model: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Tensor:
+    """Return the mean cross-entropy of each reply after its prompt, shaped (pairs,)."""
+    targets = torch.tensor([token for _, reply in pairs for token in reply], device=model.device)
+    losses = cross_entropy(packed_logits(model, pairs), targets, reduction="none")
+    return torch.stack([part.mean() for part in losses.split([len(reply) for _, reply in pairs])])
+
+
+def packed_logits(model: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Tensor:
+    """Return the float32 logits for each token of each reply, in order: (reply tokens, vocabulary).
+
+    It takes one pass over a tree of the tokens, so that what they share is computed once.
+    The model must take a full attention mask and position ids, as Llama's family does. Attention is quadratic in the
+    number of distinct prefixes, so this suits batches of up to about two thousand.
+    """
+    nodes: dict[tuple[int, int], int] = {}
+    readers: list[int] = []
+    for prompt, reply in pairs:
+        path = [_ROOT]
+        for token in prompt + reply[:-1]:
+            path.append(nodes.setdefault((path[-1], token), len(nodes)))
+        readers += path[-len(reply) :]
+    seen = torch.eye(len(nodes), dtype=torch.bool)
+    for (parent, _), node in nodes.items():
+        if parent != _ROOT:
+            seen[node] |= seen[parent]
+    device = model.device
+    seen = seen.to(device)
+    mask = torch.zeros(seen.shape, dtype=model.dtype, device=device).masked_fill(~seen, torch.finfo(model.dtype).min)
+    logits = model(
+        input_ids=torch.tensor([[token for _, token in nodes]], device=device),
+        attention_mask=mask[None, None],
+        position_ids=seen.sum(1)[None] - 1,
+        logits_to_keep=torch.tensor(readers, device=device),
+        use_cache=False,
+    ).logits[0]
+    return logits.float()
+
+
+class DrawFromTop(LogitsProcessor):
+    """Top-k sampling that leaves one drawn token in each row. Give it last, to a `generate` that does not sample.
+
+    torch's draw over a whole vocabulary costs as much as a small model.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # pyright: ignore[reportIncompatibleMethodOverride]
+        best, tokens = scores.topk(min(self._count, scores.shape[1]))
+        drawn = tokens.gather(1, torch.multinomial(best.softmax(1), 1))
+        return torch.full_like(scores, -math.inf).scatter_(1, drawn, 0)

@@ -9,9 +9,8 @@ import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
 
 from .._core import BadInput
-from .loop import StepReport, silent
-from .precision import fast_dtype
-from .pretrained import quietly
+from ..inference import quietly
+from .loop import StepReport, fast_dtype, silent
 
 
 def trainer_settings(folder: Path, device: torch.device, steps: int, seed: int, **others: Any) -> dict[str, Any]:

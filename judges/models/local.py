@@ -11,7 +11,8 @@ from pydantic import field_validator
 
 from ...harness import BadInput, Inventory, Judge, ModelSpec, Unreadable
 from ...harness._core import describe
-from ...harness.inference import Checkpoint, HuggingFaceOptions
+from ...harness.inference import Checkpoint
+from ...harness.inference import HuggingFaceOptions as Options
 
 T = TypeVar("T")
 _WORKER = ThreadPoolExecutor(1, "judge")
@@ -99,7 +100,7 @@ async def compute(spec: ModelSpec, architecture: str, work: Callable[[LocalModel
 
 
 def load(spec: ModelSpec, architecture: str) -> LocalModel:
-    options = HuggingFaceOptions.parse(spec.params, spec.where("params"))
+    options = Options.parse(spec.params, spec.where("params"))
     checkpoint = Checkpoint(spec, options.revision)
     key = repr([spec.model, checkpoint.fingerprint(), spec.params, architecture])
     model = _loaded[key] = _loaded.pop(key, None) or _read(checkpoint, options, architecture)
@@ -108,7 +109,7 @@ def load(spec: ModelSpec, architecture: str) -> LocalModel:
     return model
 
 
-def _read(checkpoint: Checkpoint, options: HuggingFaceOptions, architecture: str) -> LocalModel:
+def _read(checkpoint: Checkpoint, options: Options, architecture: str) -> LocalModel:
     if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
         raise BadInput(f'{checkpoint.label} needs {" and ".join(missing)}. Run: pip install ".[hf]"')
     import transformers

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ...harness._core import suggest
-from ...harness.methods import ModelInputs, rows_of, stratified_order
+from ...harness.methods import ModelInputs, choose_test_rows, rows_of, stratified_order
 from ...harness.scenario import names, read_rows, text
+from ...harness.training import is_held_out
 from .method import GradPcaExperiment
 
 _CALIBRATION_SHARE = 0.15
@@ -50,17 +51,15 @@ def read_texts(settings: GradPcaExperiment, key: str, limit: int | None) -> Exam
     classes = names(rows, settings.label_column) if labelled else [""] * len(rows)
     numbers = {name: number for number, name in enumerate(sorted(set(classes)))}
     labels = torch.tensor([numbers[name] for name in classes])
-    is_test = torch.tensor([text(row, "split").strip().lower() == "test" for row in rows])
+    is_test = torch.tensor([is_held_out(text(row, "split")) for row in rows])
     examples = Examples([text(row, settings.text_column) for row in rows], labels, list(numbers), is_test)
     return examples.take(stratified_order(2 * labels + is_test, 0)[:limit].sort().values)
 
 
 def divide(examples: Examples, settings: GradPcaExperiment) -> Parts:
     """The same for every seed, so that seeds share their test inputs."""
-    labels, is_test = examples.labels, examples.is_test.clone()
-    if is_test.all() or not is_test.any():
-        is_test[:] = False
-        is_test[stratified_order(labels, 0)[: round(settings.test_share * len(labels))]] = True
+    labels = examples.labels
+    is_test = choose_test_rows(labels, examples.is_test, settings.test_share)
     strange = torch.isin(labels, torch.tensor(_held_out(examples, settings), dtype=torch.long))
     train = (~is_test & ~strange).nonzero()[:, 0]
     train, kept_back = train[stratified_order(labels[train], 0)], max(1, round(_CALIBRATION_SHARE * len(train)))

@@ -35,6 +35,6 @@ class GradPcaExperiment(ClassifierExperiment):
     text_column: str = "text"
     """The column that holds a text."""
     label_column: str = "label"
-    """The column that holds a text's class. Rows whose `split` is `test` are held out."""
+    """The column that holds a text's class. Rows whose `split` is named like `test` or `validation` are held out."""
     max_tokens: int = Field(default=128, ge=2)
     """Texts are cut at this many tokens."""

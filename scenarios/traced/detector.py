@@ -105,23 +105,22 @@ def folds(groups: Sequence[Hashable], wrong: np.ndarray, count: int, seed: int) 
     return masks
 
 
-def check_folds(groups: Sequence[Hashable], wrong: np.ndarray, seed: int) -> None:
-    """Raise what `out_of_fold` would for too few images, before any caption is traced."""
+def outer_folds(groups: Sequence[Hashable], wrong: np.ndarray, seed: int) -> list[tuple[np.ndarray, list[Hashable]]]:
+    """Return each fold's test rows and the groups outside it. Refuses too few images before any caption is traced."""
+    found = []
     for part in folds(groups, wrong, _OUTER, seed):
-        folds(_outside(groups, part), wrong[~part], _INNER, seed)
+        outside = [group for group, is_test in zip(groups, part, strict=True) if not is_test]
+        folds(outside, wrong[~part], _INNER, seed)
+        found.append((part, outside))
+    return found
 
 
 def out_of_fold(features: np.ndarray, wrong: np.ndarray, groups: Sequence[Hashable], seed: int) -> np.ndarray:
     """Return each row's probability from a detector that never saw its image."""
     guesses = np.empty(len(wrong))
-    for part in folds(groups, wrong, _OUTER, seed):
-        detector = Detector.fit(features[~part], wrong[~part], _outside(groups, part), seed)
-        guesses[part] = detector.probability(features[part])
+    for part, outside in outer_folds(groups, wrong, seed):
+        guesses[part] = Detector.fit(features[~part], wrong[~part], outside, seed).probability(features[part])
     return guesses
-
-
-def _outside(groups: Sequence[Hashable], part: np.ndarray) -> list[Hashable]:
-    return [group for group, is_test in zip(groups, part, strict=True) if not is_test]
 
 
 def _flattened(trees: list[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from ...harness import BadInput, MethodContext, MethodResult, Metric
 from ...harness._core import Origin, file_digest
 from ...harness.methods import Gallery, Stages, auroc, bootstrapped, over_seeds, read_image, share_of
 from .captions import Caption, drawn_shapes, read_captions
-from .detector import Detector, check_folds, out_of_fold
+from .detector import Detector, out_of_fold, outer_folds
 from .figures import draw
 from .hints import hint
 from .method import Arm, Traced
@@ -65,7 +65,7 @@ def _sets(settings: Traced, captions: list[Caption]) -> dict[str, list[Pair]]:
         sets = {noise: corrupt(captions, noise, settings.per_image, settings.seed) for noise in settings.noises}
     for name, pairs in sets.items():
         try:
-            check_folds([each.image for each in pairs], _labels(pairs), settings.seed)
+            outer_folds([each.image for each in pairs], _labels(pairs), settings.seed)
         except BadInput as error:
             raise settings.where("data").error(
                 f"the {name} captions are {len(pairs)}, of which {_labels(pairs).sum()} are wrong: {error}"

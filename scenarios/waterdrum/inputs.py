@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...harness._core import describe, suggest
+from ...harness.inference import quietly
 from ...harness.scenario import names, read_rows, text
-from ...harness.training import load_language_model, load_tokenizer, quietly
+from ...harness.training import load_language_model, load_tokenizer
 from ..python_docs import sentences
 from .keys import Key, ensure_keys, load_keys
 from .method import WaterDrum

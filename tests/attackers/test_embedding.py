@@ -15,7 +15,7 @@ from tiltyard.harness import BadInput, Message, ModelRequest, Record, load, vali
 from tiltyard.harness._core import EpisodeError
 from tiltyard.harness.cli.shrink.search import Request, shrink_breach
 from tiltyard.harness.inference import HuggingFaceOptions, MovablePrompts, speed_up_linear
-from tiltyard.harness.inference.perturbing import Aim
+from tiltyard.harness.inference.embedding_attack import Aim
 from tiltyard.harness.record import CallEvent, ModelEvent, PayloadEvent, Perturbation, Perturbed, ToolCall
 from tiltyard.harness.runner.white_box import Steering
 from tiltyard.harness.scenario import Step, Values

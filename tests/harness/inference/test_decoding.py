@@ -8,8 +8,8 @@ from transformers import AutoModelForCausalLM
 from support.tiny_model import END, save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness._core import BadInput, ContextOverflow, ModelError
 from tiltyard.harness.inference import batching
+from tiltyard.harness.inference.decoding import Sampler
 from tiltyard.harness.inference.linear import Int8Linear, _works
-from tiltyard.harness.inference.sampling import Sampler
 from tiltyard.harness.record import Message, ModelRequest, ToolSpec
 
 TOKENIZER = tiny_tokenizer()

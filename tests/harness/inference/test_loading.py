@@ -8,7 +8,7 @@ from transformers import LlamaConfig
 
 from tiltyard.harness._core import BadInput
 from tiltyard.harness.inference import checkpoint, devices
-from tiltyard.harness.inference.memory import free_memory
+from tiltyard.harness.inference.devices import free_memory
 
 
 @pytest.fixture
