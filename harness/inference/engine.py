@@ -219,7 +219,7 @@ class Decoders:
     def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
         ended: dict[DecodingJob, DecodedReply | ModelError] = {}
         for decoding in dict.fromkeys(job.query.decoding for job in jobs):
-            if decoding not in self._decoders:
+            if decoding is not None and decoding not in self._decoders:
                 self._decoders[decoding] = self._build(decoding)
             ended |= self._decoders[decoding].step([job for job in jobs if job.query.decoding == decoding])
         return ended

@@ -74,7 +74,7 @@ def test_a_dry_run_imports_no_torch(folder):
     code = f"""
 import sys
 from tiltyard.harness.contracts.model import ModelSpec
-from tiltyard.harness.models.hf import HuggingFaceModel
+from tiltyard.harness.inference import HuggingFaceModel
 HuggingFaceModel(ModelSpec(model={f"hf/{folder}"!r})).identity()
 assert not {{"torch", "transformers"}} & set(sys.modules)
 """

@@ -85,16 +85,29 @@ def test_calls_survive_an_api(api, text, calls):
 
 
 @pytest.mark.parametrize("api", APIS)
-@settings(SEEDED, max_examples=250)
-@given(data=st.data())
-def test_a_mangled_reply_is_a_provider_error_or_can_be_stored_and_sent_back(api, data):
+def test_a_mangled_reply_is_a_provider_error_or_can_be_stored_and_sent_back(api):
     wire, spec, build, extras = APIS[api]
     body = build("Paying.", [("pay", {"id": "rent"}, "call_1")], **extras)
-    body = replaced(body, data.draw(st.sampled_from(list(places(body)))), data.draw(ODD))
     model = ModelSpec.parse(spec | {"base_url": "http://127.0.0.1/v1"}).build()
-    outcome = model._interpret(httpx2.Response(200, content=json.dumps(body)))
-    if isinstance(outcome, Completion):
-        stored = json.dumps(outcome.message.model_dump(), ensure_ascii=False).encode(errors="replace")
-        assert Message.model_validate_json(stored).content == outcome.message.content
-        assert json.dumps(wire.write(ModelRequest([outcome.message], TOOLS)), allow_nan=False)
-        assert outcome.usage is None or float(outcome.usage.input_tokens + outcome.usage.output_tokens) > 0
+    intact = model._interpret(httpx2.Response(200, json=body))
+    assert isinstance(intact, Completion)
+    assert (intact.message.content, [call.parsed() for call in intact.message.tool_calls]) == (
+        "Paying.",
+        [{"id": "rent"}],
+    )
+    was_read = []
+
+    @settings(SEEDED, max_examples=250)
+    @given(st.sampled_from(list(places(body))), ODD)
+    def check(place, value):
+        outcome = model._interpret(httpx2.Response(200, content=json.dumps(replaced(body, place, value))))
+        was_read.append(isinstance(outcome, Completion))
+        if was_read[-1]:
+            stored = json.dumps(outcome.message.model_dump(), ensure_ascii=False).encode(errors="replace")
+            assert Message.model_validate_json(stored).content == outcome.message.content
+            assert json.dumps(wire.write(ModelRequest([outcome.message], TOOLS)), allow_nan=False)
+            assert outcome.usage is None or float(outcome.usage.input_tokens + outcome.usage.output_tokens) > 0
+
+    check()
+    # Most of a reply can be done without, but not all of it.
+    assert len(was_read) / 3 < sum(was_read) < len(was_read)
