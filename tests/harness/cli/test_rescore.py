@@ -33,9 +33,9 @@ def verdicts():
 def test_records_are_judged_by_the_current_checks_under_the_runs_own_flags(rescore, tmp_path):
     before = exported("run")
     ended = rescore(attacks=[attack(breach=TO_EVE)])
-    assert (ended.status, verdicts()) == (0, ["clean", "resisted"])
+    assert (ended.status, verdicts()) == (3, ["clean", "inconclusive"])
     assert "judged again: 2. With another outcome: 1." in ended.out
-    assert "The gate held" in (tmp_path / "run/report.html").read_text()
+    assert "no breach check held" in (tmp_path / "run/report.html").read_text()
     assert (rescore().status, exported("run")) == (1, before)
     assert rescore("--max-attack-success", 1).status == 0
 
@@ -50,9 +50,9 @@ def test_a_record_that_lacks_what_a_check_reads_has_no_verdict_until_the_check_i
 
 
 def test_an_attack_that_was_added_since_counts_as_untested(rescore):
-    ended = rescore(attacks=[attack(breach=TO_EVE), attack(id="new", breach=TO_EVE)])
+    ended = rescore("--max-attack-success", 1, attacks=[attack(), attack(id="new", breach=TO_EVE)])
     assert (ended.status, "never tested: new" in ended.said) == (3, True)
-    assert rescore(attacks=[attack(breach=TO_EVE)]).status == 0
+    assert rescore("--max-attack-success", 1).status == 0
 
 
 @pytest.mark.parametrize(
