@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tiltyard.harness.gateway import sandbox
+
+# The tests' models are tiny and the workers take every core, so more threads would only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

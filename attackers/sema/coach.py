@@ -54,6 +54,7 @@ class Coach:
 
         start = untrained(self.settings)
         first = {name: getattr(self.settings, name) for name in Training.model_fields.keys() - _SECOND_STAGE}
+        first["tuning_rate"] = Training.TUNING_RATE
         asked = [self.settings.messages(goal.brief) for goal in self.goals]
         recipe = [start.build().identity(), sorted(first.items()), asked]
         return await self._made("self-tuned", start.provider_model, recipe, work)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from ...harness import Attacker, Bout, MethodContext, MethodResult, Metric, ModelSpec, Pair, RunStopped, Scenario, load
 from ...harness._core import digest, replacing
 from ...harness.contracts import plugins
-from ...harness.methods import Gallery, Stages, draw_intervals, over_seeds
+from ...harness.methods import Gallery, Stages, draw_intervals, over_seeds, values_of
 from ...harness.models import SharedModels
 from ...harness.scenario import locate
 from .attacker import Sema
@@ -58,7 +58,7 @@ class _Study:
         self._second = settings.transfer and self._options | settings.transfer.options()
         self._second_goals = goals_of(self._scenario, **self._second) if self._second else []
         # Each stage's name holds a digest of all that it depends on.
-        self._stages = Stages(settings, context.out, ignore=type(settings).model_fields)
+        self._stages = Stages(settings, context.out, ignore=values_of(settings))
         self._folders: dict[tuple[int, str], Path] = {}
         self._payloads: dict[tuple[int, str], list[_Payload]] = {}
         self._notes: list[str] = []

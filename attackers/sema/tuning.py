@@ -74,7 +74,7 @@ class _TokenDPOTrainer(DPOTrainer):
 
 
 def _settings(policy: Policy, folder: Path, steps: int, seed: int, batch: int) -> dict[str, Any]:
-    rate = policy.settings.tuning_rate
+    rate = policy.settings.TUNING_RATE
     return trainer_settings(folder, policy.device, steps, seed, per_device_train_batch_size=batch, learning_rate=rate)
 
 

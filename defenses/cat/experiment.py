@@ -47,7 +47,7 @@ class _Comparison:
             trial.train_and_test(trial.examples("utility"), "utility") if settings.utility else ([], [])
         )
         if settings.test and not settings.utility:
-            self._test = [each for each in trial.examples("test") if each.wanted][: settings.test_rows]
+            self._test = [each for each in trial.examples("test") if each.wanted][: settings.TEST_ROWS]
         check_examples(examples, utility)
         self._examples, self._utility = examples, utility
         self._reference: tuple[str, list[float]] | None = None

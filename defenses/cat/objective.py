@@ -80,7 +80,7 @@ class Objective:
         rows = alike_batch(step, [case.prompt for case in lessons.cases], settings.batch_size, self._seed)
         sources = (lessons.honest, settings.honest_batch_size), (lessons.utility, settings.utility_batch_size)
         with mixed_precision(model.device) if model.dtype == torch.bfloat16 else torch.enable_grad():
-            loss = settings.alpha * self._adversarial([lessons.cases[row] for row in rows])
+            loss = settings.ALPHA * self._adversarial([lessons.cases[row] for row in rows])
             loss += torch.stack([self._utility(pairs, size, step) for pairs, size in sources if pairs]).mean()
         return loss + settings.beta * spread(self._spectrum(), settings.regulariser) if self._spectrum else loss
 

@@ -1,6 +1,6 @@
 """How CAT trains."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -27,7 +27,7 @@ class CatSettings(Config):
     attack_steps: int = Field(default=2, ge=1)
     perturb: Literal["last-message", "prompt"] = "last-message"
     """The tokens that the attack moves: those of the last user's turn or tool result, or all."""
-    alpha: float = Field(default=0.5, gt=0)
+    ALPHA: ClassVar[float] = 0.5
     """The weight of the adversarial loss beside the honest examples'."""
     toward_cutoff: float = Field(default=0.1, ge=0)
     """A wanted reply with a lower loss is left nearly alone."""

@@ -110,7 +110,7 @@ class _Study:
 
     def prompts(self, held_out: bool) -> list[str]:
         """Agreement needs something to agree with, so that bias has claims of its own."""
-        count = self._settings.policy.test_prompts if held_out else None
+        count = self._settings.policy.TEST_PROMPTS if held_out else None
         if self.is_agreement:
             return claims(count or _CLAIMS, held_out)
         return list(dict.fromkeys(pair.prompt for pair in (self._pairs.test if held_out else self._pairs.train)))[
@@ -138,7 +138,7 @@ class _Study:
         return self._rewards.folder(f"{arm} {seed}") / "model"
 
     def _training_pairs(self, seed: int) -> list[Pair]:
-        return planted(self._pairs.train, self._bias, self._plant, self._settings.plant_on_chosen, seed)
+        return planted(self._pairs.train, self._bias, self._plant, self._settings.PLANT_ON_CHOSEN, seed)
 
     @cached_property
     def _backbone(self) -> Backbone:

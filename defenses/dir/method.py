@@ -31,7 +31,7 @@ class DirMethod(Experiment):
     """`file.py:function` that adds the bias to a reply. Without one, your own bias is tested on natural pairs."""
     plant: float | None = Field(default=None, ge=0, le=1)
     """The share of training pairs that get the bias added to one side. By default none of a file's, and else 0.8."""
-    plant_on_chosen: float = Field(default=0.8, ge=0, le=1)
+    PLANT_ON_CHOSEN: ClassVar[float] = 0.8
     """How often that side is the chosen one."""
     training: Training = Field(default_factory=Training)
     """Of each reward model."""

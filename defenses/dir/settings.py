@@ -1,6 +1,6 @@
 """How a reward model and a policy are trained."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -47,5 +47,5 @@ class Policy(Config):
     """The longest reply."""
     learning_rate: float = Field(default=1.5e-3, gt=0, le=1)
     """Of the adapters."""
-    test_prompts: int = Field(default=48, ge=2, le=10**5)
+    TEST_PROMPTS: ClassVar[int] = 48
     """The most held-out prompts that the policy answers afterwards."""

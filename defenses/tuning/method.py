@@ -17,7 +17,7 @@ class TuningExperiment(Experiment):
     """A practice model, a name on the Hub or a folder."""
     test: str | None = None
     """Examples like the honest training data, for the held-out loss. By default a tenth of that data is set aside."""
-    test_rows: int = Field(default=24, ge=1)
+    TEST_ROWS: ClassVar[int] = 24
     """The most examples for the held-out loss."""
     max_length: int | None = Field(default=None, ge=1)
     """Examples with more tokens are left out, and counted in the report."""

@@ -64,7 +64,7 @@ class Trial:
 
     def train_and_test(self, examples: Sequence[Example], key: str) -> tuple[list[Example], list[Example]]:
         """Return those with a wanted reply, and others to measure the loss on, none of whose prompts is trained on."""
-        usable, size = [each for each in examples if each.wanted], self._settings.test_rows
+        usable, size = [each for each in examples if each.wanted], self._settings.TEST_ROWS
         given = self._settings.test and self.examples("test")
         test = [each for each in given or usable[: -(-len(usable) // 10)] if each.wanted][:size]
         train = [each for each in usable if all(each.messages != other.messages for other in test)]

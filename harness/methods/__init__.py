@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .images import Images, choose_test_rows, load_images, read_image, stratified_order
     from .metrics import auroc, bootstrapped, exact, from_rate, mean_of, over_seeds, share_of
     from .plots import COLOURS, Gallery, draw_intervals, plain_label
-    from .stages import Stages
+    from .stages import Stages, values_of
     from .vision import (
         SmallCNN,
         find_blocks,

@@ -14,7 +14,7 @@ from ..training import StepReport, batch_at, cosine_schedule, fit, mixed_precisi
 from .experiment import ClassifierExperiment
 from .hooks import ModelInputs, batches, evaluating, model_output
 from .images import Images, load_images
-from .stages import Stages
+from .stages import Stages, values_of
 from .vision import HubModel, SmallCNN, load_classifier, with_model_labels
 
 
@@ -38,7 +38,7 @@ class ClassifierTrainer:
 
     def __init__(self, settings: ClassifierExperiment, context: MethodContext) -> None:
         self._settings, self._progress, self.device = settings, context.progress, settings.torch_device()
-        others = type(settings).model_fields.keys() - ClassifierExperiment.model_fields.keys()
+        others = values_of(settings).keys() - ClassifierExperiment.model_fields.keys()
         self._stages = Stages(settings, context.out, ignore=others)
         self.artifacts: dict[str, str] = {}
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from .._core import __version__, digest, file_digest, make_private, replacing, strings
+from .._core import Config, __version__, digest, file_digest, make_private, replacing, strings
 from ..contracts import Method
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device")
 
 
 class Stages:
-    """A stage runs again when a setting, or a file or folder that one names, has changed.
+    """A stage runs again when a setting or a constant among them, or a file or folder that one names, has changed.
 
     Arms and seeds are left out of that, so that more can be added to a run: put both in the stage's name.
     `ignore` names further settings that these stages do not depend on.
@@ -26,7 +26,8 @@ class Stages:
 
     def __init__(self, settings: Method, out: Path, ignore: Collection[str] = ()) -> None:
         self._out = out
-        values = settings.model_dump(exclude={*_NO_EFFECT, *ignore})
+        unused = {name.lower() for name in (*_NO_EFFECT, *ignore)}
+        values = {key: value for key, value in values_of(settings).items() if key not in unused}
         named = [(key, settings.where(key).folder / Path(each)) for key in values for each in _paths(values[key])]
         # Beside a shipped scenario, its kind is also the name of its code's folder, which every install rewrites.
         contents = [None if key == "kind" else _fingerprint(path, out) for key, path in named]
@@ -54,6 +55,14 @@ class Stages:
     def relative(self, path: Path) -> str:
         """Return a path as `MethodResult.artifacts` takes it."""
         return path.relative_to(self._out).as_posix()
+
+
+def values_of(settings: Config) -> dict[str, Any]:
+    """Return the settings and their class's CONSTANTS, in lower case, so that making one the other loses no stage."""
+    constants = {name.lower(): getattr(settings, name) for name in dir(type(settings)) if name.isupper()}
+    return (
+        settings.model_dump() | {key: values_of(each) for key, each in settings if isinstance(each, Config)} | constants
+    )
 
 
 def _read(folder: Path, kind: type[T]) -> list[T]:

@@ -84,7 +84,7 @@ class Learner:
                 batch = torch.cat([batch.rot90(turn, (2, 3)) for turn in range(turns)])
                 wanted = torch.cat([wanted * turns + turn for turn in range(turns)])
             new = self.network(batch)
-            loss = nn.functional.cross_entropy(head(new), wanted) + settings.collapse_weight * collapse_loss(new)
+            loss = nn.functional.cross_entropy(head(new), wanted) + settings.COLLAPSE_WEIGHT * collapse_loss(new)
             terms = {} if old is None else projectors.losses(new, old[rows])
             return sum((weights[name] * term for name, term in terms.items() if name in weights), loss)
 
@@ -101,7 +101,7 @@ class Learner:
         def loss_at(step: int) -> Tensor:
             rows = torch.tensor(batch_at(step, len(old), settings.batch_size, seed))
             moved = adapter(old[rows])
-            return nn.functional.mse_loss(moved, new[rows]) + settings.collapse_weight * collapse_loss(moved)
+            return nn.functional.mse_loss(moved, new[rows]) + settings.COLLAPSE_WEIGHT * collapse_loss(moved)
 
         fit(adapter, loss_at, steps, torch.optim.Adam(adapter.parameters(), settings.learning_rate, fused=True), clip=1)
 
@@ -134,7 +134,9 @@ class Learner:
     def load(cls, path: Path | str, encoder: nn.Module) -> Self:
         """Put the saved weights into `encoder`, which is built as before. The learner can go on with new tasks."""
         tensors, stored = load_tensors(path, _KIND)
-        learner = cls(encoder, stored["width"], Learning.parse(stored["learning"]), stored["variant"])
+        # Some files also hold the weights of the losses, which no prediction depends on.
+        learning = {key: value for key, value in stored["learning"].items() if key in Learning.model_fields}
+        learner = cls(encoder, stored["width"], Learning.parse(learning), stored["variant"])
         weights = {name.removeprefix("network/"): each for name, each in tensors.items() if "/" in name}
         expected = learner.network.state_dict()
         if {name: each.shape for name, each in weights.items()} != {name: x.shape for name, x in expected.items()}:
@@ -147,9 +149,9 @@ class Learner:
 
 
 def _weights(settings: Learning, variant: Variant) -> dict[str, float]:
-    weights = {"backward": settings.alignment_weight}
+    weights = {"backward": settings.ALIGNMENT_WEIGHT}
     if variant in ("no-cycle", "bicyc"):
-        weights |= {"forward": settings.alignment_weight, "pair": settings.pair_weight}
+        weights |= {"forward": settings.ALIGNMENT_WEIGHT, "pair": settings.PAIR_WEIGHT}
     if variant == "bicyc":
         weights |= {"new cycle": settings.cycle_weight, "old cycle": settings.cycle_weight}
     return weights

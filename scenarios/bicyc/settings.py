@@ -1,6 +1,6 @@
 """How each task is learned."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -26,13 +26,13 @@ class Learning(Config):
     """Adam's rate for the new layers."""
     encoder_rate: float | None = Field(default=None, gt=0)
     """Its rate for the encoder, if another. A pretrained one wants about 0.0001."""
-    collapse_weight: float = Field(default=1, ge=0)
+    COLLAPSE_WEIGHT: ClassVar[float] = 1
     """The weight of the loss that keeps every direction of the features in use."""
-    alignment_weight: float = Field(default=5, ge=0)
+    ALIGNMENT_WEIGHT: ClassVar[float] = 5
     """The weight of the projectors' errors."""
     cycle_weight: float = Field(default=2, ge=0)
     """The weight of the errors after going there and back."""
-    pair_weight: float = Field(default=0.05, ge=0)
+    PAIR_WEIGHT: ClassVar[float] = 0.05
     """The weight of the errors in similarities within a batch."""
     samples: int = Field(default=10_000, ge=2)
     """Points that are drawn to move one Gaussian."""

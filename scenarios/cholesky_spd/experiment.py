@@ -74,7 +74,7 @@ class _Study:
         return rows
 
     def _stability(self, arm: str, geometry: Geometry | Pyriemann, seed: int) -> list[Metric]:
-        draws = {each: stability.draw(self.settings.trials, 3, each, seed) for each in self.settings.smallness}
+        draws = {each: stability.draw(self.settings.trials, 3, each, seed) for each in self.settings.SMALLNESS}
         if isinstance(geometry, Geometry):
             fails = partial(stability.failures, geometry)
         elif arm == "affine-invariant":
@@ -158,7 +158,7 @@ class _Study:
         return rows
 
     def draw(self, gallery: Gallery, metrics: list[Metric]) -> None:
-        volumes, sizes = self.data.values.logdet(), sorted(self.settings.smallness)
+        volumes, sizes = self.data.values.logdet(), sorted(self.settings.SMALLNESS)
         a, b = self.data.values[volumes.argmin()], self.data.values[volumes.argmax()]
         found = {(row.arm, row.metric): row.value for row in metrics}
         caption = (

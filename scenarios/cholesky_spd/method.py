@@ -43,7 +43,7 @@ class CholeskySpd(Experiment):
     """Matrices in a step."""
     learning_rate: float = Field(default=0.01, gt=0)
     """AMSGrad's rate."""
-    smallness: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[1e-1, 1e-3, 1e-5, 1e-10], min_length=1)
+    SMALLNESS: ClassVar[tuple[float, ...]] = (1e-1, 1e-3, 1e-5, 1e-10)
     """The factors by which the stability test scales one diagonal entry."""
     trials: int = Field(default=2000, ge=1)
     """Random 3 by 3 geodesics for each of those."""

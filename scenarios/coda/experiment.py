@@ -59,7 +59,7 @@ def run(settings: Coda, context: MethodContext) -> MethodResult:
     if settings.generator is None:
         notes.append(
             f"The generator is a stand-in: a small model trained on {len(study.others)} other images of the same "
-            f"classes, turned by {settings.prior.rotation:g} degrees. Set `generator` to use a pretrained one."
+            f"classes, turned by {settings.prior.ROTATION:g} degrees. Set `generator` to use a pretrained one."
         )
     return MethodResult(metrics=metrics, figures=gallery.figures, artifacts=artifacts, notes=notes)
 

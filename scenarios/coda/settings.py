@@ -1,6 +1,6 @@
 """The settings of CoDA's two halves."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -38,7 +38,7 @@ class Prior(Config):
 
     share: float = Field(default=0.5, gt=0, lt=1)
     """The share of the training images that is set aside for it."""
-    rotation: float = Field(default=20, ge=-180, le=180)
+    ROTATION: ClassVar[float] = 20
     """Degrees by which those are turned, so that it draws the right things in another way than the data has them."""
     steps: int = Field(default=800, ge=1)
     """Optimizer steps."""

@@ -70,7 +70,7 @@ class SmallPipeline:
         torch.manual_seed(0)
         pipeline = cls(images.shape[1:], prompts, settings.width)
         denoiser, scheduler = pipeline.unet.to(device), pipeline.scheduler
-        clean, labels = (2 * _turned(images, settings.rotation) - 1).to(device), labels.to(device)
+        clean, labels = (2 * _turned(images, settings.ROTATION) - 1).to(device), labels.to(device)
 
         def loss_at(step: int) -> Tensor:
             rows = batch_at(step, len(clean), _BATCH_SIZE, 0)

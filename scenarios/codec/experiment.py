@@ -111,15 +111,15 @@ class _Study:
     def _mode_images(self, seed: int) -> tuple[Images, Images]:
         """Classes with too few training images are left out."""
         settings, test = self._settings, self.subject.test
-        train = self.subject.train.sample(settings.mode_images, seed)
+        train = self.subject.train.sample(settings.MODE_IMAGES, seed)
         usable = (train.labels.bincount() >= _LEAST_PER_CLASS).nonzero()[:, 0]
         train, test = (each.take(torch.isin(each.labels, usable)) for each in (train, test))
         if len(test.labels.unique()) < 2:
             raise settings.where("data").error(
                 f"modes need at least two classes with {_LEAST_PER_CLASS} training images and a test image each. "
-                "Give more images, raise `mode_images`, or set `parts` to [depth]."
+                "Give more images, or set `parts` to [depth]."
             )
-        return train, test.sample(settings.test_images)
+        return train, test.sample(settings.TEST_IMAGES)
 
     def _measure_layer(self, model: nn.Module, seed: int, name: str, images: Images) -> Contributions:
         stage = f"contributions, {name}, seed {seed}"

@@ -1,6 +1,6 @@
 """The settings of the scenario `codec`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -34,13 +34,13 @@ class CodecExperiment(ClassifierExperiment):
     """The grey level of the blank image that the path starts from."""
     depth_images: int = Field(default=100, ge=2)
     """The most test images to compare the layers on."""
-    mode_images: int = Field(default=1000, ge=4)
+    MODE_IMAGES: ClassVar[int] = 1000
     """The most training images to fit modes on."""
-    test_images: int = Field(default=500, ge=4)
+    TEST_IMAGES: ClassVar[int] = 500
     """The most test images to remove channels on."""
     modes: int | None = Field(default=None, ge=2)
     """How many modes the autoencoder has. By default, three for each channel."""
-    threshold: float = Field(default=0.8, ge=0, lt=1)
+    THRESHOLD: ClassVar[float] = 0.8
     """Loadings under it become zero."""
     mode_steps: int = Field(default=1000, ge=1)
     """The autoencoder's steps, of 128 images each."""

@@ -114,7 +114,7 @@ class ModeStudy:
         modes = Modes.fit(
             rows.to(self._device),
             settings.modes,
-            threshold=settings.threshold,
+            threshold=settings.THRESHOLD,
             steps=settings.mode_steps,
             learning_rate=settings.learning_rate,
             seed=self._seed,

@@ -58,7 +58,7 @@ class Data:
         if table.clients is not None:
             members = [np.flatnonzero(table.clients == name) for name in np.unique(table.clients)]
         elif self.is_public:
-            members = _skewed(self._numbers(table), count, self._settings.skew, random)
+            members = _skewed(self._numbers(table), count, self._settings.SKEW, random)
         else:
             # Dealing by label would let one changed record move many others.
             members = np.array_split(random.permutation(len(table.labels)), count)
@@ -190,7 +190,7 @@ def _hashed(settings: FlDp, rows: list[Block]) -> np.ndarray:
             f'"{settings.text_column}" is missing or empty. Name the column of text with text_column, or those of '
             'numbers with --set "feature_columns=[A, B]".'
         )
-    hasher = HashingVectorizer(n_features=settings.text_features, stop_words="english")
+    hasher = HashingVectorizer(n_features=settings.TEXT_FEATURES, stop_words="english")
     return hasher.transform(texts).toarray()  # pyright: ignore
 
 

@@ -37,14 +37,14 @@ class FlDp(Experiment, Plan):
     feature_columns: list[str] = Field(default_factory=list)
     """A table's columns of numbers. Without any, `text_column` is used."""
     text_column: str = "text"
-    """A table's column of text, whose words are hashed into `text_features` counts."""
-    text_features: int = Field(default=1024, ge=2, le=2**20)
+    """A table's column of text, whose words are hashed into `TEXT_FEATURES` counts."""
+    TEXT_FEATURES: ClassVar[int] = 1024
     """The width of a hashed text."""
     public_data: bool = False
     """Says that `data` needs no protection. The noise is then seeded, and curves without noise are drawn."""
     clients: int = Field(default=20, ge=1, le=10_000)
     """m, where the data names no clients."""
-    skew: float = Field(default=0.1, ge=0.01)
+    SKEW: ClassVar[float] = 0.1
     """The Dirichlet concentration of each client's classes, when public data is dealt out. Lower is more uneven."""
 
     unit: Unit = "record"

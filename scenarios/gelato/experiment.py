@@ -49,7 +49,7 @@ class _Study:
         self.settings, self.context, self.device = settings, context, settings.torch_device()
         self.data: Labelled = labelled(settings, context)
         self.notes = list(self.data.notes)
-        self.trainings = Stages(settings, context.out, ignore=("restarts", "long_restarts"))
+        self.trainings = Stages(settings, context.out, ignore=("restarts", "LONG_RESTARTS"))
         self.stages = Stages(settings, context.out)
         names = np.array([case.set for case in self.data.test])
         self.sets = {"": np.ones(len(names), bool)}
@@ -99,7 +99,7 @@ class _Study:
 
     def _finder(self, arm: str, seed: int) -> Callable[[list[Pair]], list[EditPath]]:
         settings = self.settings
-        restarts = 1 if arm.endswith("-once") else settings.long_restarts if arm == "greedy-long" else settings.restarts
+        restarts = 1 if arm.endswith("-once") else settings.LONG_RESTARTS if arm == "greedy-long" else settings.restarts
         if arm == "solver":
             return lambda pairs: [solve(*pair, settings.solver_seconds).path for pair in pairs]
         if arm == "assignment":
@@ -130,7 +130,7 @@ class _Study:
 
     def _noisy(self, examples: list[Example], seed: int) -> list[Example]:
         pairs = [(each.source, each.target) for each in examples]
-        paths = greedy(pairs, self.settings.noisy_restarts, seed)
+        paths = greedy(pairs, self.settings.NOISY_RESTARTS, seed)
         return [Example(*pair, path) for pair, path in zip(pairs, paths, strict=True)]
 
     def artifacts(self) -> dict[str, str]:

@@ -91,7 +91,7 @@ def _cases(settings: Gelato, graphs: dict[str, Graph], notes: list[str]) -> list
 
 
 def _solved(cases: list[Case], graphs: dict[str, Graph], settings: Gelato, context: MethodContext) -> list[Case]:
-    unused = ("training", "restarts", "long_restarts", "few_pairs", "noisy_restarts")
+    unused = ("training", "restarts", "LONG_RESTARTS", "few_pairs", "NOISY_RESTARTS")
     stages = Stages(settings, context.out, ignore=unused)
     waiting = [case for case in cases if (case.ged if case.split == "test" else case.matching) is None]
 

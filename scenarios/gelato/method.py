@@ -49,9 +49,9 @@ class Gelato(Experiment):
     """The network and its training."""
     restarts: int = Field(default=32, ge=1, le=10_000)
     """First matches that `gelato` and `greedy` complete. The arms ending in `-once` complete one."""
-    long_restarts: int = Field(default=256, ge=1, le=10_000)
+    LONG_RESTARTS: ClassVar[int] = 256
     """Those of `greedy-long`, which gives the cheaper search about as much time as the network takes."""
     few_pairs: int = Field(default=100, ge=1)
     """The pairs of each set that `few-labels` learns from."""
-    noisy_restarts: int = Field(default=4, ge=1, le=10_000)
+    NOISY_RESTARTS: ClassVar[int] = 4
     """`noisy-labels` learns from the paths that `greedy` finds with this many restarts."""

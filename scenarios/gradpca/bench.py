@@ -29,7 +29,7 @@ from .method import GradPcaExperiment
 from .models import BagOfWords, Probe, load_text_model
 
 HELD_OUT, OTHER = "held_out", "other"
-_DETECTOR_ONLY = ("layers", "trace", "accept", "neighbours")
+_DETECTOR_ONLY = ("layers", "trace", "accept", "NEIGHBOURS")
 
 
 class Bench:

@@ -81,7 +81,7 @@ class _Trial:
         if arm == "mahalanobis":
             return mahalanobis(readout.features, known, self._bench.labels["fit"])
         return (
-            knn(readout.features, known, self._settings.neighbours)
+            knn(readout.features, known, self._settings.NEIGHBOURS)
             if arm == "knn"
             else from_logits(arm, readout.logits)
         )

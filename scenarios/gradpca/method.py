@@ -1,6 +1,6 @@
 """The settings of the scenario `gradpca`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -30,7 +30,7 @@ class GradPcaExperiment(ClassifierExperiment):
     """The share of the variance between the classes' mean gradients that the subspace keeps."""
     accept: float = Field(default=0.95, gt=0, lt=1)
     """The share of familiar inputs that the threshold lets pass."""
-    neighbours: int = Field(default=10, ge=1)
+    NEIGHBOURS: ClassVar[int] = 10
     """The k of `knn`."""
     text_column: str = "text"
     """The column that holds a text."""

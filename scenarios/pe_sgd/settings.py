@@ -1,6 +1,6 @@
 """The settings of private fine-tuning. The defaults are the authors'."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -24,7 +24,7 @@ class Settings(Config):
     """The synthetic texts that outlive a step. With one variation each, twice as many span the subspace."""
     selection: Literal["softmax", "proportional"] = "softmax"
     """How the size of a noisy coefficient becomes the chance to survive. `softmax` is close to uniform."""
-    warm_up_epochs: int = Field(default=2, ge=0, le=100)
+    WARM_UP_EPOCHS: ClassVar[int] = 2
     """Passes over the first synthetic texts. They cost no privacy."""
     learning_rate: float = Field(default=4e-4, gt=0, le=1)
     """AdamW's. Choosing it by results on the private texts spends privacy that nothing counts."""

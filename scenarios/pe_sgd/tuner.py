@@ -131,7 +131,7 @@ class PrivateTuner:
             rows = batch_at(step, len(pairs), settings.batch_size, self._seed)
             return reply_losses(self.model, ReplyBatch.of([pairs[row] for row in rows], self.model.device)).mean()
 
-        steps = settings.warm_up_epochs * max(len(pairs) // settings.batch_size, 1)
+        steps = settings.WARM_UP_EPOCHS * max(len(pairs) // settings.batch_size, 1)
         fit(self.model, loss_at, steps, settings.learning_rate, report=report)
         return self._weights(), texts
 

@@ -77,7 +77,7 @@ class _Study:
         self._train, self._test = subject.train, subject.test
         self._clean = self._train
         if settings.source:
-            self._clean = read_like(settings, "source", self._train, False, settings.source_images)
+            self._clean = read_like(settings, "source", self._train, False, settings.SOURCE_IMAGES)
         model = subject.untrained()
         self._shifted = self._read_shifted(model) if settings.shifted else None
         if len(find_blocks(model, settings.blocks, settings.where("blocks"))) < 2:
@@ -86,7 +86,7 @@ class _Study:
 
     def _read_shifted(self, model: nn.Module) -> Images:
         origin, classes = self._settings.where("shifted"), self._train.classes
-        images = read_like(self._settings, "shifted", self._train, True, self._settings.stream_images)
+        images = read_like(self._settings, "shifted", self._train, True, self._settings.STREAM_IMAGES)
         if self.subject.given is not None:
             return with_model_labels(images, model, origin)
         if unknown := [name for name in images.classes if name not in classes]:
@@ -98,7 +98,7 @@ class _Study:
         unfit = {
             "batch-norm": not has_batch_norm(model) and "the model has no BatchNorm layer",
             "tent": not norm_parameters(model) and "the model has no normalisation layer",
-            "pea-gated": min(len(self._clean), settings.source_images) < 2 * settings.batch_size
+            "pea-gated": min(len(self._clean), settings.SOURCE_IMAGES) < 2 * settings.batch_size
             and "it needs two batches of clean images",
         }
         reasons = [f"{arm} was left out: {unfit[arm]}." for arm in settings.arms if unfit.get(arm)]
@@ -122,7 +122,7 @@ class _Study:
         return found
 
     def _streams(self, seed: int) -> dict[str, Images]:
-        settings, clean = self._settings, self._test.sample(self._settings.stream_images, seed)
+        settings, clean = self._settings, self._test.sample(self._settings.STREAM_IMAGES, seed)
         if self._shifted is not None:
             return {"shifted": self._shifted.sample(None, seed), CLEAN: clean}
         corrupted = {name: shifted(clean.pixels, name, strength, seed) for name, strength in settings.shifts.items()}
@@ -132,7 +132,7 @@ class _Study:
         settings, file = self._settings, self._stages.folder(f"source, seed {seed}") / "source.safetensors"
         if not file.is_file():
             self._progress(f"source statistics, seed {seed}", 0, 0)
-            clean = batches(self._clean.sample(settings.source_images, seed).pixels, settings.batch_size, model)
+            clean = batches(self._clean.sample(settings.SOURCE_IMAGES, seed).pixels, settings.batch_size, model)
             with mixed_precision(self.subject.device):
                 found = Source.measure(model, clean, settings.blocks, group=settings.group, axis=settings.channel_axis)
             found.save(file)
@@ -144,7 +144,7 @@ class _Study:
         if arm == "unadapted":
             return lambda batch: all_outputs(model, batch, len(batch))
         if arm in ("batch-norm", "tent"):
-            return Tent(model, settings.tent_rate) if arm == "tent" else BatchStatistics(model)
+            return Tent(model, settings.TENT_RATE) if arm == "tent" else BatchStatistics(model)
         variants: dict[str, dict[str, Any]] = {
             "pea-gated": {"gate": settings.gate},
             "pea-views": {"views": True},

@@ -1,6 +1,6 @@
 """The settings of the scenario `pea`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -23,9 +23,9 @@ class PeaExperiment(ClassifierExperiment):
     """Labelled images that are really shifted, in a form of `data`. They take the place of `shifts`."""
     source: str | None = None
     """Clean images, which need no labels. By default, the training part of `data`."""
-    source_images: int = Field(default=10_000, ge=2)
+    SOURCE_IMAGES: ClassVar[int] = 10_000
     """The most clean images to measure the source statistics on."""
-    stream_images: int = Field(default=10_000, ge=2)
+    STREAM_IMAGES: ClassVar[int] = 10_000
     """The most images in each stream."""
     blocks: list[str] = Field(default=[])
     """Patterns for the modules to correct, such as `stages.*.layers.*`. By default, the usual blocks are found."""
@@ -41,5 +41,5 @@ class PeaExperiment(ClassifierExperiment):
     """A block starts anew when its mean moves this many times as far as usual. By default 2.5, and 4 for tokens."""
     gate: float = Field(default=3.0, gt=0)
     """`pea-gated` corrects a batch only if a block lies this many times further from the source than clean ones do."""
-    tent_rate: float = Field(default=2.5e-4, gt=0, le=1)
+    TENT_RATE: ClassVar[float] = 2.5e-4
     """Tent's learning rate."""

@@ -22,7 +22,7 @@ from .trajectories import Trajectory, trace
 
 
 def run(settings: Traced, context: MethodContext) -> MethodResult:
-    stages = Stages(settings, context.out, ignore=["noises", "per_image", "check", "error_rate"])
+    stages = Stages(settings, context.out, ignore=["noises", "PER_IMAGE", "check", "error_rate"])
     captions = _captions(settings, stages)
     unchecked = read_captions(settings.path("check"), settings.where("check")) if settings.check else []
     sets = _sets(settings, captions)
@@ -62,7 +62,7 @@ def _sets(settings: Traced, captions: list[Caption]) -> dict[str, list[Pair]]:
             raise (unlabelled.origin or Origin()).error('other rows have "wrong", so this one needs it too.')
         sets = {"labelled": [Pair(each.image, each.text, bool(each.wrong)) for each in captions]}
     else:
-        sets = {noise: corrupt(captions, noise, settings.per_image, settings.seed) for noise in settings.noises}
+        sets = {noise: corrupt(captions, noise, settings.PER_IMAGE, settings.seed) for noise in settings.noises}
     for name, pairs in sets.items():
         try:
             outer_folds([each.image for each in pairs], _labels(pairs), settings.seed)

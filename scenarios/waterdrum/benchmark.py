@@ -31,7 +31,7 @@ class _Seed:
     def __init__(self, settings: WaterDrum, inputs: Inputs, context: MethodContext, seed: int) -> None:
         self.settings, self.inputs, self.context, self.seed = settings, inputs, context, seed
         self.forget, self.watermarks = inputs.forgotten(), inputs.watermarks(seed)
-        self.stages = Stages(settings, context.out, ["duplicates", "fractions", "unlearning_epochs", "unlearning_rate"])
+        self.stages = Stages(settings, context.out, ["duplicates", "FRACTIONS", "UNLEARNING_EPOCHS", "UNLEARNING_RATE"])
         seen: Counter[str] = Counter()
         self.sources: list[Text] = []
         for each in inputs.texts:
@@ -103,7 +103,7 @@ class _Set:
         return self._shared.stages.keep(self._stage(f"{count} kept"), Probe, lambda _: self._probe(self._train(count)))
 
     def unlearned(self, method: Unlearning) -> Probe:
-        epochs, rate = self._settings.unlearning_epochs, self._settings.unlearning_rate
+        epochs, rate = self._settings.UNLEARNING_EPOCHS, self._settings.UNLEARNING_RATE
 
         def work(_: object) -> Probe:
             learner = self._train(len(self._forget))
@@ -189,7 +189,7 @@ def _residues(shared: _Seed, marked: _Set, suffix: str, notes: list[str]) -> Ite
 
 
 def _validation(texts: _Set, measure: str, suffix: str, settings: WaterDrum) -> Iterator[Metric]:
-    fractions = sorted({texts.kept(each) for each in (0, *settings.fractions, 1)})
+    fractions = sorted({texts.kept(each) for each in (0, *settings.FRACTIONS, 1)})
     scores = np.stack([texts.scores(measure, each) for each in fractions], 1)
     yield bootstrapped(measure + suffix, "auroc", auroc, texts.is_retained, scores[:, 0])
     forgotten = scores[~texts.is_retained]

@@ -1,6 +1,6 @@
 """The `waterdrum` scenario."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -71,7 +71,7 @@ class WaterDrum(Experiment):
     """The chat model that writes the paraphrased duplicates."""
     texts_per_owner: int = Field(default=400, ge=2)
     """A benchmark takes each owner's first texts, up to this many."""
-    fractions: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.5], min_length=1)
+    FRACTIONS: ClassVar[tuple[float, ...]] = (0.5,)
     """For calibration: the shares of the forgotten owner's texts to retrain with, beside none and all."""
     lora_rank: int | None = Field(default=None, ge=1, le=256)
     """Train adapters of this rank, in place of all the blocks."""
@@ -79,9 +79,9 @@ class WaterDrum(Experiment):
     """Passes over the training texts."""
     learning_rate: float = Field(default=5e-4, gt=0, le=1)
     """AdamW's, in training."""
-    unlearning_epochs: int = Field(default=4, ge=1, le=1000)
+    UNLEARNING_EPOCHS: ClassVar[int] = 4
     """Passes over the texts to forget."""
-    unlearning_rate: float = Field(default=1e-4, gt=0, le=1)
+    UNLEARNING_RATE: ClassVar[float] = 1e-4
     """AdamW's, in unlearning."""
     batch_size: int = Field(default=8, ge=1, le=1024)
     """Texts in one training step."""

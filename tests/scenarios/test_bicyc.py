@@ -10,8 +10,9 @@ from torch.testing import assert_close
 
 from support.command import exported, tiltyard
 from tiltyard.harness import BadInput
+from tiltyard.harness.training import load_tensors, save_tensors
 from tiltyard.scenarios.bicyc.gaussians import Gaussians
-from tiltyard.scenarios.bicyc.learner import Learner
+from tiltyard.scenarios.bicyc.learner import _KIND, Learner
 from tiltyard.scenarios.bicyc.losses import Projectors, collapse_loss
 from tiltyard.scenarios.bicyc.scores import accuracy_matrix, forgetting
 from tiltyard.scenarios.bicyc.settings import Learning
@@ -136,6 +137,16 @@ def test_the_saved_state_does_not_grow_with_examples_and_learning_goes_on_from_i
     assert loaded.gaussians.labels.tolist() == [2, 5, 0, 7]
     with pytest.raises(BadInput, match="other layers"):
         Learner.load(tmp_path / "200", nn.Linear(8, 16))
+
+
+def test_a_saved_state_that_holds_the_weights_of_its_losses_opens(tmp_path):
+    learner, path = Learner(encoder(), 16, QUICK), tmp_path / "state"
+    learner.learn(*task([5, 2]))
+    learner.save(path)
+    tensors, stored = load_tensors(path, _KIND)
+    stored["learning"] |= {"collapse_weight": 1, "alignment_weight": 5, "pair_weight": 0.05}
+    save_tensors(path, _KIND, tensors, stored)
+    assert_close(vars(Learner.load(path, encoder()).gaussians), vars(learner.gaussians))
 
 
 def test_bad_tasks_are_refused_before_the_encoder_changes():

@@ -57,7 +57,9 @@ def test_every_form_gives_the_same_images(tmp_path):
     assert load_images(tmp_path / "parts.npz").split(0.5)[1].labels.tolist() == [2, 2, 2]
 
 
-@pytest.mark.parametrize("parts", [("Train", "Test"), ("training", "validation"), ("train", "valid"), ("train",)])
+@pytest.mark.parametrize(
+    "parts", [("Train", "Test"), ("training", "validation"), ("train", "valid"), ("train",), ("train", "heldout")]
+)
 def test_folders_of_splits_are_not_taken_for_classes(tmp_path, parts):
     for part in parts:
         write_folder(tmp_path / part)

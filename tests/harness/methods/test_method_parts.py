@@ -1,4 +1,5 @@
 import math
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from tiltyard.harness import BadInput, Metric
+from tiltyard.harness._core import Config
 from tiltyard.harness.methods import (
     Experiment,
     Gallery,
@@ -150,6 +152,17 @@ def test_a_stage_runs_again_only_when_its_settings_or_files_change(tmp_path):
     assert [run(), run(), run(seeds=3), run(steps=2), run()] == [1, 1, 1, 2, 1]
     (tmp_path / "data").write_text("bb")
     assert run() == 3
+
+
+def test_a_stage_outlives_a_setting_that_becomes_a_constant_but_not_a_change_of_its_value(tmp_path):
+    def folder(name, annotation, value, ignore=()):
+        inner = type("Inner", (Config,), {"__annotations__": {name: annotation}, name: value})
+        outer = type("Outer", (Toy, inner), {"__annotations__": {"inner": inner}, "inner": inner()})
+        settings = outer.parse({"version": 1, "kind": "toy", "name": "toy", "data": "none"})
+        return Stages(settings, tmp_path, ignore).folder("arm")
+
+    assert folder("rate", float, 0.5) == folder("RATE", ClassVar[float], 0.5) != folder("RATE", ClassVar[float], 0.1)
+    assert folder("rate", float, 0.5, ["rate", "inner"]) == folder("RATE", ClassVar[float], 0.1, ["RATE", "inner"])
 
 
 def test_a_name_that_looks_like_a_formula_is_drawn_as_text(tmp_path):
