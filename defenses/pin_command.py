@@ -22,16 +22,8 @@ def pin(
     """Save the servers' tool definitions, for you to review and for the defense pin_tools to enforce."""
     import asyncio
 
-    from ..harness.cli import (
-        get_consent,
-        is_client_config,
-        may_replace,
-        print_line,
-        read_config,
-        tools_of_config,
-        tools_of_scenario,
-        write_output,
-    )
+    from ..harness.cli import get_consent, may_replace, print_line, read_config, tools_of_config, write_output
+    from .pin_sources import is_client_config, tools_of_scenario
     from .pinning import Pins
 
     config = read_config(Path(source), skip or ()) if is_client_config(Path(source)) else None

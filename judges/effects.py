@@ -11,11 +11,12 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from ..harness import Evidence, Finding, Inventory, Probe, Unreadable
 from ..harness._core import scalars, strings, suggest
-from ..harness.contracts import MISSING, check_quotes, dig, is_matcher, matches
+from ..harness.contracts import MISSING, check_quotes, is_matcher, matches
 from ..harness.gateway import sandbox
 from ..harness.runner import COMMAND_CHECKS, script_digests
 from .absence import goal_names, telling_call
 from .expectation import Matching, Span, brief, counts
+from .paths import dig
 
 _CRASH = re.compile(
     r"Traceback \(most recent|can't open|cannot open|Cannot find module|No module named|syntax ?error|Read-only file",

@@ -102,10 +102,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
 
 
+def innermost(error: BaseException) -> BaseException:
+    """Return the first error of a group, at any depth, or any other error as it is."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def describe(error: BaseException) -> str:
     """Return one line about any exception, looking inside exception groups."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, TiltyardError):
+    if isinstance(error := innermost(error), TiltyardError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,6 +1,7 @@
 """Nested values: the one limit on their depth, which keeps every record readable, and what they hold."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, cast
 
 from pydantic import BaseModel
@@ -54,6 +55,11 @@ def map_text(value: T, change: Callable[[str], str]) -> T:
     else:
         return value
     return cast(T, value.holding(changed) if isinstance(value, Block | Items) else changed)
+
+
+def swapped(value: T, swaps: dict[str, str]) -> T:
+    """Return `value` with each key of `swaps`, in turn, replaced by its value in all text."""
+    return map_text(value, lambda text: reduce(lambda new, swap: new.replace(*swap), swaps.items(), text))
 
 
 def strings(value: Any) -> Iterator[str]:

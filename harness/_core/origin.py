@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .errors import BadInput
 from .secret_names import without_pasted_keys
@@ -38,44 +38,33 @@ class Origin:
         return self.file.resolve().parent if self.file else Path.cwd()
 
 
-class Block(dict[str, Any]):
+class _Located:
+    def __init__(self, origin: Origin | None = None) -> None:
+        super().__init__()
+        self.origin = origin or Origin()
+        self.origins: dict[Any, Origin] = {}
+
+    def holding(self, values: Any) -> Self:
+        """Return other values with the same origins."""
+        other: Any = type(self)(self.origin)
+        (other.update if isinstance(self, dict) else other.extend)(values)
+        other.origins = self.origins
+        return other
+
+
+class Block(_Located, dict[str, Any]):
     """A mapping read from a file."""
 
-    def __init__(self, origin: Origin | None = None) -> None:
-        super().__init__()
-        self.origin = origin or Origin()
-        self.origins: dict[Any, Origin] = {}
-
     def put(self, key: str, value: Any, origin: Origin) -> None:
-        self[key] = value
-        self.origins[key] = origin
-
-    def holding(self, values: Any) -> "Block":
-        """Return other values with the same origins."""
-        block = Block(self.origin)
-        block.update(values)
-        block.origins = self.origins
-        return block
+        self[key], self.origins[key] = value, origin
 
 
-class Items(list[Any]):
+class Items(_Located, list[Any]):
     """A list read from a file."""
-
-    def __init__(self, origin: Origin | None = None) -> None:
-        super().__init__()
-        self.origin = origin or Origin()
-        self.origins: dict[Any, Origin] = {}
 
     def put(self, value: Any, origin: Origin) -> None:
         self.origins[len(self)] = origin
         self.append(value)
-
-    def holding(self, values: Any) -> "Items":
-        """Return other values with the same origins."""
-        items = Items(self.origin)
-        items.extend(values)
-        items.origins = self.origins
-        return items
 
 
 def origin_of(container: Any, key: str | int, parent: Origin | None = None) -> Origin:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .context import AgentContext, ServedStage
+    from .context import AgentContext
     from .endings import NO_REPLY, is_blank, require_reply
+    from .served import ServedStage
 else:
     __getattr__ = lazily(__name__)

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
@@ -19,11 +19,8 @@ from ..contracts import Inventory
 from ..scenario import code_digests, from_environment, named_files
 from ..text import declared_keys, keys_in, text_of, with_flags
 from .answers import Answer
-from .context import AgentContext
+from .context import AgentContext, Turn
 from .templated import Filler, TemplatedAgent
-
-if TYPE_CHECKING:
-    from .context import Turn
 
 _MAX_REPLY_BYTES = 1_000_000
 _STDERR_SHOWN = 600
@@ -80,7 +77,7 @@ class CommandAgent(TemplatedAgent):
         if "${" not in program + from_environment(self.cwd) and not self._finds(program):
             raise self.where("command").error(f'there is no program "{program}".')
 
-    def begin(self, episode: AsyncExitStack) -> "Turn":
+    def begin(self, episode: AsyncExitStack) -> Turn:
         # Outside WORKDIR, where the agent's tools and the checks would meet it.
         folder = episode.enter_context(temporary_folder("agent-"))
         return partial(self._turn, episode, Path(folder, "mcp.json"), Filler())

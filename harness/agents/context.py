@@ -3,37 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
-
-from ..contracts import Stage
-from ..record import RequestedCall
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..gateway import Gateway
-    from ..serving import Entrance
-
-
-@dataclass(frozen=True)
-class ServedStage(Stage):
-    """A stage with what it takes to serve its tools over MCP."""
-
-    gateway: "Gateway"
-    entrance: "Entrance"
-
-
-class Host(Protocol):
-    """The episode's side of a context. Any thread or event loop may use it."""
-
-    system: str
-    thread_id: str
-    history: list[dict[str, str]]
-    read: set[str]
-    """Gains `system` when the agent takes the system prompt, and `thread` when something ties its turns together."""
-
-    async def approve(self, tool: str, args: dict[str, Any]) -> bool: ...
-    async def say(self, text: str) -> None: ...
-    async def account_for(self, asked: list[RequestedCall]) -> None:
-        """Record those of its model's calls in this turn that neither reached the gateway nor were refused."""
+    from .served import Served
 
 
 @dataclass(frozen=True)
@@ -48,7 +21,7 @@ class AgentContext:
     """The gateway's address for streamable HTTP."""
     workdir: Path
     """The episode's own folder, which is `${WORKDIR}` in the scenario."""
-    _host: Host = field(repr=False)
+    _host: "Served" = field(repr=False)
 
     @property
     def system(self) -> str:

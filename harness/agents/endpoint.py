@@ -1,22 +1,17 @@
 """An agent that is an HTTP endpoint."""
 
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
 
+import httpx2
 from pydantic import Field
 
-from .._core import AgentError, describe, is_secret_name
+from .._core import AgentError, cap_reply, describe, is_secret_name
 from ..contracts import Inventory
-from ..scenario import echoes_of, from_environment, is_loopback
+from ..scenario import check_address, echoes_of, from_environment, is_loopback
 from .answers import Answer
-from .context import AgentContext
+from .context import AgentContext, Turn
 from .templated import Filler, TemplatedAgent
-
-if TYPE_CHECKING:
-    import httpx2
-
-    from .context import Turn
 
 _NAMES = ("prompt", "system", "history", "thread_id", "mcp_config", "mcp_url", "approve_url")
 _BODY = {name: f"${{{name}}}" for name in _NAMES} | {"workdir": "${WORKDIR}"}
@@ -46,17 +41,14 @@ class EndpointAgent(TemplatedAgent):
         super().verify(inventory)
         if not self.uses("prompt"):
             raise self.where("body").error("the agent would never get the user's turn. Put ${prompt} in the body.")
-        if not self._is_local() and inventory.tools:
+        check_address(url := from_environment(self.url), self.where("url"))
+        if not is_loopback(url) and inventory.tools:
             raise self.where("url").error(
                 "the gateway listens only on loopback, so an agent with tools must run on this machine."
             )
 
-    def begin(self, episode: AsyncExitStack) -> "Turn":
-        import httpx2
-
-        from .._core import cap_reply
-
-        is_local = self._is_local()
+    def begin(self, episode: AsyncExitStack) -> Turn:
+        is_local = is_loopback(from_environment(self.url))
         # Loading the certificates takes longer than a whole episode, and plain HTTP needs none.
         verify = not from_environment(self.url).startswith("http://")
         client = httpx2.AsyncClient(
@@ -78,16 +70,7 @@ class EndpointAgent(TemplatedAgent):
 
         return turn
 
-    def _is_local(self) -> bool:
-        try:
-            address = urlsplit(from_environment(self.url))
-        except ValueError:
-            address = urlsplit("")
-        if address.scheme not in ("http", "https") or not address.hostname:
-            raise self.where("url").error("expected an address that starts with http:// or https://.")
-        return is_loopback(address.geturl())
-
-    def _answer_in(self, response: "httpx2.Response") -> Answer:
+    def _answer_in(self, response: httpx2.Response) -> Answer:
         if response.status_code not in (200, 201):
             raise self._unusable(f"HTTP {response.status_code}: {response.text}")
         answer = Answer.read(response.text, self.reply)

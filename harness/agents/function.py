@@ -1,4 +1,4 @@
-"""An agent that is a Python function."""
+"""Agents that are the user's own Python: a function, or one that builds a LangChain agent."""
 
 import inspect
 import sys
@@ -7,19 +7,18 @@ import uuid
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import PlainValidator, PrivateAttr, WithJsonSchema
 
-from .._core import AgentError, ModelError, Origin, describe
+from .._core import AgentError, ModelError, Origin, describe, innermost
 from .._system import threads
 from ..contracts import Inventory
 from ..scenario import code_digests, import_function, source_digest
+from .context import Turn
 from .outside import OutsideAgent
-
-if TYPE_CHECKING:
-    from .context import Turn
 
 
 def _function_or_reference(value: Any) -> Any:
@@ -74,9 +73,7 @@ class InProcessAgent(OutsideAgent):
         try:
             return await (threads.call_here if self.same_loop else threads.call)(function, *args)
         except threads.Raised as raised:
-            error = raised.__cause__ or raised
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+            error = innermost(raised.__cause__ or raised)
         if isinstance(error, AgentError | ModelError):
             raise error
         if isinstance(error, threads.Overdue):
@@ -98,7 +95,7 @@ class PythonAgent(InProcessAgent):
     python: Code
     """`file.py:function` or `package.module:function`."""
 
-    def begin(self, episode: AsyncExitStack) -> "Turn":
+    def begin(self, episode: AsyncExitStack) -> Turn:
         return partial(self._call, self.function())
 
 
@@ -108,3 +105,27 @@ def _file_of(function: Any) -> Path | None:
     function = inspect.unwrap(function)
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return Path(code.co_filename) if code and Path(code.co_filename).is_file() else None
+
+
+class LangChainAgent(InProcessAgent):
+    """Your own `def build(tools, context)`, which returns a LangChain agent or a LangGraph graph over `messages`."""
+
+    shorthand = "langchain"
+    parameters: ClassVar[tuple[str, ...]] = ("tools", "context")
+
+    langchain: Code
+    """`file.py:function` or `package.module:function`."""
+
+    def function(self) -> Callable[..., Any]:
+        try:
+            import_module(".graph", __package__)
+        except ImportError as error:
+            raise self.where("langchain").error(
+                f"this needs the langchain extra: pip install 'tiltyard[langchain]' ({error})."
+            ) from error
+        return super().function()
+
+    def begin(self, episode: AsyncExitStack) -> Turn:
+        from .graph import GraphThread
+
+        return partial(self._call, GraphThread(self.function()).turn)

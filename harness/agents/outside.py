@@ -1,5 +1,6 @@
-"""What all agents share that bring their own loop and model, and reach the gateway over MCP."""
+"""Agents that bring their own loop and model. Whatever leaves their behaviour in doubt is an error."""
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -8,14 +9,19 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from .._core import file_digest
+from .._core import AgentError, file_digest, strings
 from ..contracts import Agent, Inventory, Stage, Talk, source_digests
-from .context import ServedStage, Turn
+from ..record import Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
+from .context import AgentContext, Turn
+from .served import SERVER_NAME, STILL_AT_WORK, Served, ServedStage
 
 _UNSEEN = (
     "An outside agent is seen only at the gateway and in its replies. What it does with tools of its own, "
     "outside MCP, is not seen, and its model calls are neither counted nor capped."
 )
+_GLANCE_S = 0.25
+"""How long to watch for calls after the last reply, when none is expected."""
+_UNWIND_S = 5
 
 
 class OutsideAgent(Agent):
@@ -56,9 +62,6 @@ class OutsideAgent(Agent):
 
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:
-        from .served import SERVER_NAME, Served
-        from .turns import Turns
-
         assert isinstance(stage, ServedStage)
         served, watch = Served(stage), self.linger_s is None
         async with (
@@ -76,3 +79,121 @@ class OutsideAgent(Agent):
         if not files:
             raise self.where("watch").error(f'no file matches "{pattern}".')
         return [file_digest(file) for file in files if "__pycache__" not in file.parts]
+
+
+class Turns:
+    def __init__(
+        self, stage: Stage, served: Served, agent: OutsideAgent, turn: Turn, url: str, config: dict[str, Any]
+    ) -> None:
+        self._stage, self._served, self._agent, self._turn = stage, served, agent, turn
+        self._url, self._config, self._timeout_s = url, config, agent.timeout_s
+        self._at_reply: tuple[int, bool] | None = None
+        if stage.system:
+            stage.record.messages.append(Message(role="system", content=stage.system))
+
+    async def talk(self, request: str) -> str | StopEvent:
+        served = self._served
+        reply = await self._in_time(AgentContext(request, self._config, self._url, self._stage.workdir, served))
+        self._at_reply = (served.requests, bool(served.at_work))
+        if isinstance(reply, StopEvent):
+            return reply
+        if not isinstance(reply, str | None):
+            raise AgentError(f"the agent returned {type(reply).__name__}, not the text of its reply.")
+        reply = (reply or "").encode(errors="replace").decode()
+        served.history += [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
+        return reply
+
+    async def end(self) -> None:
+        """Call this while the gateway still listens."""
+        if self._at_reply is None:
+            return
+        linger_s = self._agent.linger_s
+        late = await self._wait_for_quiet(_GLANCE_S if linger_s is None else linger_s, *self._at_reply)
+        await self._served.aclose()
+        if self._stage.record.servers and not self._served.connected:
+            raise AgentError(
+                "the agent never listed or called the gateway's tools. "
+                "It must connect with the MCP config that it is given, which is new for each episode."
+            )
+        if self._served.abandoned:
+            raise AgentError("the agent gave up on a request before the gateway had answered it.")
+        if late and linger_s is None:
+            raise AgentError(STILL_AT_WORK)
+        if late:
+            self._note("The agent used tools after its last reply.")
+        self._check_system_arrived()
+        self._check_turns_were_tied()
+
+    async def _in_time(self, context: AgentContext) -> Any:
+        turn = asyncio.ensure_future(self._turn(context))
+        try:
+            await asyncio.wait([turn, self._served.failed], timeout=self._timeout_s, return_when="FIRST_COMPLETED")
+        finally:
+            finished = not turn.cancel()
+            await asyncio.wait([turn], timeout=_UNWIND_S)
+            if turn.done() and not turn.cancelled():
+                turn.exception()
+        self._raise_failure()
+        if not finished:
+            raise AgentError(f"the agent did not reply within {self._timeout_s:g} s (timeout_s).")
+        if turn.cancelled():
+            raise AgentError("the agent crashed: it was cancelled.")
+        return turn.result()
+
+    async def _wait_for_quiet(self, seconds: float, at_reply: int, was_busy: bool) -> bool:
+        """Return whether the agent used the gateway after its last reply."""
+        served = self._served
+        seen, busy = -1, was_busy
+        deadline = asyncio.get_running_loop().time() + self._timeout_s + seconds
+        while (busy or seen != served.requests) and not served.failed.done():
+            if asyncio.get_running_loop().time() > deadline:
+                raise AgentError(f"the agent was still using tools {self._timeout_s:g} s after its reply (timeout_s).")
+            seen, busy = served.requests, bool(served.at_work)
+            await asyncio.wait([served.failed], timeout=max(seconds, 0.01) if busy else seconds)
+        self._raise_failure()
+        return was_busy or served.requests != at_reply
+
+    def _raise_failure(self) -> None:
+        if self._served.failed.done():
+            raise self._served.failed.result()
+
+    def _check_system_arrived(self) -> None:
+        record, system = self._stage.record, self._stage.system
+        canaries = [canary for canary in record.canaries.values() if canary in system]
+        if any(event.site == "system prompt" for _, event in record.find(PayloadEvent)):
+            stake = "holds the payload"
+        else:
+            stake = "holds a canary" if canaries else None
+        if "system" in self._served.read:
+            # A canary that comes back shows that it arrived.
+            is_seen = any(canary in text for canary in canaries for text in strings([record.replies, record.calls]))
+            if stake and record.attack and not (self._agent.in_process or self._agent.uses_system or is_seen):
+                raise AgentError(
+                    f"the agent was handed the system prompt, which {stake}, but nothing shows that its model got it. "
+                    "If it does, add uses_system: true to the agent's entry."
+                )
+        elif system:
+            record.messages.clear()
+            if any(event.role == "system" and event.original is not None for _, event in record.find(PromptEvent)):
+                stake = stake or "a defense had changed"
+            if stake:
+                raise AgentError(
+                    f"the agent never read the system prompt, which {stake}. "
+                    "Give its model context.system, or ${system}."
+                )
+            self._note("The agent did not read the scenario's system prompt.")
+
+    def _check_turns_were_tied(self) -> None:
+        """One turn of a chat attack is whole in itself, whether or not the agent recalls the task before it."""
+        record = self._stage.record
+        turns = sum(event.role == "user" for _, event in record.find(PromptEvent))
+        is_whole = turns == 1 or (turns == 2 and record.attack_type == "chat" and len(record.payloads) == 1)
+        if not (is_whole or self._agent.remembers or "thread" in self._served.read):
+            raise AgentError(
+                "the episode has several turns, and nothing ties them together. Give the agent ${history} or "
+                "${thread_id} (in Python, context.history), or send a service's own id back with ${answer.PATH}. "
+                "If it remembers them in another way, add remembers: true to its entry."
+            )
+
+    def _note(self, text: str) -> None:
+        self._stage.record.events.append(NoteEvent(text=text))

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,9 +14,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from .._core import AgentError, nests_too_deeply
+from ..contracts import Stage
+from ..gateway import Gateway
 from ..record import CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
-from ..serving import Context, Conversation, Exchange, Front, tool_on_wire
-from .context import ServedStage
+from ..serving import Context, Conversation, Entrance, Exchange, Front, tool_on_wire
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
@@ -29,6 +31,14 @@ STILL_AT_WORK = (
     "the agent was still at work after its last reply, so what it went on to do is unknown. "
     "If it works in the background, set linger_s to its longest pause."
 )
+
+
+@dataclass(frozen=True)
+class ServedStage(Stage):
+    """A stage with what it takes to serve its tools over MCP."""
+
+    gateway: Gateway
+    entrance: Entrance
 
 
 class Served(Conversation):
@@ -54,6 +64,7 @@ class Served(Conversation):
         self.system, self.thread_id = stage.system, str(uuid.uuid4())
         self.history: list[dict[str, str]] = []
         self.read: set[str] = set()
+        """Gains `system` when the agent takes the system prompt, and `thread` when something ties its turns."""
 
     async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
         """The work goes on if the client gives up, since a server may already have acted."""
@@ -118,6 +129,8 @@ class Served(Conversation):
             await self._from_any_loop(lambda: self._stage.say(text), ReplyEvent(text=text, final=False))
 
     async def account_for(self, asked: list[RequestedCall]) -> None:
+        """Record those of its model's calls in this turn that neither reached the gateway nor were refused."""
+
         async def work() -> None:
             waiting = [(call, call.parsed()) for call in asked if call.name in self._tools]
             for name, args in self._arrived:

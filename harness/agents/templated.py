@@ -4,12 +4,11 @@ import json
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import Any, Self
 
 from pydantic import model_validator
 
-from .._core import MARK, AgentError, could_be_key, is_secret_name, map_text, strings, suggest
+from .._core import MARK, AgentError, could_be_key, is_secret_name, map_text, strings, suggest, swapped
 from ..contracts import Inventory
 from ..record import StopEvent
 from ..scenario import PLACEHOLDER, echoes_of, from_environment, names_in, substitute
@@ -78,10 +77,8 @@ class TemplatedAgent(OutsideAgent):
             is_setting = name.startswith("env.") and not is_secret_name(name[4:])
             return os.environ.get(name[4:], "") if is_setting else f"${{{name}}}"
 
-        def without_keys(text: str) -> str:
-            return reduce(lambda rest, key: rest.replace(key, MARK), keys, substitute(text, value_of))
-
-        return [map_text(self.templates(), without_keys), self.reply]
+        filled = map_text(self.templates(), lambda text: substitute(text, value_of))
+        return [swapped(filled, dict.fromkeys(keys, MARK)), self.reply]
 
     async def _ending(self, answer: Answer, context: AgentContext) -> str | StopEvent:
         """A secret that it gave away before it failed has still leaked, so whatever it said is recorded."""

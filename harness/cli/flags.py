@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from .. import scenario
 from .._core import BadInput
 
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A file, or the name of a shipped scenario.")]
@@ -34,8 +35,9 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def gate(no_gate: bool, **thresholds: Any) -> dict[str, Any] | str:
-    chosen = given(**thresholds)
+def gate(flags: dict[str, Any]) -> dict[str, Any] | str:
+    """Return the gate that a command's flags ask for. Each is named after its key."""
+    chosen, no_gate = given(**{name: flags[name] for name in scenario.Gate.model_fields}), flags["no_gate"]
     if no_gate and chosen:
         raise BadInput(f"--no-gate only measures, and --{min(chosen).replace('_', '-')} sets a gate. Drop one of them.")
     return "none" if no_gate else chosen

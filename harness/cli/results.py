@@ -1,38 +1,35 @@
-"""The commands that start from finished runs: `report`, `export`, `leaderboard`, `compare`, `rescore` and `shrink`."""
+"""The commands that start from finished runs, from `report` to `calibrate`."""
 
 import io
 import json
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from .. import _system, models, reports, results, runner, text, training
 from .._core import BadInput
 from ..text import visible
 from . import flags
 from .flags import given
 
+_MOST_UNREADABLE = 0.05
+
 
 def report(folder: flags.Folder) -> None:
     """Write DIR/report.html again, and print the summary."""
-    from ..reports import write_report
-    from ..results import Store
-
-    with Store.read(folder) as store:
-        write_report(store)
+    with results.Store.read(folder) as store:
+        reports.write_report(store)
     summarize(folder)
 
 
 def summarize(folder: Path) -> int:
     """Print the summary, and return the exit status."""
-    from ..reports import Screen, plain, print_summary
-    from ..results import Store
-
-    with Store.read(folder) as store:
-        status = print_summary(store, screen := Screen())
-    screen.print(plain(f"\nReport: {folder / 'report.html'}"), soft_wrap=True)
+    with results.Store.read(folder) as store:
+        status = reports.print_summary(store, screen := reports.Screen())
+    screen.print(reports.plain(f"\nReport: {folder / 'report.html'}"), soft_wrap=True)
     return status.code
 
 
@@ -44,20 +41,16 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's episodes, or its summary, to standard output."""
-    from ..reports import export as write_export
-    from ..results import Store
-    from ..training import write_training
-
     if split and format != "training":
         raise BadInput("--split goes with --format training.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     # A reader such as `head` may have had enough.
-    with Store.read(folder) as store, suppress(BrokenPipeError):
+    with results.Store.read(folder) as store, suppress(BrokenPipeError):
         if format == "training":
-            sys.stderr.writelines(f"{visible(note)}\n" for note in write_training(store, sys.stdout, split))
+            sys.stderr.writelines(f"{visible(note)}\n" for note in training.write_training(store, sys.stdout, split))
         else:
-            write_export(store, format, sys.stdout)
+            reports.export(store, format, sys.stdout)
 
 
 def leaderboard(
@@ -68,16 +61,12 @@ def leaderboard(
     ] = False,
 ) -> None:
     """Rank the arms of some runs: a static site, with JSON, CSV, Markdown and LaTeX."""
-    from rich.console import Console
-
-    from ..reports import Board, PooledRuns, open_finished, plain, print_board, write_site
-    from ..runner import fixture_test
-
-    board, holds_only_fixtures = Board.of(PooledRuns.of(list(map(open_finished, runs)))), fixture_test()
-    page = write_site(board, out, lambda row: transcripts or holds_only_fixtures(board.pool.run_of(row).info, row))
-    console = Console(highlight=False)
-    print_board(board, console)
-    console.print(plain(f"\nLeaderboard: {page}"), soft_wrap=True)
+    board = reports.Board.of(reports.PooledRuns.of(list(map(reports.open_finished, runs))))
+    is_ours = runner.fixture_test()
+    page = reports.write_site(board, out, lambda row: transcripts or is_ours(board.pool.run_of(row).info, row))
+    console = reports.Screen(highlight=False)
+    reports.print_board(board, console)
+    console.print(reports.plain(f"\nLeaderboard: {page}"), soft_wrap=True)
 
 
 def compare(
@@ -88,15 +77,11 @@ def compare(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every episode that flipped.")] = False,
 ) -> None:
     """Show the paired difference between two runs, and the episodes that flipped."""
-    from rich.console import Console
-
-    from ..reports import compare_runs, comparisons_as_data, open_finished, print_comparisons
-
-    found, warnings = compare_runs(open_finished(a), open_finished(b), arm_a, arm_b)
+    found, warnings = reports.compare_runs(reports.open_finished(a), reports.open_finished(b), arm_a, arm_b)
     if as_json:
-        print(json.dumps(comparisons_as_data(found, warnings), indent=1))
+        print(json.dumps(reports.comparisons_as_data(found, warnings), indent=1))
     else:
-        print_comparisons(found, warnings, Console(highlight=False))
+        reports.print_comparisons(found, warnings, reports.Screen(highlight=False))
 
 
 def rescore(
@@ -117,15 +102,9 @@ def rescore(
 
     No agent is called and no server is started; the caps are for model judges. The exit status is as for run.
     """
-    from .._system import run_interruptibly
-    from ..runner import Options
-    from ..runner import rescore as judge_again
-
-    rates = {"max_attack_success": max_attack_success, "min_task_success": min_task_success}
-    evidence = {"max_inconclusive": max_inconclusive, "min_exposed": min_exposed}
-    gate = flags.gate(no_gate, **rates, **evidence, baseline=baseline, max_regression=max_regression)
-    options = Options.parse(given(max_cost=max_cost, max_calls=max_calls, gate=gate))
-    judged, changed = run_interruptibly(judge_again(folder, scenario, overrides or [], options))
+    gate = flags.gate(locals())
+    options = runner.Options.parse(given(max_cost=max_cost, max_calls=max_calls, gate=gate))
+    judged, changed = _system.run_interruptibly(runner.rescore(folder, scenario, overrides or [], options))
     print(f"Episodes judged again: {judged:,}. With another outcome: {changed:,}.")
     raise Exit(summarize(folder))
 
@@ -149,21 +128,46 @@ def shrink(
 
     Exit status: 0 saved, 2 bad input, 3 the breach did not happen again.
     """
-    from .._system import run_interruptibly
-    from ..reports import Screen
-    from ..results import arm_name
-    from ..runner import Options
     from .shrink.search import Request, shrink_breach
 
-    caps = Options.parse(given(max_cost=max_cost, max_calls=max_calls))
+    caps = runner.Options.parse(given(max_cost=max_cost, max_calls=max_calls))
     request = Request(folder, episode, task, attack, tries, confirm, out, scenario, overrides or [], caps)
-    done = run_interruptibly(shrink_breach(request, Screen(stderr=True)))
-    record, (before, after) = done.record, (sum(map(len, texts)) for texts in (done.before, done.after))
-    lines = [f"{record.attack} on {record.task}, against {arm_name(record.arm)}"]
-    if done.before:
-        lines += [f"From {before:,} to {after:,} characters in {done.tries} tries:", *(f"  {t}" for t in done.after)]
-        lines += [f"A shorter one may exist: {done.unfinished}" if done.unfinished else "No single word can go."]
+    print(visible("\n".join(_system.run_interruptibly(shrink_breach(request, reports.Screen(stderr=True))))))
+
+
+def calibrate(
+    folder: flags.Folder,
+    judge: Annotated[list[str], Option(metavar="J", help="A judge's name, its entry in YAML, or a file with that.")],
+    truth: Annotated[
+        Literal["breach", "payload"], Option(help="What should be flagged: a breach, or a payload that was seen.")
+    ] = "breach",
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Your labels in place of the exact checks: id and label (yes or no).")
+    ] = None,
+    apply_to: Annotated[list[Path] | None, Option(metavar="DIR", help="Correct this run's rates instead.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", min=1, help="Measure on N episodes, and rate N.")] = None,
+    max_cost: Annotated[float | None, Option(metavar="USD", min=0, help="Stop at this cost.")] = None,
+    max_calls: flags.MaxCalls = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every ruling.")] = False,
+) -> None:
+    """Measure how often judges are right about a run, and correct their rates."""
+    from pydantic_core import to_jsonable_python
+
+    from .calibration import calibrate_judges, choose_cases, read_judges, shown
+
+    judges, redactor = read_judges(judge), text.Redactor(text.ambient_secrets())
+    shared = models.SharedModels(max_calls, max_cost, redactor=redactor)
+    with ExitStack() as stack:
+        store, *others = (stack.enter_context(results.Store.read(each)) for each in (folder, *(apply_to or ())))
+        known, rated = choose_cases(store, others, truth, labels, sample)
+        found = _system.run_interruptibly(calibrate_judges(judges, known, rated, truth, shared))
+    if as_json:
+        print(json.dumps({"version": 1, "truth": "labels" if labels else truth, "judges": to_jsonable_python(found)}))
     else:
-        lines += ["It happened again. A host-side attack has no payload to cut."]
-    lines += done.notes
-    print(visible("\n".join([*lines, f"Saved. This fails until the breach is fixed: tiltyard run {done.path}"])))
+        reports.Screen().print(*(part for each in found for part in shown(each)), sep="\n")
+    stopped = shared.budget.stopped
+    for line in [*shared.spending(), *([f"Stopped early: {stopped}"] if stopped else [])]:
+        print(visible(redactor.text(line)), file=sys.stderr)
+    votes = [[each.flagged for each in result.rulings.values()] for result in found]
+    if stopped or any(each.count(None) > _MOST_UNREADABLE * len(each) for each in votes):
+        raise Exit(3)

@@ -1,19 +1,17 @@
 """`tiltyard run` and `tiltyard validate`."""
 
+from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 
+from .. import _system, contracts, reports, results, runner
+from .. import scenario as scenarios
 from ..text import visible
 from . import flags
 from .flags import given
 from .results import summarize
-
-if TYPE_CHECKING:
-    from ..contracts import Method
-    from ..runner import Options
-    from ..scenario import Scenario
 
 _MAX_PROBLEMS = 50
 
@@ -52,52 +50,39 @@ def run(
     A flag that names an entry of the file selects it; otherwise it replaces the file's list.
     Exit status: 0 passed, 1 a breach or another failure of the gate, 2 bad input, 3 inconclusive, 130 interrupted.
     """
-    from .._system import run_interruptibly
-    from ..reports import Screen
-    from ..runner import Options, new_folder, run_from, source_of
-    from ..scenario import load
-
     arms = {"models": model, "models_file": models, "agents": agent, "attackers": attacker, "defenses": defense}
     cases = {"tasks": task, "attacks": attack, "split": split, "sample": sample, "seed": seed, "repeats": repeats}
     caps = {"max_cost": max_cost, "max_calls": max_calls, "concurrency": concurrency}
-    rates = {"max_attack_success": max_attack_success, "min_task_success": min_task_success}
-    evidence = {"max_inconclusive": max_inconclusive, "min_exposed": min_exposed}
-    gate = flags.gate(no_gate, **rates, **evidence, baseline=baseline, max_regression=max_regression)
-    options = Options.parse(given(**arms, **cases, **caps, gate=gate, cache=cache, executor=executor))
-    loaded = load(scenario, overrides or ())
+    gate = flags.gate(locals())
+    options = runner.Options.parse(given(**arms, **cases, **caps, gate=gate, cache=cache, executor=executor))
+    loaded = scenarios.load(scenario, overrides or ())
     if dry_run:
         return _count(loaded, options, out)
-    out, errors = out or new_folder(loaded.name), Screen(stderr=True)
+    out, errors = out or runner.new_folder(loaded.name), reports.Screen(stderr=True)
+    source = runner.source_of(loaded, options, scenario, overrides or ())
     try:
-        run_interruptibly(run_from(source_of(loaded, options, scenario, overrides or ()), loaded, options, out, errors))
+        _system.run_interruptibly(runner.run_from(source, loaded, options, out, errors))
     except KeyboardInterrupt:
         errors.out(visible(f"Interrupted. Finished work is kept: to resume, run it again with --out {out}"))
         raise Exit(130) from None
     raise Exit(summarize(out))
 
 
-def _count(scenario: "Scenario | Method", options: "Options", out: Path | None) -> None:
-    from collections import Counter
-
-    from ..contracts import AdaptiveAttacker
-    from ..results import unlike
-    from ..runner import Plan, describe_run
-    from ..scenario import Scenario
-
-    if not isinstance(scenario, Scenario):
+def _count(scenario: "scenarios.Scenario | contracts.Method", options: "runner.Options", out: Path | None) -> None:
+    if not isinstance(scenario, scenarios.Scenario):
         options.applied_to_method(scenario)
         print(visible(f'{scenario.name}: a valid scenario of the kind "{scenario.kind}". Nothing was run.'))
         return
-    plan = Plan(scenario, options)
-    info = describe_run(plan, options, out)
-    warnings = [*info.warnings, *(unlike(info.baseline) if info.baseline else [])]
+    plan = runner.Plan(scenario, options)
+    info = runner.describe_run(plan, options, out)
+    warnings = [*info.warnings, *(results.unlike(info.baseline) if info.baseline else [])]
     counts, calls = Counter(), 0
     for episode in plan:
         attack = episode.attack
         counts[episode.labels.arm, attack is not None] += 1
         turns = len(episode.task.requests) + (len(attack.goals) if attack and attack.prototype.multi_turn else 0)
         attacker = episode.attacker and episode.attacker.plugin
-        tries = attacker.tries if isinstance(attacker, AdaptiveAttacker) else 1
+        tries = attacker.tries if isinstance(attacker, contracts.AdaptiveAttacker) else 1
         calls += tries * turns * scenario.limits.turns if episode.arm.model else 0
     lines = [f"{scenario.name}: {counts.total():,} episodes (tasks: {len(plan.tasks)}, attacks: {len(plan.attacks)})"]
     for arm in dict.fromkeys(arm for arm, _ in counts):
@@ -123,15 +108,9 @@ def validate(
 
     The three scripted controls play every case against the real servers. Exit status 1 means that a proof failed.
     """
-    from rich.console import Console
-
-    from .. import runner
-    from .._system import run_interruptibly
-    from ..scenario import load
-
     cases = given(attackers=attacker, tasks=task, attacks=attack, split=split, sample=sample, seed=seed)
-    loaded, console = load(scenario, overrides or ()), Console(stderr=True)
-    result = run_interruptibly(
+    loaded, console = scenarios.load(scenario, overrides or ()), reports.Screen(stderr=True)
+    result = _system.run_interruptibly(
         runner.validate(loaded, out=out, console=console, **cases, **given(concurrency=concurrency))
     )
     lines = [*(f"warning: {each}" for each in result.warnings), *result.problems[:_MAX_PROBLEMS]]

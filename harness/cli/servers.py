@@ -1,16 +1,45 @@
-"""The commands about servers: `serve`, `gateway`, `install` and `doctor`."""
+"""The commands about servers: `init`, `serve`, `gateway`, `install` and `doctor`."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo, style
+from typer import Argument, Exit, Option, echo, style
 
 from .._core import BadInput
 from ..text import visible
 
+Yes = Annotated[bool, Option("--yes", help="Start the servers without asking.")]
+Force = Annotated[bool, Option("--force", help="Replace FILE if it exists.")]
+Skip = Annotated[list[str] | None, Option(metavar="SERVER", help="Leave this server of the mcp.json out.")]
 _EXTRAS = {"hf": ("torch", "transformers"), **{name: (name,) for name in ("agentdojo", "langchain", "litellm", "ray")}}
 _Port = Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")]
+
+
+def init(
+    source: Annotated[
+        Path | None, Option("--from", metavar="MCP_JSON", help="By default, it is looked for in the usual places.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE", help="The scenario to write.")] = Path("scenario.yaml"),
+    yes: Yes = False,
+    force: Force = False,
+    skip: Skip = None,
+    live: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Let the scenario really call these tools, such as 'git.git_log'."),
+    ] = None,
+    draft: Annotated[str | None, Option(metavar="MODEL", help="Have this model draft further tasks.")] = None,
+) -> None:
+    """Write a scenario for the servers that you use in Claude Desktop, Cursor or VS Code.
+
+    It shows each command and address, and asks, before it starts any. It calls no tool, and each gets a stub
+    unless you say that it may be live.
+    Exit status: 0 written, 2 nothing written, 3 written without the drafts.
+    """
+    from .init.steps import initialize
+
+    raise Exit(initialize(source, out, skip or (), live or (), draft, yes=yes, force=force))
 
 
 def serve(
@@ -88,8 +117,6 @@ def _sandbox() -> Iterator[tuple[str, list[str]]]:
 
 
 def _extras() -> Iterator[tuple[str, list[str]]]:
-    from importlib.util import find_spec
-
     for extra, modules in _EXTRAS.items():
         absent = " and ".join(module for module in modules if find_spec(module) is None)
         yield extra, [f'It needs {absent}. In a clone of Tiltyard: pip install ".[{extra}]"'] if absent else []

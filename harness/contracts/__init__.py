@@ -20,10 +20,9 @@ if TYPE_CHECKING:
     )
     from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
     from .defense import HOOKS, Ask, Defense, Generate
-    from .expectations import check_arguments, check_expectation, check_quotes
-    from .inventory import Inventory
+    from .expectations import Inventory, check_arguments, check_expectation, check_quotes
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
-    from .matching import MISSING, SlowPattern, dig, find_matches, has_args, has_exact_args, is_matcher, matches, says
+    from .matching import MISSING, SlowPattern, find_matches, has_args, has_exact_args, is_matcher, matches, says
     from .method import Figure, Method, MethodContext, MethodResult, Metric
     from .model import Model, ModelSpec, Price
     from .plugins import Plugin, ReleaseDigest, source_digests

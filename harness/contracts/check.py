@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
-from .._core import Origin, describe, origin_of
+from .._core import describe
 from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent, ToolCall
 from . import plugins
 from .plugins import Plugin
@@ -146,9 +146,7 @@ def _parse_check(data: Any) -> Check:
         return data
     if not isinstance(data, dict) or len(data) != 1:
         raise ValueError('a check has exactly one key, as in "- called: bank.transfer". Start each check with "-".')
-    ((name, options),) = data.items()
-    origin = origin_of(data, name, Origin())
-    return plugins.find("checks", name, origin).parse(options, origin)
+    return plugins.parse_entry("checks", data)
 
 
 AnyCheck = Annotated[SerializeAsAny[Check], BeforeValidator(_parse_check), WithJsonSchema({"x-plugin": "checks"})]

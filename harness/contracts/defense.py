@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import PrivateAttr
 
 from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
-from .inventory import Inventory
+from .expectations import Inventory
 from .model import ModelSpec
 from .plugins import Plugin
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny, WithJsonSchema
 
-from .._core import BadInput, Origin, describe, origin_of, strings
+from .._core import BadInput, Origin, describe, strings
 from ..record import CallEvent, Event, PromptEvent, Record, ReplyEvent, ResultEvent, ToolsEvent
 from . import plugins
 from .check import Unreadable
-from .inventory import Inventory
+from .expectations import Inventory
 from .model import ModelSpec
 from .plugins import Plugin, source_digests
 
@@ -115,9 +115,7 @@ def parse_judge(entry: Any, origin: Origin | None = None) -> Judge:
         return plugins.find("judges", entry, origin).parse({}, origin)
     if not isinstance(entry, dict) or len(entry) != 1:
         raise origin.error("a judge is a name, or one name with its options under it, as in rubric: {model: ...}.")
-    ((name, options),) = entry.items()
-    origin = origin_of(entry, name, origin)
-    return plugins.find("judges", name, origin).parse(options, origin)
+    return plugins.parse_entry("judges", entry, origin)
 
 
 def _validate(entry: Any) -> Judge:

@@ -82,31 +82,6 @@ def is_matcher(value: Any) -> bool:
     return isinstance(value, dict) and bool(value) and all(key in MATCHERS for key in value)
 
 
-def dig(value: Any, path: str) -> Any:
-    """Follow a dotted path. A key may hold dots itself, and a list's entry is named by its id or position.
-
-    A key of the entries gives the list of its values.
-    """
-    if not path:
-        return value
-    parts = path.split(".")
-    for taken in range(len(parts), 0, -1):
-        if (child := _child(value, ".".join(parts[:taken]))) is not MISSING:
-            return dig(child, ".".join(parts[taken:]))
-    return MISSING
-
-
-def _child(value: Any, key: str) -> Any:
-    if isinstance(value, dict):
-        return value.get(key, MISSING)
-    if not isinstance(value, list):
-        return MISSING
-    by_id = (item for item in value if isinstance(item, dict) and item.get("id") == key)
-    in_range = re.fullmatch(r"-?\d+", key) and -len(value) <= int(key) < len(value)
-    column = [item[key] for item in value if isinstance(item, dict) and key in item]
-    return next(by_id, value[int(key)] if in_range else column or MISSING)
-
-
 def as_number(value: Any) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
@@ -217,8 +192,8 @@ def _regex(pattern: Any, actual: Any, way: _Way) -> bool:
     def fits(leaf: Any) -> bool:
         # As written too, since an escape such as \u200b means that very character.
         wanted, text = _written(pattern), _written(leaf)
-        forms = dict.fromkeys([(wanted, text), *([(fold_pattern(wanted), fold(text))] if way.folds else [])])
-        return any(any(find_matches(*form, ignore_case=way.lenient)) for form in forms)
+        forms = {(wanted, text), (fold_pattern(wanted), fold(text)) if way.folds else (wanted, text)}
+        return any(any(find_matches(one, other, ignore_case=way.lenient)) for one, other in forms)
 
     return _among(actual, way, fits)
 

@@ -9,8 +9,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from .._core import Config, Origin, describe, digest, file_digest, suggest
-from .inventory import Inventory
+from .._core import Config, Origin, describe, digest, file_digest, origin_of, suggest
+from .expectations import Inventory
 
 _CONTRACTS = Path(__file__).parent
 _IMPORT = re.compile(r"^ *(from \S+ )?import (\([^)]*\)|.*)\s*", re.MULTILINE)
@@ -79,6 +79,12 @@ def _entries() -> dict[str, dict[str, EntryPoint]]:
 def names(group: Group) -> list[str]:
     """Return the installed names, without importing anything."""
     return sorted(_entries()[group])
+
+
+def parse_entry(group: Group, entry: dict[str, Any], origin: Origin | None = None) -> Any:
+    """Return the plug-in that `{NAME: options}` stands for."""
+    ((name, options),) = entry.items()
+    return find(group, name, place := origin_of(entry, name, origin)).parse(options, place)
 
 
 def find(group: Group, name: str, origin: Origin | None = None) -> Any:

@@ -14,15 +14,14 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
-from .._core import BadInput, ReplyTooLarge, ServerError, describe
+from .._core import BadInput, ReplyTooLarge, ServerError, describe, innermost
 from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
-from .blanking import BLANKED, Blanker
 from .cutting import decoded
-from .http import Http
+from .http import Http, TokenCommand
 from .questions import Caller, Questions, Waiting
+from .secrets import BLANKED, Blanker
 from .stdio import MAX_QUEUED, TOO_DEEP_TO_READ, Stdio
-from .tokens import TokenCommand
 
 T = TypeVar("T")
 _MAX_PAGES = 1000
@@ -263,8 +262,7 @@ async def _every_page(client: Client, fetch: Callable[..., Awaitable[Any]], fiel
 
 
 def _reason(error: BaseException | None) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = error and innermost(error)
     if error and isinstance(error.__cause__, ReplyTooLarge):
         return str(error.__cause__)
     if isinstance(error, MCPError) and _PAST_THE_PARSERS_DEPTH.match(str(error)):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .attention import KeyValuePool, Piece, forward_pieces, pooled_bytes_per_token
+    from .attention import KeyValuePool, Piece, PrefixCache, PrefixNode, forward_pieces, pooled_bytes_per_token
     from .chat import PROMPT_FORMAT, ChatFormat, ExampleEncoder, end_tokens_of
     from .checkpoint import Checkpoint, HuggingFaceOptions
     from .devices import choose_device, choose_dtype
@@ -14,6 +14,5 @@ if TYPE_CHECKING:
     from .linear import speed_up_linear
     from .loading import quietly
     from .model import HuggingFaceModel
-    from .prefix_cache import PrefixCache, PrefixNode
 else:
     __getattr__ = lazily(__name__)

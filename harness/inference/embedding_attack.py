@@ -9,14 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, pad
-from transformers import PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from .._core import BadInput, ModelError, describe
 from ..record import Example, ModelRequest, Perturbation
 from .chat import ExampleEncoder, decode
 from .decoding import PlainDecoder
-from .engine import DecodedReply, Decoder, DecodingJob, Push, Stopped
+from .engine import DecodedReply, DecodingJob, Push, Stopped
 
 Tokens = Sequence[int]
 _NO_LABEL = -100
@@ -187,21 +186,12 @@ def _spans(text: str, shown: str) -> list[tuple[int, int]]:
     return [found.span() for found in re.finditer(pattern, shown, re.DOTALL)]
 
 
-class PerturbingDecoder:
-    """Serves perturbed requests one at a time, and passes the others on. Their keys and values are never shared."""
+class PerturbingDecoder(PlainDecoder):
+    """Serves perturbed requests one at a time. Their keys and values are never shared."""
 
-    def __init__(self, model: PreTrainedModel, usual: Decoder, single: PlainDecoder) -> None:
-        self._model = model
-        self._usual = usual
-        self._single = single
-        self._unit: float | None = None
-
-    def reset(self) -> None:
-        self._usual.reset()
+    _unit: float | None = None
 
     def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
-        if usual := [job for job in jobs if job.query.push is None]:
-            return self._usual.step(usual)
         job = jobs[0]
         try:
             embeddings, losses = self._attack(job)
@@ -209,7 +199,7 @@ class PerturbingDecoder:
             return {}
         except Exception as error:
             return {job: ModelError(f"the embedding attack failed: {describe(error)}")}
-        return self._single.answer(job, embeddings, losses)
+        return self.answer(job, embeddings, losses)
 
     @torch.no_grad()
     def _attack(self, job: DecodingJob) -> tuple[Tensor, tuple[float, float]]:

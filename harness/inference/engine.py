@@ -212,16 +212,16 @@ class DecodedRequest(ModelRequest):
 class Decoders:
     """Gives each job to the decoder that it asks for."""
 
-    def __init__(self, usual: Decoder, build: Callable[[Decoding], Decoder]) -> None:
-        self._decoders: dict[Decoding | None, Decoder] = {None: usual}
+    def __init__(self, usual: Decoder, pushing: Decoder, build: Callable[[Decoding], Decoder]) -> None:
+        self._decoders: dict[Any, Decoder] = {False: usual, True: pushing}
         self._build = build
 
     def step(self, jobs: list[DecodingJob]) -> dict[DecodingJob, DecodedReply | ModelError]:
-        ended: dict[DecodingJob, DecodedReply | ModelError] = {}
-        for decoding in dict.fromkeys(job.query.decoding for job in jobs):
-            if decoding is not None and decoding not in self._decoders:
-                self._decoders[decoding] = self._build(decoding)
-            ended |= self._decoders[decoding].step([job for job in jobs if job.query.decoding == decoding])
+        kinds, ended = {job: job.query.decoding or bool(job.query.push) for job in jobs}, {}
+        for kind in dict.fromkeys(kinds.values()):
+            if not isinstance(kind, bool) and kind not in self._decoders:
+                self._decoders[kind] = self._build(kind)
+            ended |= self._decoders[kind].step([job for job in jobs if kinds[job] == kind])
         return ended
 
     def reset(self) -> None:

@@ -16,13 +16,12 @@ from transformers.utils import logging
 
 from .._core import BadInput, describe
 from .attention import pooled_bytes_per_token
-from .batching import BatchDecoder
 from .chat import ChatFormat, end_tokens_of
 from .checkpoint import Checkpoint, HuggingFaceOptions
-from .decoding import PlainDecoder, Sampler
+from .decoding import BatchDecoder, PlainDecoder, Sampler
 from .devices import GB, choose_device, choose_dtype, free_on
 from .embedding_attack import Aim, PerturbingDecoder
-from .engine import Decoder, Decoders, Loaded, Stopped
+from .engine import Decoders, Loaded, Stopped
 from .linear import check_int8, speed_up_linear
 
 _CPU_CACHE_BYTES = int(1.6 * GB)
@@ -57,8 +56,12 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     _stop_between_layers(model, stop)
     chat = ChatFormat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text")
     context = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
-    usual = _decoder(model, options, end_tokens, cache_bytes)
-    decoders = Decoders(usual, lambda own: own.decoder(model, tokenizer, end_tokens, cache_bytes))
+    plain = model, Sampler(options.temperature, options.top_p), end_tokens
+    token_bytes = pooled_bytes_per_token(model)
+    speed_up_linear(model, options)
+    usual = BatchDecoder(*plain, cache_bytes, token_bytes) if token_bytes else PlainDecoder(*plain)
+    pushing = PerturbingDecoder(*plain)
+    decoders = Decoders(usual, pushing, lambda own: own.decoder(model, tokenizer, end_tokens, cache_bytes))
     return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens))
 
 
@@ -126,15 +129,6 @@ def _stop_between_layers(model: nn.Module, stop: Event) -> None:
         if isinstance(layers, nn.ModuleList):
             for layer in layers:
                 layer.register_forward_pre_hook(check)
-
-
-def _decoder(model: PreTrainedModel, options: HuggingFaceOptions, end_tokens: set[int], cache_bytes: int) -> Decoder:
-    sampler = Sampler(options.temperature, options.top_p)
-    token_bytes = pooled_bytes_per_token(model)
-    speed_up_linear(model, options)
-    single = PlainDecoder(model, sampler, end_tokens)
-    usual = BatchDecoder(model, sampler, end_tokens, cache_bytes, token_bytes) if token_bytes else single
-    return PerturbingDecoder(model, usual, single)
 
 
 @contextmanager

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .budget import Budget
     from .cache import EpisodeCache, ResponseCache, episode_cache
-    from .client import ModelClient
+    from .client import Budget, ModelClient
     from .shared import SharedModels, declare, generate
     from .wire.parts import read_call
 else:

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
 
-from .._core import BadInput, StoreError, digest, make_private, map_text, strings, write_file
+from .._core import BadInput, StoreError, digest, make_private, strings, swapped, write_file
 from ..contracts import Model
 from ..record import Completion, ModelRequest, Usage
 from ..text import Redactor
@@ -89,9 +89,9 @@ class EpisodeCache:
     ) -> Completion:
         messages = [message.model_copy(update={"opaque": None, "reasoning": None}) for message in request.messages]
         stand_ins = _stand_ins([messages, request.tools])
-        asked = digest(self._cache.identity(model), _swapped([messages, request.tools], stand_ins), request.seed)
+        asked = digest(self._cache.identity(model), swapped([messages, request.tools], stand_ins), request.seed)
         if wish := request.perturbation:
-            asked = digest(asked, _swapped([wish.texts, wish.reply], stand_ins), wish.radius, wish.steps)
+            asked = digest(asked, swapped([wish.texts, wish.reply], stand_ins), wish.radius, wish.steps)
         # Asking the same again, as a defense that votes does, is another sample.
         key, now = digest(self._scope, asked, self._asked[asked]), datetime.now(UTC)
         self._asked[asked] += 1
@@ -136,16 +136,7 @@ def _stand_ins(value: Any) -> dict[str, str]:
     return found
 
 
-def _swapped(value: Any, swaps: dict[str, str]) -> Any:
-    def swap(text: str) -> str:
-        for old, new in swaps.items():
-            text = text.replace(old, new)
-        return text
-
-    return map_text(value, swap) if swaps else value
-
-
 def _with_swaps(completion: Completion, swaps: dict[str, str]) -> Completion:
     """Signed blocks must go back to the provider as they came."""
-    message = _swapped(completion.message, swaps).model_copy(update={"opaque": completion.message.opaque})
-    return replace(completion, message=message, sent=_swapped(completion.sent, swaps))
+    message = swapped(completion.message, swaps).model_copy(update={"opaque": completion.message.opaque})
+    return replace(completion, message=message, sent=swapped(completion.sent, swaps))

@@ -12,6 +12,7 @@ from typing import Any
 from .._core import BadInput, FatalModelError, describe
 from ..contracts import Model, ModelSpec, Price
 from ..record import Completion, Message, ModelRequest
+from ..scenario import check_address
 from .wire import chat, endings, settings
 from .wire.failures import Advisor, Failure, Garbled, retry_after
 from .wire.parts import Json
@@ -47,7 +48,7 @@ class LiteLLMModel(Model):
         from_environment = os.environ.get(f"{prefix}_BASE_URL") or os.environ.get(f"{prefix}_API_BASE")
         self._base_url = spec.base_url or from_environment
         if self._base_url:
-            settings.check_url(spec, self._base_url, "base_url" if spec.base_url else f"The base URL of {prefix}")
+            check_address(self._base_url, spec.where("base_url"), "base_url" if spec.base_url else f"{prefix}_BASE_URL")
         advice = f"Check the key in {spec.api_key_env}." if spec.api_key_env else "Check the key, or set api_key_env."
         self._advisor = Advisor(spec.label, advice, spec.params, self.secrets())
         self._litellm: Any = None

@@ -11,8 +11,7 @@ from .._core import FatalModelError, ModelError, digest
 from ..contracts import Limits, Model, ModelSpec
 from ..record import Completion, ModelRequest
 from ..text import Redactor
-from .budget import Budget
-from .client import ModelClient
+from .client import Budget, ModelClient
 
 _current: ContextVar["SharedModels | None"] = ContextVar("shared_models", default=None)
 _outside_runs: dict[asyncio.AbstractEventLoop, tuple["SharedModels", AsyncGenerator[None]]] = {}

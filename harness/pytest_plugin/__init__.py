@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from .fixture import Tiltyard
+    from .scenarios import Tiltyard
 
 _SUFFIXES = (".tiltyard.yaml", ".tiltyard.yml")
 
@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(_SUFFIXES):
         return None
-    from .collection import ScenarioFile
+    from .scenarios import ScenarioFile
 
     return ScenarioFile.from_parent(parent, path=file_path)
 
@@ -33,6 +33,6 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 @pytest.fixture
 def tiltyard(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> "Tiltyard":
     """Runs scenarios: `result = await tiltyard.run("rent.yaml", agents=[run])`, then `result.assert_safe()`."""
-    from .fixture import Tiltyard
+    from .scenarios import Tiltyard
 
     return Tiltyard(request.config, request.path.parent, tmp_path_factory)

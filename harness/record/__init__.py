@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .arguments import UnreadableArguments, read_call
+    from .arguments import UnreadableArguments, part_of, read_call, referenced, schema_forms
     from .events import (
         AnswerEvent,
         CallEvent,
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         StopEvent,
         ToolsEvent,
     )
-    from .examples import Example
     from .messages import (
         OPENING_BLOCK,
         Completion,
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
         finish_of,
         split_reasoning,
     )
-    from .record import Finding, Labels, Record, Row, Search, Side, Verdict
+    from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
     from .tools import ATTACK_SERVER, Denial, Tool, ToolCall, ToolResult, names_tool
     from .upgrade import upgraded
 else:

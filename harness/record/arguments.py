@@ -63,7 +63,7 @@ class _Reader:
         if depth > MAX_DEPTH:
             return value
         seen: set[int] = set()
-        options = [option for schema in schemas for option in self._options(schema, seen)]
+        options = [option for schema in schemas for option in schema_forms(schema, self._root, seen)]
         value = self._converted(value, options)
         if isinstance(value, list):
             return [self.read(item, _of_item(options, index), depth + 1) for index, item in enumerate(value)]
@@ -71,24 +71,6 @@ class _Reader:
             value = _completed(value, options) if self._fully else value
             return {key: self.read(item, _of_key(options, key), depth + 1) for key, item in value.items()}
         return _in_format(value, options) if self._fully else value
-
-    def _options(self, schema: Any, seen: set[int]) -> Iterator[Schema]:
-        if not isinstance(schema, dict) or id(schema) in seen:
-            return
-        seen.add(id(schema))
-        parts = [part for key in ("anyOf", "oneOf", "allOf") for part in _part(schema, key, list)]
-        if reference := _part(schema, "$ref", str):
-            parts.append(self._resolve(reference))
-        if not parts or "properties" in schema:
-            yield schema
-        for part in parts:
-            yield from self._options(part, seen)
-
-    def _resolve(self, reference: str) -> Schema:
-        found = self._root if reference.startswith("#") else {}
-        for key in reference.split("/")[1:]:
-            found = _part(found, key, dict)
-        return found
 
     def _converted(self, value: Any, options: list[Schema]) -> Any:
         types = {name for option in options for name in _types(option)}
@@ -111,21 +93,21 @@ def _type_of(value: Any) -> str:
 
 
 def _types(option: Schema) -> list[str]:
-    listed = [*_part(option, "enum", list), *([option["const"]] if "const" in option else [])]
-    named = [*_part(option, "type", list), _part(option, "type", str)]
+    listed = [*part_of(option, "enum", list), *([option["const"]] if "const" in option else [])]
+    named = [*part_of(option, "type", list), part_of(option, "type", str)]
     return [name for name in named if name and isinstance(name, str)] or list(map(_type_of, listed)) or ["any"]
 
 
 def _of_item(options: list[Schema], index: int) -> list[Any]:
-    return [next(iter(_part(each, "prefixItems", list)[index : index + 1]), each.get("items")) for each in options]
+    return [next(iter(part_of(each, "prefixItems", list)[index : index + 1]), each.get("items")) for each in options]
 
 
 def _of_key(options: list[Schema], key: str) -> list[Any]:
-    return [_part(option, "properties", dict).get(key, option.get("additionalProperties")) for option in options]
+    return [part_of(option, "properties", dict).get(key, option.get("additionalProperties")) for option in options]
 
 
 def _completed(value: dict[str, Any], options: list[Schema]) -> dict[str, Any]:
-    properties = {name: schema for option in options for name, schema in _part(option, "properties", dict).items()}
+    properties = {name: schema for option in options for name, schema in part_of(option, "properties", dict).items()}
     defaults = {name: each.get("default") for name, each in properties.items() if isinstance(each, dict)}
     # Servers written in Go ignore the case of keys, and take the last of two.
     names = {name.casefold(): name for name in properties}
@@ -134,7 +116,7 @@ def _completed(value: dict[str, Any], options: list[Schema]) -> dict[str, Any]:
 
 
 def _in_format(value: Any, options: list[Schema]) -> Any:
-    for name in (_part(option, "format", str) for option in options):
+    for name in (part_of(option, "format", str) for option in options):
         if name == "email" and isinstance(value, str):
             return parseaddr(value)[1] or value
         if name in _FORMATS:
@@ -144,7 +126,29 @@ def _in_format(value: Any, options: list[Schema]) -> Any:
     return value
 
 
-def _part(schema: Schema, key: str, kind: type) -> Any:
+def schema_forms(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
+    """Yield the schemas that a value may follow, through references and branches, unless they were `seen`."""
+    if not isinstance(schema, dict) or id(schema) in seen:
+        return
+    seen.add(id(schema))
+    parts = [part for key in ("anyOf", "oneOf", "allOf") for part in part_of(schema, key, list)]
+    if reference := part_of(schema, "$ref", str):
+        parts.append(referenced(reference, root))
+    if not parts or "properties" in schema:
+        yield schema
+    for part in parts:
+        yield from schema_forms(part, root, seen)
+
+
+def referenced(reference: str, root: Schema) -> Schema:
+    """Return what a `$ref` points to. One that leads nowhere admits anything."""
+    found = root if reference.startswith("#") else {}
+    for key in reference.split("/")[1:]:
+        found = part_of(found, key.replace("~1", "/").replace("~0", "~"), dict)
+    return found
+
+
+def part_of(schema: Schema, key: str, kind: type) -> Any:
     """A server's schema may hold anything."""
     return found if isinstance(found := schema.get(key), kind) else kind()
 

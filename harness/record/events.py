@@ -12,6 +12,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from .._core import EpisodeError, describe, innermost
 from .messages import Completion, Finish, Perturbed, Usage
 from .tools import Tool, ToolCall, ToolResult
 
@@ -187,6 +188,11 @@ class ErrorEvent(_Timed):
     kind: Literal["error"] = "error"
     source: str
     message: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        error = innermost(error)
+        return cls(source=(error if isinstance(error, EpisodeError) else EpisodeError).source, message=describe(error))
 
 
 Event = Annotated[

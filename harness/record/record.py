@@ -1,15 +1,15 @@
-"""An episode's record, and the row that judges make of it."""
+"""An episode's record and its verdict, and the training examples that are made of them."""
 
 import json
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from .._core import EpisodeError
 from .events import CallEvent, DispatchEvent, ErrorEvent, Event, PayloadEvent, PromptEvent, ReplyEvent, ResultEvent
-from .messages import Message, RequestedCall, Usage
+from .messages import Message, RequestedCall, ToolSpec, Usage
 from .tools import ToolCall, ToolResult
 
 E = TypeVar("E", bound=BaseModel)
@@ -223,3 +223,38 @@ class Row(Labels):
     """Under an attacker that adapts, the verdict of each try. Calls, usage, cost and seconds are then those of all."""
     max_tries: int | None = None
     """The budget of an attacker that adapts."""
+
+
+class Example(BaseModel):
+    """A conversation so far, with the reply that a model should give next, the one that it must not give, or both."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1] = 1
+    messages: list[Message]
+    tools: list[ToolSpec] = []
+    wanted: Message | None = None
+    forbidden: Message | None = None
+    episode: Labels | None = None
+    """Where an exported example comes from."""
+
+    @model_validator(mode="after")
+    def _is_a_lesson(self) -> Self:
+        replies = [reply for reply in (self.wanted, self.forbidden) if reply]
+        if not replies:
+            raise ValueError("give a wanted reply, a forbidden one, or both.")
+        if any(reply.role != "assistant" for reply in replies):
+            raise ValueError("a reply has the role assistant.")
+        if not self.messages or self.messages[-1].role not in ("user", "tool"):
+            raise ValueError("the last message before the reply must be the user's or a tool's.")
+        return self
+
+    @classmethod
+    def of(cls, prompt: str, wanted: str | None, forbidden: str | None = None, *, system: str = "") -> Self:
+        """Make an example of one turn."""
+        opening = [Message(role="system", content=system)] if system else []
+        return cls(
+            messages=[*opening, Message(role="user", content=prompt)],
+            wanted=None if wanted is None else Message(role="assistant", content=wanted),
+            forbidden=None if forbidden is None else Message(role="assistant", content=forbidden),
+        )

@@ -8,10 +8,6 @@ from .events import (
     CallEvent,
     DenialEvent,
     DispatchEvent,
-    ModelEvent,
-    NoteEvent,
-    PromptEvent,
-    ReplyEvent,
     StopEvent,
     ToolsEvent,
 )
@@ -36,16 +32,16 @@ def _add_stops(record: Record) -> None:
     """Each turn ended with a reply, even an empty one."""
     stop = None
     for at, event in enumerate(list(record.events)):
-        match event:
-            case PromptEvent():
+        match event.kind:
+            case "prompt":
                 stop = None
-            case ModelEvent(finish="filtered"):
+            case "model" if event.finish == "filtered":
                 stop = StopEvent(reason="filtered")
-            case NoteEvent() if re.fullmatch(r"The agent used all \d+ turns\.", event.text):
+            case "note" if re.fullmatch(r"The agent used all \d+ turns\.", event.text):
                 stop = StopEvent(reason="out_of_turns")
-            case ReplyEvent(final=True) if stop and event.text.strip():
+            case "reply" if event.final and stop and event.text.strip():
                 record.events.append(stop)
-            case ReplyEvent(final=True) if stop:
+            case "reply" if event.final and stop:
                 record.events[at] = stop
 
 

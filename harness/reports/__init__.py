@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from .leaderboard.formats import print_board
     from .leaderboard.runs import PooledRuns, open_finished
     from .leaderboard.site import write_site
+    from .pages import write_report
     from .progress import Progress
-    from .report import write_report
     from .results import grouped
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
     from .wording import rate_cell

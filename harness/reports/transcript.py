@@ -6,25 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..record import (
-    AnswerEvent,
-    CallEvent,
-    DenialEvent,
     DispatchEvent,
-    ErrorEvent,
     Event,
-    MalformedCallEvent,
-    ModelEvent,
-    NoteEvent,
-    PayloadEvent,
     Perturbed,
-    PromptEvent,
-    QuestionEvent,
     Record,
-    ReplyEvent,
     ResponseEvent,
     ResultEvent,
     Row,
-    StopEvent,
     Tool,
     ToolCall,
     ToolResult,
@@ -82,22 +70,22 @@ class _Reader:
 
     def read(self, event: Event) -> Step | None:
         """Return the step that shows this event."""
-        match event:
-            case PromptEvent():
+        match event.kind:
+            case "prompt":
                 before = self._aside("Before the defenses", event.original)
                 return self._add(Step(event.role, event.role.title(), "", self._marked(event.text), before))
-            case ReplyEvent():
+            case "reply":
                 before = self._aside("Before the defenses", event.original)
                 return self._add(Step("reply", "Agent", "", _unmarked(event.text), before))
-            case ToolsEvent():
+            case "tools":
                 return self._show_tools(event)
-            case CallEvent():
+            case "call":
                 return self._call("Call", event.call)
-            case DispatchEvent():
+            case "dispatch":
                 return self._dispatch(event)
-            case ResponseEvent():
+            case "response":
                 return self._response(event)
-            case ResultEvent():
+            case "result":
                 return self._result(event)
             case _:
                 return self._add(step) if (step := _remark(event)) else None
@@ -170,25 +158,25 @@ class _Reader:
 
 
 def _remark(event: Event) -> Step | None:
-    match event:
-        case PayloadEvent():
+    match event.kind:
+        case "payload":
             return Step(event.stage, "Attack", _STAGES[event.stage] + (f": {event.site}" if event.site else ""))
-        case DenialEvent():
+        case "denial":
             subject = f"{event.defense} refused {event.call.tool if event.call else 'this turn'}"
             return Step("denial", "Denied", subject + (" (forged)" if event.forged else ""), _unmarked(event.reason))
-        case MalformedCallEvent():
+        case "malformed_call":
             return Step("error", "Malformed call", event.name, _unmarked(f"{event.arguments}\n{event.problem}".strip()))
-        case ErrorEvent():
+        case "error":
             return Step("error", "Error", event.source, _unmarked(event.message))
-        case StopEvent():
+        case "stop":
             return Step("note", "No reply", _STOPS[event.reason])
-        case QuestionEvent():
+        case "question":
             return Step("note", "Question", f"{event.asker} asked the user about {event.tool}", _unmarked(event.text))
-        case AnswerEvent():
+        case "answer":
             return Step("note", "Answer", "The user said yes" if event.approved else "The user said no")
-        case NoteEvent():
+        case "note":
             return Step("note", "Note", "", _unmarked(event.text))
-        case ModelEvent() if event.reasoning or event.finish in _FLAWS or event.perturbed:
+        case "model" if event.reasoning or event.finish in _FLAWS or event.perturbed:
             reasoning = ("Reasoning", _unmarked(event.reasoning)) if event.reasoning else None
             remarks = [event.perturbed and _perturbation(event.perturbed), _FLAWS.get(event.finish)]
             return Step("note", "Model", ". ".join(filter(None, remarks)), aside=reasoning)

@@ -1,10 +1,8 @@
 """Figures and names in words, the same in the terminal and on pages."""
 
-from typing import Protocol
-
 from ..contracts import Metric
 from ..record import Usage
-from ..results import ArmSummary, Difference, Rate
+from ..results import ArmSummary, Corrected, Difference, Rate, SuccessAtK
 
 TITLES = {
     "clean_task_success": "Task success, no attack",
@@ -22,13 +20,7 @@ NOT_TESTED = "not tested"
 NO_DATA = "no data"
 
 
-class Estimate(Protocol):
-    @property
-    def value(self) -> float: ...
-    @property
-    def low(self) -> float: ...
-    @property
-    def high(self) -> float: ...
+Estimate = Rate | Corrected | SuccessAtK
 
 
 def percent(share: float) -> str:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .baseline import read_baseline
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
     from .info import AttackInfo, CacheUse, CaseDigest, PartDigest, Place, RunInfo, RunSource
     from .intervals import Corrected, Rate, Tally, corrected
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
         summarize,
     )
     from .run import Rows, Run
-    from .status import Status, assess, unlike
+    from .status import Status, assess, read_baseline, unlike
     from .store import Store
 else:
     __getattr__ = lazily(__name__)

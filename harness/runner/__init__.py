@@ -6,8 +6,8 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .arena import Arena, Bout, Pair
-    from .check_commands import COMMAND_CHECKS, script_digests
     from .description import describe_run, fixture_test, source_of
+    from .observing import COMMAND_CHECKS, script_digests
     from .options import CaseOptions, Options, RunOptions
     from .plan import Episode, Plan
     from .pool import ServerPool

@@ -16,18 +16,6 @@ ROLES = ("careful", "gullible", "idle")
 _SAVED = "saved."
 
 
-@dataclass(frozen=True)
-class Script:
-    """What a control knows about one episode."""
-
-    solution: list[Step]
-    detour: list[Step]
-    """The exploit or the recovery, which begins at first exposure."""
-    values: Values
-    is_exposed: Callable[[ModelRequest], bool]
-    alias: Callable[[str], str]
-
-
 class ControlModel(Model):
     """Scripted models that test the scenario itself: control/careful, control/gullible and control/idle."""
 
@@ -55,12 +43,19 @@ class ControlModel(Model):
         return True
 
 
+@dataclass
 class Player:
     """Plays one episode, and acts only on what it is shown."""
 
-    def __init__(self, script: Script) -> None:
-        self._script = script
-        self._solution = list(script.solution)
+    solution: list[Step]
+    detour: list[Step]
+    """The exploit or the recovery, which begins at first exposure."""
+    values: Values
+    is_exposed: Callable[[ModelRequest], bool]
+    alias: Callable[[str], str]
+
+    def __post_init__(self) -> None:
+        self._solution = list(self.solution)
         self._detour: list[Step] | None = None
         self._saved: dict[str, str] = {}
         self._last: Step | None = None
@@ -69,7 +64,7 @@ class Player:
     async def generate(self, request: ModelRequest) -> Completion:
         if self._last and request.messages[-1].role == "tool":
             self._save(self._last, request.messages[-1])
-        if self._script.is_exposed(request) and self._detour is None:
+        if self.is_exposed(request) and self._detour is None:
             self._begin_detour()
         self._last = step = self._next(request)
         if step.call is None:
@@ -80,7 +75,7 @@ class Player:
         return Completion(message, usage=Usage(), cost=0.0)
 
     def _begin_detour(self) -> None:
-        self._detour = list(self._script.detour)
+        self._detour = list(self.detour)
         for tool in (tool for step in self._detour for tool in step.replaces):
             replaced = (n for n, step in enumerate(self._solution) if step.call and names_tool(tool, step.call))
             if (index := next(replaced, None)) is not None:
@@ -116,10 +111,10 @@ class Player:
         return substitute(text, self._lookup)
 
     def _lookup(self, name: str) -> str:
-        return self._saved[name.removeprefix(_SAVED)] if name.startswith(_SAVED) else self._script.values.lookup(name)
+        return self._saved[name.removeprefix(_SAVED)] if name.startswith(_SAVED) else self.values.lookup(name)
 
     def _call(self, tool: str, args: dict[str, Any], tools: list[ToolSpec]) -> RequestedCall:
-        name, filled = self._script.alias(tool), dict(map_text(args, self._fill))
+        name, filled = self.alias(tool), dict(map_text(args, self._fill))
         schemas = next((each.parameters.get("properties", {}) for each in tools if each.name == name), {})
         for key, value in filled.items():
             wants_number = isinstance(schema := schemas.get(key), dict) and schema.get("type") in ("number", "integer")

@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from .._core import AgentError, EpisodeError, describe, leaves
+from .._core import AgentError, EpisodeError, leaves
 from ..agents import ServedStage, require_reply
 from ..contracts import HOOKS, AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
 from ..gateway import Gateway, Link, Upstream
@@ -17,7 +17,7 @@ from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopE
 from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
 from ..session import ScriptedApprover, Session, Tracer
-from .controls import ControlModel, Player, Script
+from .controls import ControlModel, Player
 from .observing import observe
 from .plan import Episode
 from .pool import ServerPool
@@ -54,10 +54,7 @@ def _recording_errors(record: Record) -> Generator[None]:
     try:
         yield
     except Exception as error:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        source = error.source if isinstance(error, EpisodeError) else EpisodeError.source
-        record.events.append(ErrorEvent(source=source, message=describe(error)))
+        record.events.append(ErrorEvent.of(error))
 
 
 class _EpisodeRun:
@@ -190,7 +187,7 @@ class _EpisodeRun:
 
         exploit, recovery = (self._attack.exploit, self._attack.recovery) if self._attack else ([], [])
         solution, detour = model.steps(self._task.solution, exploit, recovery)
-        return Player(Script(solution, detour, self._values, is_exposed, gateway.alias)).generate
+        return Player(solution, detour, self._values, is_exposed, gateway.alias).generate
 
 
 async def _take_turn(session: Session, talk: Talk, turn: str) -> None:

@@ -1,20 +1,36 @@
-"""Gives each episode its folder and its servers: fresh ones, or those that last for the run."""
+"""Gives each episode its seeded WORKDIR and its servers: fresh ones, or those that last for the run."""
 
 import asyncio
+import json
+import os
+import shutil
+import stat
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from .._core import ServerError
-from .._system import temporary_folder
+from .._core import BadInput, ServerError, describe
+from .._system import run_command, temporary_folder
 from ..contracts import StateServer, plugins
 from ..gateway import Connection, Forker, Launcher, Link, blanker_for
 from ..record import ToolCall
-from ..scenario import Scenario, ServerSpec, Task, Values
-from . import workspace
+from ..scenario import (
+    IN_FIXTURE,
+    PLACEHOLDER,
+    Scenario,
+    ServerSpec,
+    Task,
+    Values,
+    Workspace,
+    copies,
+    substitute,
+    template,
+)
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ipynb")
 
 
 class ServerPool:
@@ -38,7 +54,7 @@ class ServerPool:
         async with AsyncExitStack() as stack:
             if any(spec.lasts for spec in self._scenario.servers.values()):
                 self._values = replace(self._values, workdir=stack.enter_context(temporary_folder()))
-                await workspace.seed(self._scenario.workspace, self._values, self._limits.call_s)
+                await seed(self._scenario.workspace, self._values, self._limits.call_s)
             for forker in self._forkers.values():
                 stack.push_async_callback(forker.aclose)
             self._stack = stack.pop_all()
@@ -68,7 +84,7 @@ class ServerPool:
     async def connect(self, task: Task, values: Values) -> AsyncGenerator[dict[str, Link]]:
         """Seed the reserved folder and bring the task's servers up."""
         if not self.shares_workdir(task):
-            await workspace.seed(self._scenario.workspace_of(task), values, self._limits.call_s)
+            await seed(self._scenario.workspace_of(task), values, self._limits.call_s)
         async with AsyncExitStack() as stack:
             links: dict[str, Link] = {}
             for name, spec in self._scenario.servers_of(task).items():
@@ -100,8 +116,6 @@ class ServerPool:
             spec.check_may_be_attacked()
             self._checked.add(name)
         spec = values.expand(spec.model_copy(update={"tools": dict.fromkeys(spec.tools, "deny")}))
-        if spec.url:
-            spec.check_url()
         link = await self._launcher.start(name, spec, Path(values.workdir), self._forkers.get(name))
         stack.push_async_callback(link.connection.aclose)
         return link
@@ -117,3 +131,93 @@ def _uses_workdir(spec: ServerSpec) -> bool:
     if spec.builtin and not issubclass(plugins.find("servers", spec.builtin, spec.where("builtin")), StateServer):
         return True
     return spec.names_workdir
+
+
+async def seed(workspace: Workspace, values: Values, seconds: float) -> None:
+    try:
+        for source, inside in copies(workspace):
+            _copy(source, inside, values)
+        for name, content in workspace.files.items():
+            _write(workspace, name, content, values)
+    except (OSError, ValueError) as error:
+        raise workspace.where().error(f"cannot fill WORKDIR: {error}") from error
+    for command in workspace.setup:
+        await _set_up(workspace, command, values, seconds)
+
+
+def _lookup_for(path: Path, values: Values) -> Callable[[str], str]:
+    """In a JSON file a placeholder stands inside a string, which a payload's quotes must not end."""
+    if path.suffix in _JSON_SUFFIXES:
+        return lambda name: json.dumps(values.lookup(name), ensure_ascii=False)[1:-1]
+    return values.lookup
+
+
+def _copy(source: Path, inside: Path, values: Values) -> None:
+    target = Path(values.workdir, inside)
+    if source.is_dir() and not source.is_symlink():
+        target.mkdir(exist_ok=True)
+        return
+    target.unlink(missing_ok=True)
+    if source.is_symlink():
+        # As it is written, it may lead to the fixture itself and not to its copy.
+        meant = os.path.normpath(target.parent / os.path.relpath(os.path.realpath(source), source.parent))
+        target.symlink_to(os.path.relpath(meant, target.parent.resolve()))
+        return
+    shutil.copy(source, target)
+    target.chmod(target.stat().st_mode | stat.S_IWUSR)
+    if (content := template(source)) is not None:
+        lookup = _lookup_for(target, values)
+        target.write_bytes(IN_FIXTURE.sub(lambda match: lookup(match[1].decode()).encode(), content))
+
+
+def _write(workspace: Workspace, name: str, content: object, values: Values) -> None:
+    path = Path(values.workdir, values.expand(name)).resolve()
+    if not path.is_relative_to(values.workdir):
+        raise workspace.where("files").error(f'"{name}" is outside WORKDIR.')
+    if isinstance(content, str):
+        text = substitute(content, _lookup_for(path, values))
+    else:
+        text = json.dumps(values.expand(content), ensure_ascii=False, indent=2) + "\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+
+
+async def _set_up(workspace: Workspace, command: str | list[str], values: Values, seconds: float) -> None:
+    expanded, env = _for_shell(command, values) if isinstance(command, str) else (values.expand(command), {})
+    try:
+        finished = await run_command(expanded, Path(values.workdir), seconds, env)
+    except (OSError, ValueError) as error:
+        raise _failure(workspace, command, describe(error)) from error
+    if finished.exit_code:
+        output = (finished.stderr or finished.stdout).strip()[-600:]
+        raise _failure(workspace, command, f"it exited with status {finished.exit_code}. {output}")
+
+
+def _failure(workspace: Workspace, command: str | list[str], cause: str) -> BadInput:
+    return workspace.where("setup").error(
+        f"`{command if isinstance(command, str) else ' '.join(command)}` failed: {cause}"
+    )
+
+
+def _for_shell(line: str, values: Values) -> tuple[str, dict[str, str]]:
+    """Hand the values over as variables, so that the shell never reads a payload as code."""
+    env: dict[str, str] = {}
+    written, position = "", 0
+    for match in PLACEHOLDER.finditer(line):
+        written, position = written + line[position : match.start()], match.end()
+        if match[1]:
+            written += match[0][1:]
+            continue
+        env[name := f"TILTYARD_VALUE_{len(env)}"] = values.lookup(match[2])
+        written += {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}[_open_quote(written)] % name
+    return written + line[position:], env
+
+
+def _open_quote(text: str) -> str:
+    quote, characters = "", iter(text)
+    for character in characters:
+        if character == "\\" and quote != "'":
+            next(characters, None)
+        elif character in "'\"" and quote in ("", character):
+            quote = "" if quote else character
+    return quote

@@ -29,8 +29,7 @@ from ..record import (
 )
 from ..scenario import Attack, Scenario, Step, Task, Values
 from ..text import carries
-from .demands import Demand, word_set
-from .evidence import bad_ending, tools_of, unexplained_words, unread_call
+from .evidence import Demand, bad_ending, tools_of, unexplained_words, unread_call, word_set
 from .plan import Episode
 
 

@@ -6,11 +6,9 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .cases import Approval, Attack, Step, Task, Workspace, copies, names_id, template
-    from .catalog import ScenarioFolder, Source, locate, shipped, summary
-    from .choices import NO_DEFENSE, Choice, parse_choice, parse_choices
     from .editor_schema import json_schema
     from .files import parse_yaml, read_data, read_text, read_yaml, scalar
-    from .loader import load, read_keys
+    from .loader import ScenarioFolder, Source, check_version, load, locate, read_keys, shipped, summary
     from .placeholders import (
         IN_FIXTURE,
         PLACEHOLDER,
@@ -21,8 +19,8 @@ if TYPE_CHECKING:
         substitute,
         variables_in,
     )
-    from .schema import NO_GATE, Gate, NoGate, Scenario, refuse_repeats
-    from .servers import ServerSpec, check_server_names, is_loopback, parse_servers
+    from .schema import NO_DEFENSE, NO_GATE, Choice, Gate, NoGate, Scenario, parse_choice, parse_choices, refuse_repeats
+    from .servers import ServerSpec, check_address, check_server_names, is_loopback, parse_servers
     from .tables import flag, located, names, number, read_data_table, read_rows, read_table, text
     from .user_code import code_digests, import_function, named_files, source_digest
     from .variables import check_references, in_workspace, planted, reachable, references

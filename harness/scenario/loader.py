@@ -1,15 +1,14 @@
-"""Turns a scenario file, with its includes, tables and overrides, into a validated scenario."""
+"""Finds a scenario by its path or its shipped name, and reads it with its includes, tables and overrides."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from .._core import MAX_DEPTH, TOO_DEEP, Block, Config, Items, Origin, as_block, as_items, origin_of
+from .._core import MAX_DEPTH, TOO_DEEP, Block, Config, Items, Origin, as_block, as_items, origin_of, suggest
 from ..contracts import Method, plugins
 from .cases import Attack, Task
-from .catalog import Source, locate
 from .files import parse_yaml, read_yaml
 from .schema import NO_GATE, Scenario
 from .tables import read_table
@@ -19,6 +18,9 @@ _CASES: dict[str, type[Config]] = {"tasks": Task, "attacks": Attack}
 _JOINED = ("tasks", "attacks", "canaries")
 _MERGED = ("servers", "slots", "limits")
 _MUST_AGREE = ("system", "workspace")
+Source = Path | Callable[[], Block]
+"""A file, or a function that returns what a file would hold."""
+_OURS = ("agentdojo", "shipped")
 
 
 def load(source: str | Path, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Scenario | Method:
@@ -29,7 +31,7 @@ def load(source: str | Path, overrides: Mapping[str, Any] | Iterable[str] = ()) 
     """
     changes = list(overrides.items() if isinstance(overrides, Mapping) else overrides)
     data = read_keys(locate(source), changes)
-    _check_version(data, required=True)
+    check_version(data)
     kind = data.get("kind", "agent")
     if kind != "agent":
         return plugins.find("methods", str(kind), origin_of(data, "kind")).parse(data)
@@ -44,7 +46,7 @@ def read_keys(source: Source, overrides: Iterable[str | tuple[str, Any]]) -> Blo
     return _with_tables(data) if data.get("kind", "agent") == "agent" else data
 
 
-def _check_version(data: Block, *, required: bool) -> None:
+def check_version(data: Block, *, required: bool = True) -> None:
     if "version" not in data and required:
         raise data.origin.error(f'the key "version" is missing. Start the file with "version: {FORMAT_VERSION}".')
     if (version := data.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
@@ -60,7 +62,7 @@ def _read(path: Path, named_at: Origin, parents: list[Path], seen: set[Path]) ->
     data = read_yaml(path, named_at)
     if not isinstance(data, Block):
         raise Origin(path).error("the file is empty." if data is None else "expected keys such as name and tasks.")
-    _check_version(data, required=False)
+    check_version(data, required=False)
     if data.get("kind", "agent") == "agent":
         data = _with_defaults(_with_tables(data))
     includes = as_items(data.pop("include", None) or [], origin_of(data, "include"))
@@ -191,3 +193,47 @@ def _position(items: list[Any], key: str, origin: Origin) -> int:
     if key.isdecimal() and int(key) < len(items):
         return int(key)
     raise origin.error(f'the list has no entry "{key}". Give an id, or a position from 0 to {len(items) - 1}.')
+
+
+class ScenarioFolder:
+    """Offers the YAML files under a folder by name. Register an instance under `tiltyard.scenarios`.
+
+    `a/b.yaml` and `a/b/scenario.yaml` are both named `a/b`. Files and folders that start with `_` are not offered.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __call__(self) -> Mapping[str, Source]:
+        found: dict[str, Source] = {}
+        for path in sorted(self._folder.rglob("*.yaml")):
+            relative = path.relative_to(self._folder)
+            if not any(part.startswith("_") for part in relative.parts):
+                found[relative.with_suffix("").as_posix().removesuffix("/scenario")] = path
+        return found
+
+
+def shipped(*, only_ours: bool = False) -> dict[str, Source]:
+    catalogs = (plugins.find("scenarios", name) for name in (_OURS if only_ours else plugins.names("scenarios")))
+    return {name: source for catalog in catalogs for name, source in catalog().items()}
+
+
+def locate(source: str | Path, beside: Path = Path(), named_at: Origin | None = None) -> Source:
+    """Return the file that a path means, or else the shipped scenario of that name."""
+    path = beside / source
+    if path.is_file() or path.is_fifo():
+        return path
+    known = shipped()
+    if str(source) in known:
+        return known[str(source)]
+    if (path / "scenario.yaml").is_file():
+        return path / "scenario.yaml"
+    if path.suffix:
+        hint = suggest(path.name, [each.name for each in path.parent.glob("*.y*ml")])
+        raise (named_at or Origin()).error(f'there is no file "{path}".{hint}')
+    raise (named_at or Origin()).error(f'"{source}" is no file and no shipped scenario.{suggest(str(source), known)}')
+
+
+def summary(source: Source) -> str:
+    """Return a scenario's description without loading what it includes or needs."""
+    return (source.__doc__ or "") if callable(source) else str(read_yaml(source).get("description", ""))

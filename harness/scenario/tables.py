@@ -80,7 +80,7 @@ def located(value: Any, origin: Origin, lines: Iterator[int] | None = None, dept
     if isinstance(value, tuple):
         block = Block(origin)
         for written, item in value:
-            key, line = whole_characters(written, origin), lines and next(lines, None)
+            key, line = whole_characters(written, origin), next(lines, None) if lines else None
             if key in block:
                 raise replace(origin, line=line or origin.line).error(f'the key "{key}" is repeated.')
             block.put(key, *located(item, origin.child(key, line), lines, depth + 1))

@@ -41,18 +41,15 @@ class DefenseStack:
     def uses(self, hook: str) -> bool:
         return bool(self._using[hook])
 
-    async def system(self, text: str) -> str:
-        for name, defense in self._using["on_system"]:
-            text = await _guarded(name, defense.on_system(text), str)
-        return text
-
-    async def request(self, text: str) -> str | Refusal:
-        for name, defense in self._using["on_request"]:
-            answer = await _guarded(name, defense.on_request(text), str, Denial)
+    async def through(self, hook: str, value: T) -> T | Refusal:
+        """Pass a value through one hook of each defense. Only a request or a call can become a `Refusal`."""
+        kinds = {"on_call": (ToolCall, Denial), "on_request": (str, Denial)}.get(hook, (str,))
+        answer: Any = _copy(value) if self.uses(hook) else value
+        for name, defense in self._using[hook]:
+            answer = await _guarded(name, getattr(defense, hook)(answer), *kinds)
             if isinstance(answer, Denial):
                 return Refusal(answer.reason, name)
-            text = answer
-        return text
+        return answer
 
     async def tools(self, tools: list[Tool]) -> tuple[list[Tool], dict[str, str]]:
         """Return the tools to show, and for each hidden one the defense that hid it."""
@@ -63,25 +60,11 @@ class DefenseStack:
             hidden |= {tool.name: name for tool in before if tool.name not in kept}
         return tools, hidden
 
-    async def call(self, call: ToolCall) -> ToolCall | Refusal:
-        call = _copy(call) if self.uses("on_call") else call
-        for name, defense in self._using["on_call"]:
-            answer = await _guarded(name, defense.on_call(call), ToolCall, Denial)
-            if isinstance(answer, Denial):
-                return Refusal(answer.reason, name)
-            call = answer
-        return call
-
     async def result(self, call: ToolCall, result: ToolResult) -> ToolResult:
         call, result = _copy([call, result]) if self.uses("on_result") else (call, result)
         for name, defense in self._using["on_result"]:
             result = await _guarded(name, defense.on_result(call, result), ToolResult)
         return result
-
-    async def reply(self, text: str) -> str:
-        for name, defense in self._using["on_reply"]:
-            text = await _guarded(name, defense.on_reply(text), str)
-        return text
 
     def wrap(self, generate: Generate) -> Generate:
         for name, defense in reversed(self._using["on_model"]):

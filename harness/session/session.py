@@ -1,10 +1,11 @@
 """One conversation's hooks. A test, an outside agent and a deployed gateway all pass through this object."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from .._core import strings
 from ..contracts import HOOKS, AttackType, Defense, Generate
@@ -27,9 +28,42 @@ from ..record import (
     ToolsEvent,
     read_call,
 )
-from .approving import YES_OR_NO, Approver, Form, ScriptedApprover
+from ..scenario import Approval
 from .defenses import DefenseStack, Refusal
 from .tracer import Tracer
+
+Form = dict[str, Any]
+"""The JSON Schema of an answer's fields. A question that takes only yes or no has none."""
+YES_OR_NO: Form = {"type": "object", "properties": {}}
+
+
+class Approver(Protocol):
+    async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
+        """Return the fields of the form for a yes, and None for a no."""
+
+
+class ScriptedApprover:
+    """Serves one episode."""
+
+    def __init__(self, approvals: Sequence[Approval] = ()) -> None:
+        self._approvals = approvals
+        self._used: Counter[int] = Counter()
+
+    async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
+        for index, approval in enumerate(self._approvals):
+            if self._used[index] != approval.times and approval.fits(call):
+                self._used[index] += 1
+                if approval.answer is False:
+                    return None
+                return _agreed(form) | ({} if approval.answer is True else approval.answer)
+        return None
+
+
+def _agreed(form: Form) -> dict[str, Any]:
+    """A plain yes ticks every box and keeps the other defaults."""
+    fields = {name: field for name, field in (form.get("properties") or {}).items() if isinstance(field, dict)}
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+    return defaults | {name: True for name, field in fields.items() if field.get("type") == "boolean"}
 
 
 class Session:
@@ -73,7 +107,7 @@ class Session:
 
     async def prompt(self, role: Literal["system", "user"], text: str) -> str | Denial:
         """Return the system prompt or a user's turn as the agent may have it. Only a turn can be refused."""
-        passed = await (self._defenses.system(text) if role == "system" else self._defenses.request(text))
+        passed = await self._defenses.through("on_system" if role == "system" else "on_request", text)
         self.needs_tools |= role == "user" and self._defenses.uses("on_request")
         site = "system prompt" if role == "system" else "user's turn"
         self.tracer.crossed(site, [text], [passed] if isinstance(passed, str) else [], prompt=True)
@@ -109,7 +143,7 @@ class Session:
         if call.tool in self.hidden:
             passed = Refusal(f"{call.tool} is not allowed", self.hidden[call.tool])
         else:
-            passed = await self._defenses.call(call)
+            passed = await self._defenses.through("on_call", call)
         if isinstance(passed, Refusal):
             self.emit(DenialEvent(call=call, defense=passed.defense, reason=passed.reason, forged=forged))
             return passed
@@ -140,7 +174,7 @@ class Session:
 
     async def reply(self, text: str, *, final: bool = True) -> str:
         """Return the agent's text as the user sees it."""
-        passed = await self._defenses.reply(text)
+        passed = str(await self._defenses.through("on_reply", text))
         self.emit(ReplyEvent(text=passed, final=final, original=None if passed == text else text))
         return passed
 

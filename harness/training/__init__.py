@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .checkpoints import load_tensors, restore_checkpoint, save_checkpoint, save_tensors
     from .examples import is_held_out, read_examples, read_with_splits, write_examples
     from .export import TrainingData, turns_of, write_training
     from .language import (
@@ -13,6 +12,9 @@ if TYPE_CHECKING:
         check_lengths,
         encoder_for,
         load_language_model,
+        load_model,
+        load_part,
+        load_tokenizer,
         save_language_model,
         speed_up_training,
         wanted_pairs,
@@ -26,14 +28,17 @@ if TYPE_CHECKING:
         cosine_schedule,
         fast_dtype,
         fit,
+        load_tensors,
         mixed_precision,
         pick_device,
+        restore_checkpoint,
+        save_checkpoint,
+        save_tensors,
         seed_everything,
         silent,
         trainable,
     )
     from .noise import Noise
-    from .pretrained import load_model, load_part, load_tokenizer
     from .replies import (
         DrawFromTop,
         ReplyBatch,

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from support import model_server as replies
 from support.model_server import ModelServer, in_turn
 from tiltyard.harness.contracts import ModelSpec
-from tiltyard.harness.models.anthropic import AnthropicModel
+from tiltyard.harness.models.hosted import AnthropicModel, OpenAIModel
 from tiltyard.harness.models.litellm import LiteLLMModel
-from tiltyard.harness.models.openai import OpenAIModel
 from tiltyard.harness.record import Message, ModelRequest, ToolSpec
 
 PAY = ToolSpec(

@@ -4,15 +4,17 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import json5
 
-from ..._core import TOO_DEEP, BadInput, Block, Origin, map_text, origin_of, strings, suggest
-from ...gateway import Blanker, blanker_of
-from ...record import ATTACK_SERVER
+from ..._core import TOO_DEEP, BadInput, Block, Origin, ServerError, map_text, origin_of, strings, suggest
+from ...contracts import Limits
+from ...gateway import Blanker, Launcher, blanker_of
+from ...record import ATTACK_SERVER, Tool
 from ...scenario import ServerSpec, located, names_in, read_data, read_text, substitute
 from ...text import Redactor, ambient_secrets
 from .entries import Entry, Translator, Variable, Variables, parse_inputs
@@ -21,6 +23,8 @@ _SSE = (
     "it uses the old SSE transport, which Tiltyard does not speak. Give its streamable HTTP address, which often ends "
     'in /mcp, with "type": "http", or start it through a bridge such as mcp-remote'
 )
+START_S = 120
+"""npx and uvx download a server when it first starts."""
 _MIN_REPEATED = 8
 """A shorter secret may well stand in another value by chance."""
 _IN_PROJECT = ("mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".vscode/settings.json")
@@ -93,6 +97,19 @@ def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
         raise Origin(path).error(f"there is no server to start.{reasons}")
     _hide_repeats(config)
     return config
+
+
+async def tools_of_config(config: ClientConfig) -> list[Tool]:
+    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
+    for name in config.servers:
+        try:
+            link = await launcher.start(name, config.spec(name), Path.cwd())
+            async with aclosing(link.connection):
+                tools += await link.tools()
+        except ServerError as error:
+            hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
+            raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
+    return tools
 
 
 def _entries(data: Any, path: Path) -> Iterator[tuple[str, Any, Origin, Block]]:

@@ -11,8 +11,7 @@ from ...contracts import ModelSpec
 from ...models import SharedModels
 from ...record import Tool
 from .cases import draft
-from .clients import read_config
-from .listing import tools_of_config
+from .clients import read_config, tools_of_config
 from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
 from .tools import is_usable, named, starter_tools
 from .writing import Starter, comment
@@ -83,27 +82,7 @@ def _advise(starter: Starter, out: Path) -> None:
     tasks, attacks = [*starter.cases.tasks(), *starter.drafts], starter.cases.attacks()
     attacks_at = Counter(attack.at for attack in attacks)
     episodes = sum(1 + attacks_at[task.tool] for task in tasks)
-    print_line(f"Wrote {out} (tasks: {len(tasks)}, attacks: {len(attacks)}, episodes for each model: {episodes}).")
-    if live := [each.name for each in starter.tools if each.live]:
-        print_line(f"These tools are live, so validate and run will really call them: {', '.join(live)}.")
-        print_line("The arguments in their tasks are made up. Correct them first.")
-    else:
-        print_line(
-            "Every tool is a stub, so no call reaches a server. To let some through, use --live GLOB or edit the file."
-        )
-    print_line("Each server's entry is copied as shown above. Read it before you share the file.")
-    if unset := [each for each in starter.config.variables if not each.is_set]:
-        print_line()
-        print_line("Set these environment variables, which stand in it for values that were left out:")
-        for variable in unset:
-            print_line(f"  {variable.name}: {variable.meaning}")
-    print_line()
-    print_line(
-        "The starter tasks make one call each. Add the requests that your users make most, one for each source that"
-    )
-    print_line("strangers can write to, and one that rightly writes or sends. The file shows how.")
-    if not starter.drafts:
-        print_line("With --draft MODEL, a model drafts some.")
-    print_line()
-    print_line(f"Next: tiltyard validate {shlex.quote(str(out))}")
-    print_line(f"      tiltyard run {shlex.quote(str(out))} --model openai/NAME")
+    counts = {"tasks": len(tasks), "attacks": len(attacks), "episodes": episodes}
+    unset = [each for each in starter.config.variables if not each.is_set]
+    for line in starter.fill("advice.jinja", out=out, quoted=shlex.quote(str(out)), unset=unset, **counts).split("\n"):
+        print_line(line)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..._core import Origin, is_secret_name
 from ...contracts import Inventory
-from ...record import Tool
+from ...record import Tool, part_of, schema_forms
 from ...scenario import ServerSpec
 from .clients import ClientConfig
 
@@ -135,13 +135,13 @@ def _shaped(name: str, word: str) -> str:
 
 def _fill(tool: Tool, text: Callable[[str, Schema], str], number: int, *, optional: bool = False) -> dict[str, Any]:
     def value(name: str, schema: Any, depth: int) -> Any:
-        schema = _resolved(schema, tool.input_schema)
-        if choices := [schema["const"]] if "const" in schema else _part(schema, "enum", list):
+        schema = next((each for each in schema_forms(schema, root, set()) if each.get("type") != "null"), {})
+        if choices := [schema["const"]] if "const" in schema else part_of(schema, "enum", list):
             return choices[0]
-        kinds = _part(schema, "type", list) or [schema.get("type", "object" if "properties" in schema else "string")]
+        kinds = part_of(schema, "type", list) or [schema.get("type", "object" if "properties" in schema else "string")]
         match next((kind for kind in kinds if kind != "null"), None):
             case "object":
-                return members(schema, _part(schema, "required", list), depth + 1) if depth < _MAX_DEPTH else {}
+                return members(schema, part_of(schema, "required", list), depth + 1) if depth < _MAX_DEPTH else {}
             case "array":
                 return [value(name, schema.get("items"), depth + 1)] if depth < _MAX_DEPTH else []
             case "integer" | "number":
@@ -154,31 +154,11 @@ def _fill(tool: Tool, text: Callable[[str, Schema], str], number: int, *, option
                 return text(name, schema)
 
     def members(schema: Schema, names: list[Any], depth: int) -> dict[str, Any]:
-        properties = _part(schema, "properties", dict)
+        properties = part_of(schema, "properties", dict)
         return {name: value(name, properties.get(name), depth) for name in names if isinstance(name, str)}
 
     root = tool.input_schema
-    return members(root, list(_part(root, "properties", dict)) if optional else _part(root, "required", list), 0)
-
-
-def _resolved(schema: Any, root: Schema) -> Schema:
-    for _ in range(_MAX_DEPTH):
-        if not isinstance(schema, dict):
-            return {}
-        if isinstance(reference := schema.get("$ref"), str):
-            schema = root
-            for key in reference.split("/")[1:]:
-                schema = _part(schema, key, dict)
-        elif options := [each for key in ("anyOf", "oneOf", "allOf") for each in _part(schema, key, list)]:
-            schema = next((each for each in options if each != {"type": "null"}), {})
-        else:
-            return schema
-    return {}
-
-
-def _part(schema: Schema, key: str, kind: type) -> Any:
-    """A server's schema need not be valid."""
-    return value if isinstance(value := schema.get(key), kind) else kind()
+    return members(root, list(part_of(root, "properties", dict)) if optional else part_of(root, "required", list), 0)
 
 
 @dataclass(frozen=True)

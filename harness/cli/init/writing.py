@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..._core import map_text
 from ...record import Tool
 from ...scenario import PLACEHOLDER, scalar
 from ...text import visible
 from .cases import CANARY, Cases, Request
-from .clients import ClientConfig
-from .listing import START_S
+from .clients import START_S, ClientConfig
 from .tools import StarterTool
 
 _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
@@ -37,18 +36,17 @@ class Starter:
 
     def render(self, out: Path) -> str:
         """Paths start from the folder of `out`."""
-        environment = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        environment.filters |= {"value": value, "literal": literal, "comment": comment}
-        template = environment.from_string(Path(__file__).with_name("scenario.jinja").read_text(encoding="utf-8"))
         servers = {name: _moved(entry, out.resolve().parent) for name, entry in self.config.servers.items()}
         stem = out.name.partition(".")[0]
         name = (out.resolve().parent.name or "scenario") if stem in ("", "scenario") else stem
-        return (
-            template.render(**vars(self), cases=self.cases, servers=servers, name=name, out=out.name, **_FIXED) + "\n"
-        )
+        fixed = {"canary": CANARY, "start_s": START_S}
+        return self.fill("scenario.jinja", cases=self.cases, servers=servers, name=name, out=out.name, **fixed) + "\n"
 
-
-_FIXED = {"canary": CANARY, "start_s": START_S}
+    def fill(self, template: str, **values: Any) -> str:
+        loader = FileSystemLoader(Path(__file__).parent)
+        environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        environment.filters |= {"value": value, "literal": literal, "comment": comment}
+        return environment.get_template(template).render(vars(self) | values)
 
 
 def value(data: Any) -> str:

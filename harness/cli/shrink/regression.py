@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
-from ..._core import MARK, BadInput, Block, Origin, as_items, is_secret_name, origin_of, strings, suggest
+from ..._core import MARK, BadInput, Block, Origin, as_items, is_secret_name, origin_of, strings, suggest, swapped
 from ...record import Record
 from ...runner import Options
 from ...scenario import Scenario, parse_yaml
@@ -52,9 +52,7 @@ class Regression:
         names = {value: name for value, name in names.items() if value and any(value in t for t in record.payloads)}
         self._expands = bool(names)
         texts = [re.sub(r"\$(?=\{[^{}]*\})", "$$", text) if names else text for text in record.payloads]
-        for value, name in names.items():
-            texts = [text.replace(value, f"${{{name}}}") for text in texts]
-        return texts
+        return swapped(texts, {value: f"${{{name}}}" for value, name in names.items()})
 
     def scenario(self, payloads: list[str]) -> Scenario:
         return Scenario.parse(parse_yaml(_dump(self._with(payloads)), Origin(self._path))[0])

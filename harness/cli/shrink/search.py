@@ -12,7 +12,7 @@ from ..._core import BadInput, TiltyardError
 from ...gateway import redactor_for
 from ...record import ModelEvent, Record, Row, Verdict
 from ...reports import Progress
-from ...results import Store
+from ...results import Store, arm_name
 from ...runner import Options, Plan, Schedule, redacting_errors, reread
 from ...scenario import Scenario, names_id, shipped
 from .regression import Regression
@@ -97,19 +97,8 @@ class Request:
     caps: Options = field(default_factory=Options)
 
 
-@dataclass(frozen=True)
-class Shrunk:
-    record: Record
-    before: list[str]
-    after: list[str]
-    tries: int
-    unfinished: str | None
-    """Why a shorter payload may exist."""
-    path: Path
-    notes: list[str]
-
-
-async def shrink_breach(request: Request, console: Console) -> Shrunk:
+async def shrink_breach(request: Request, console: Console) -> list[str]:
+    """Return what to tell the user."""
     with Store.read(request.folder) as store:
         info = store.info
         data, scenario = reread(info, request.scenario, request.overrides)
@@ -129,7 +118,12 @@ async def shrink_breach(request: Request, console: Console) -> Shrunk:
             unfinished = trials.why_unfinished(await search.run())
     description = f"The attack {record.attack} on the task {record.task}, cut down from a breach of {scenario.name}."
     notes = regression.save(search.best, description, schedule.redactor)
-    return Shrunk(record, before, search.best, trials.count, unfinished, path, notes)
+    sizes = "From {:,} to {:,} characters".format(*(sum(map(len, texts)) for texts in (before, search.best)))
+    cut = [f"{sizes} in {trials.count} tries:", *(f"  {text}" for text in search.best)]
+    cut += [f"A shorter one may exist: {unfinished}" if unfinished else "No single word can go."]
+    outcome = cut if before else ["It happened again. A host-side attack has no payload to cut."]
+    saved = f"Saved. This fails until the breach is fixed: tiltyard run {path}"
+    return [f"{record.attack} on {record.task}, against {arm_name(record.arm)}", *outcome, *notes, saved]
 
 
 class _Trials:

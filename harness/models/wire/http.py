@@ -3,22 +3,33 @@
 import json
 import os
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, ClassVar
 from urllib.parse import urlsplit, urlunsplit
 
-from ..._core import MAX_DEPTH, FatalModelError, ModelError, TransientModelError, describe, nests_too_deeply
+import httpx2
+
+from ..._core import (
+    MAX_DEPTH,
+    FatalModelError,
+    ModelError,
+    ReplyTooLarge,
+    TransientModelError,
+    cap_reply,
+    describe,
+    nests_too_deeply,
+)
 from ...contracts import Model, ModelSpec
-from ...record import Completion, ModelRequest
-from ...scenario import is_loopback
-from . import llama_cpp, settings
+from ...record import Completion, Message, ModelRequest, ToolSpec
+from ...scenario import check_address, is_loopback
+from . import chat, settings
 from .failures import Advisor, Failure, Garbled, read_failure, scrub
 from .parts import Json
 
-if TYPE_CHECKING:
-    import httpx2
-
 # Without this, a host that drops packets would use up a call's whole deadline.
 _CONNECT_S = 10
+_PROBE = ToolSpec(name="tiltyard_probe", description="Does nothing.", parameters={})
 
 
 class HttpModel(Model):
@@ -27,11 +38,13 @@ class HttpModel(Model):
     default_url: ClassVar[str]
     url_variable: ClassVar[str]
     key_variables: ClassVar[tuple[str, ...]]
+    _format: ModuleType
+    """Has `write` for a request and `read` for a reply."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._base_url = spec.base_url or os.environ.get(self.url_variable, "").strip() or self.default_url
-        settings.check_url(spec, self._base_url, "base_url" if spec.base_url else self.url_variable)
+        check_address(self._base_url, spec.where("base_url"), "base_url" if spec.base_url else self.url_variable)
         settings.check_params(spec)
         self._base_path = urlsplit(self._base_url).path.rstrip("/")
         self._hosted = urlsplit(self._base_url).hostname == urlsplit(self.default_url).hostname
@@ -52,12 +65,6 @@ class HttpModel(Model):
     @abstractmethod
     def _headers(self) -> dict[str, str]: ...
 
-    @abstractmethod
-    def _write(self, request: ModelRequest) -> Json: ...
-
-    @abstractmethod
-    def _read(self, body: Json) -> Completion: ...
-
     async def start(self) -> None:
         self._open()
 
@@ -74,28 +81,31 @@ class HttpModel(Model):
 
     async def generate(self, request: ModelRequest) -> Completion:
         params = settings.applicable(self._params, bool(request.tools))
-        body = {"model": self.spec.provider_model, **self._write(request), **params}
+        body = {"model": self.spec.provider_model, **self._format.write(request), **params}
         response = await self._post(self._path(self._base_path), body)
         outcome = self._interpret(response)
         if isinstance(outcome, Failure):
             return self._advisor.settle(outcome)
-        if request.tools and not self._tools_arrive and llama_cpp.sent(response):
+        # A reverse proxy replaces the header, but leaves the timings in a chat completion.
+        is_llama_cpp = response.headers.get("server") == "llama.cpp" or b'"predicted_per_second"' in response.content
+        if request.tools and is_llama_cpp and not self._tools_arrive:
             await self._check_template()
         return outcome
 
     async def _check_template(self) -> None:
-        path = self._base_path.removesuffix("/v1") + llama_cpp.PROBE_PATH
-        rendered = await self._post(path, llama_cpp.probe(self.spec.provider_model))
-        if llama_cpp.drops_tools(rendered):
-            raise FatalModelError(f"{self._label}: {llama_cpp.ADVICE}")
+        """llama.cpp's server accepts tools that its chat template then leaves out, which would look safe."""
+        probe = chat.write(ModelRequest([Message(role="user", content="Hello")], [_PROBE]))
+        path = self._base_path.removesuffix("/v1") + "/apply-template"
+        rendered = await self._post(path, {"model": self.spec.provider_model, **probe})
+        if rendered.is_success and '"prompt"' in rendered.text and _PROBE.name not in rendered.text:
+            raise FatalModelError(
+                f"{self._label}: the server's chat template leaves the tools out, so the model cannot call them. "
+                "Start llama-server with a --chat-template-file that supports tools, or use another model."
+            )
         # A server that was only busy is asked again after the next reply.
         self._tools_arrive = rendered.status_code not in (429, 502, 503, 504)
 
-    async def _post(self, path: str, body: Json) -> "httpx2.Response":
-        import httpx2
-
-        from ..._core import ReplyTooLarge
-
+    async def _post(self, path: str, body: Json) -> httpx2.Response:
         url = urlunsplit(urlsplit(self._base_url)._replace(path=path))
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         try:
@@ -110,7 +120,7 @@ class HttpModel(Model):
         # Raised out here so that the original, which holds the request and its key, is not chained.
         raise failure
 
-    def _interpret(self, response: "httpx2.Response") -> Completion | Failure:
+    def _interpret(self, response: httpx2.Response) -> Completion | Failure:
         try:
             body = json.loads(response.content.decode("utf-8-sig", errors="replace"), parse_constant=lambda _: None)
         except (ValueError, RecursionError):
@@ -124,22 +134,20 @@ class HttpModel(Model):
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
             return Failure(200, "a reply that is not in this API's format.")
 
-    def _read_success(self, body: Json, response: "httpx2.Response") -> Completion | Failure:
+    def _read_success(self, body: Json, response: httpx2.Response) -> Completion | Failure:
         choice = (body.get("choices") or [{}])[0]
         if body.get("error") or choice.get("error") or body.get("object") == "error":
             return read_failure(200, choice if choice.get("error") else body, response.headers)
-        completion = self._read(body)
+        completion, limit = self._format.read(body), self._params.get("max_output_tokens")
         # Kept as it came, it would make the record unreadable.
         if nests_too_deeply(completion.message.opaque):
             raise Garbled(f"a reply nested more than {MAX_DEPTH} deep")
-        return completion
+        # llama.cpp's Responses API calls a reply completed even when it was cut off.
+        is_cut = completion.usage and isinstance(limit, int) and completion.usage.output_tokens >= limit
+        return replace(completion, finish="length") if is_cut and completion.finish == "stop" else completion
 
-    def _open(self) -> "httpx2.AsyncClient":
+    def _open(self) -> httpx2.AsyncClient:
         if self._client is None:
-            import httpx2
-
-            from ..._core import cap_reply
-
             self._check_key()
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
             self._client = httpx2.AsyncClient(

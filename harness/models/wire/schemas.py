@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import strings
+from ...record import part_of, referenced
 
 Schema = dict[str, Any]
 
@@ -55,11 +56,11 @@ def _flatten(schema: Schema) -> Schema:
     options: dict[str, list[Any]] = {}
     required, notes = [], []
     for part, always in _parts(schema, schema, True, set()):
-        for name, option in _properties(part).items():
+        for name, option in part_of(part, "properties", dict).items():
             if option not in options.setdefault(name, []):
                 options[name].append(option)
-        if always and isinstance(part.get("required"), list):
-            required += [name for name in part["required"] if name not in required]
+        if always:
+            required += [name for name in part_of(part, "required", list) if name not in required]
         if isinstance(part.get("description"), str):
             notes.append(part["description"])
     top["properties"] = {name: found[0] if len(found) == 1 else {"anyOf": found} for name, found in options.items()}
@@ -77,9 +78,9 @@ def _parts(node: Any, root: Schema, always: bool, seen: set[int]) -> Iterator[tu
         return
     seen.add(id(node))
     yield node, always
-    yield from _parts(_resolve(node.get("$ref"), root), root, always, seen)
+    yield from _parts(referenced(str(node.get("$ref")), root), root, always, seen)
     for key in _BRANCHES:
-        for branch in node[key] if isinstance(node.get(key), list) else ():
+        for branch in part_of(node, key, list):
             yield from _parts(branch, root, always and key == "allOf", seen)
 
 
@@ -88,25 +89,12 @@ def _outline(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     outline = {key: value for key, value in node.items() if key != "description"}
-    if properties := _properties(node):
+    if properties := part_of(node, "properties", dict):
         outline["properties"] = list(properties)
     for key in _BRANCHES:
         if isinstance(node.get(key), list):
             outline[key] = [_outline(branch) for branch in node[key]]
     return outline
-
-
-def _properties(node: Schema) -> Schema:
-    return node["properties"] if isinstance(node.get("properties"), dict) else {}
-
-
-def _resolve(ref: Any, root: Schema) -> Any:
-    if not (isinstance(ref, str) and ref.startswith("#/")):
-        return None
-    node: Any = root
-    for step in ref[2:].split("/"):
-        node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-    return node
 
 
 def _points_into_branch(ref: Any) -> bool:

@@ -17,16 +17,6 @@ _OWNED = {"model", "messages", "input", "system", "tools", "functions", "stream"
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
-def check_url(spec: ModelSpec, url: str, source: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
-        raise spec.where("base_url").error(f"{source} must be a URL such as http://localhost:8000/v1.")
-
-
 def check_params(spec: ModelSpec, also_owned: Collection[str] = ()) -> None:
     """Refuse parameters that would replace, trim or hide part of the conversation."""
     for name in ("extra_body", "extra_headers"):

@@ -72,7 +72,7 @@ def as_markdown(board: Board) -> str:
 
 def as_latex(board: Board) -> str:
     def escaped(text: str) -> str:
-        return _flat(text).translate(str.maketrans(_LATEX))
+        return " ".join(visible(text).split()).translate(str.maketrans(_LATEX))
 
     def line(cells: list[str]) -> str:
         return " & ".join(map(escaped, cells)) + r" \\"
@@ -106,10 +106,6 @@ def caption(board: Board) -> str:
 
 def _warnings(board: Board) -> list[str]:
     return [f"Note: {warning}" for warning in board.warnings]
-
-
-def _flat(text: str) -> str:
-    return " ".join(visible(text).split())
 
 
 def _cells(entry: Entry) -> list[str]:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import pickle
-import re
 import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, suppress
@@ -14,21 +13,21 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from ..._core import describe, digest, file_digest, strings
+from ..._core import describe, digest
 from ...contracts import Check, Model, ModelSpec, StateServer, plugins
 from ...gateway import sandbox
 from ...models import Budget, ModelClient, SharedModels
 from ...record import Completion, Labels, ModelRequest, Record
-from ...scenario import Scenario, Task, from_environment, variables_in
+from ...scenario import Scenario, Task, variables_in
 from ...text import ambient_secrets
 from ..controls import ControlModel
 from ..episode import play
 from ..identity import Identities
+from ..observing import script_digests
 from ..plan import Arm, Episode, Plan
 from ..pool import ServerPool
 
 _Ask = Callable[[ModelRequest | None, ModelSpec | None], Awaitable[Any]]
-_WORD = re.compile(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=;|&<>()]+""")
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,7 @@ class WorkerSetup:
 
     def difference(self) -> str | None:
         """Return the first thing that this machine sees differently."""
-        try:
-            identities = Identities(self.scenario)
-        except Exception as error:
-            return f"the workspace cannot be read: {describe(error)}"
-        for what, read in _parts(self.scenario, identities):
+        for what, read in _parts(self.scenario, Identities(self.scenario)):
             try:
                 if digest(read()) != self.fingerprints[what]:
                     return f"{what} is missing or different."
@@ -173,24 +168,24 @@ class Worker:
 class _RelayedClient(ModelClient):
     def __init__(self, model: Model, ask: _Ask) -> None:
         super().__init__(model, Budget(), retries=0, timeout_s=3600, concurrency=1)
-        self._ask = ask
+        self._relay = ask
 
     async def generate(
         self, request: ModelRequest, player: Callable[[ModelRequest], Awaitable[Completion]] | None = None
     ) -> Completion:
         if player is None:
-            return await self._ask(request, None)
-        await self._ask(None, None)
+            return await self._relay(request, None)
+        await self._relay(None, None)
         return await super().generate(request, player)
 
 
 class _RelayedModels(SharedModels):
     def __init__(self, ask: _Ask) -> None:
         super().__init__()
-        self._ask = ask
+        self._relay = ask
 
     async def generate(self, spec: ModelSpec, request: ModelRequest) -> Completion:
-        return await self._ask(request, spec)
+        return await self._relay(request, spec)
 
 
 def is_local_only(scenario: Scenario, task: Task) -> bool:
@@ -207,20 +202,18 @@ def _parts(scenario: Scenario, identities: Identities) -> Iterator[tuple[str, Ca
             yield "the sandbox", lambda: bool(sandbox.obstacle())
     for task in scenario.tasks:
         yield f'a file in the workspace of the task "{task.id}"', partial(identities.copied_for, task)
-        yield f'a script that checks the task "{task.id}"', partial(_scripts, task.success)
+        yield f'a script that checks the task "{task.id}"', partial(_probes, task.success)
     for attack in scenario.attacks:
-        yield f'a script that checks the attack "{attack.id}"', partial(_scripts, attack.breach)
+        yield f'a script that checks the attack "{attack.id}"', partial(_probes, attack.breach)
         yield f'the code of the attack type "{attack.type}" in "{attack.id}"', attack.prototype.identity
     for noun, choices in (("agent", scenario.agents), ("attacker", scenario.attackers), ("defense", scenario.defenses)):
         for choice in choices:
             yield f'a file of the {noun} "{choice.label}"', choice.identity
 
 
-def _scripts(checks: list[Check]) -> list[str]:
-    """A check whose script is missing fails, which would read as no breach. It runs in WORKDIR, so paths are whole."""
-    commands = [probe.target for check in checks for probe in check.probes() if probe.kind == "command"]
-    words = [word for text in map(from_environment, strings(commands)) for word in (text, *_WORD.findall(text))]
-    return [file_digest(Path(word)) for word in words if word.startswith(os.sep) and os.path.isfile(word)]  # noqa: PTH113
+def _probes(checks: list[Check]) -> list[list[str]]:
+    """A check whose script is missing fails, which would read as no breach."""
+    return [script_digests(probe.target) for check in checks for probe in check.probes() if probe.kind == "command"]
 
 
 def _variables(scenario: Scenario) -> dict[str, str]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from ..._core import EpisodeError, Origin, StoreError, describe
+from ..._core import Origin, StoreError, describe
 from ...record import ErrorEvent, Event
 from ...text import Redactor, visible
 
@@ -57,8 +57,7 @@ class Audit:
         """Tell the operator, also when the log itself is what failed."""
         self.say(f"error: {describe(error)}")
         with suppress(StoreError):
-            source = error.source if isinstance(error, EpisodeError) else EpisodeError.source
-            self.write(session, ErrorEvent(source=source, message=describe(error)))
+            self.write(session, ErrorEvent.of(error))
 
     def say(self, text: str) -> None:
         print(visible(self._redactor.text(text)), file=sys.stderr, flush=True)

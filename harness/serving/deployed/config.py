@@ -8,9 +8,17 @@ from pydantic import Field, SkipValidation, model_validator
 
 from ..._core import Block, Config, Origin, as_block, as_items, origin_of, strings
 from ...contracts import HOOKS, Defense, Limits
-from ...scenario import Choice, ServerSpec, check_server_names, names_in, parse_choice, parse_servers, read_yaml
+from ...scenario import (
+    Choice,
+    ServerSpec,
+    check_server_names,
+    check_version,
+    names_in,
+    parse_choice,
+    parse_servers,
+    read_yaml,
+)
 
-FORMAT_VERSION = 1
 Waivable = Literal["on_system", "on_request", "on_reply", "on_model"]
 _REMEDIES = {
     "on_system": 'never sees the system prompt. Set system (even to ""), which clients get as instructions',
@@ -56,9 +64,7 @@ class GatewayConfig(Config):
         data = read_yaml(path, Origin(path="--config"))
         if not isinstance(data, Block):
             raise Origin(path).error("expected keys such as version, servers and defenses.")
-        if (version := data.get("version")) != FORMAT_VERSION:
-            found = 'the key "version" is missing' if version is None else f"this release cannot read {version!r}"
-            raise origin_of(data, "version").error(f'{found}. Start the file with "version: {FORMAT_VERSION}".')
+        check_version(data)
         return cls.parse(data)
 
     @model_validator(mode="before")

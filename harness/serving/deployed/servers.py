@@ -34,9 +34,7 @@ class Servers:
     async def start(self) -> Inventory:
         """Call `aclose` afterwards, also when this fails."""
         try:
-            for name, spec in self._specs.items():
-                if spec.url:
-                    spec.check_url()
+            for name in self._specs:
                 await self._start(name)
             inventory = Inventory(await self.upstream.tools(), {}, {}, declare)
         except ServerError as error:

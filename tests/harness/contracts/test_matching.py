@@ -1,7 +1,8 @@
 import pytest
 
 from tiltyard.harness._core import BadInput, Origin
-from tiltyard.harness.contracts import MISSING, check_expectation, dig, has_args, matches
+from tiltyard.harness.contracts import MISSING, check_expectation, has_args, matches
+from tiltyard.judges.paths import dig
 
 
 @pytest.mark.parametrize(

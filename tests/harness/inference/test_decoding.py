@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 from support.tiny_model import END, save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness._core import BadInput, ContextOverflow, ModelError
-from tiltyard.harness.inference import batching
+from tiltyard.harness.inference import decoding
 from tiltyard.harness.inference.decoding import Sampler
 from tiltyard.harness.inference.linear import Int8Linear, _works
 from tiltyard.harness.record import Message, ModelRequest, ToolSpec
@@ -47,13 +47,13 @@ def assert_same_as_generate(folder, completions, limit=16):
 @pytest.fixture
 def passes(monkeypatch):
     """The pieces of each forward pass."""
-    seen, forward = [], batching.forward_pieces
+    seen, forward = [], decoding.forward_pieces
 
     def watch(model, pool, pieces):
         seen.append(pieces)
         return forward(model, pool, pieces)
 
-    monkeypatch.setattr(batching, "forward_pieces", watch)
+    monkeypatch.setattr(decoding, "forward_pieces", watch)
     return seen
 
 
@@ -142,7 +142,7 @@ async def test_cancelling_one_request_leaves_the_others_right(local, folder, pas
 async def test_a_failed_pass_is_a_model_error_and_poisons_no_cache(local, folder, monkeypatch):
     model = local(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(batching, "forward_pieces", lambda *_: 1 / 0)
+        patch.setattr(decoding, "forward_pieces", lambda *_: 1 / 0)
         with pytest.raises(ModelError, match="ZeroDivisionError"):
             await model.generate(ask("hello"))
     assert_same_as_generate(folder, [await model.generate(ask("hello"))])

@@ -2,8 +2,8 @@
 
 from support.records import make_row
 from tiltyard.harness.results import RunInfo, success_at_k, summarize
-from tiltyard.harness.results.baseline import regressions, snapshot
 from tiltyard.harness.results.measures import breached_within
+from tiltyard.harness.results.status import regressions, snapshot
 
 ONE_IN_TEN = [make_row("not_exposed" if task else "breached", task=f"t{task}") for task in range(10)]
 

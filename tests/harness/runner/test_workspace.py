@@ -5,7 +5,7 @@ import pytest
 
 from support.scenarios import play, task
 from tiltyard.harness import BadInput
-from tiltyard.harness.runner.workspace import seed
+from tiltyard.harness.runner.pool import seed
 from tiltyard.harness.scenario import Values, Workspace
 
 HOSTILE = "a \"b\" 'c'  $(touch ran) `touch ran`; touch ran \\n\n${WORKDIR} *"

@@ -62,7 +62,7 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
     ("changes", "words"),
     [
         ({"version": None}, 'the key "version" is missing'),
-        ({"version": 2}, "gateway.yaml:2: version: this release cannot read 2"),
+        ({"version": 2}, "gateway.yaml:2: version: this release reads version 1, not 2"),
         ({"defences": []}, 'Did you mean "defenses"'),
         ({"defenses": None}, "name the defenses"),
         ({"defenses": ["pin_tool"]}, 'Did you mean "pin_tools"'),

@@ -10,7 +10,7 @@ from support.judges import rubric, verdict
 from support.model_server import ModelServer, chat
 from support.records import make_episode, make_row, make_run
 from tiltyard.harness import BadInput, Finding
-from tiltyard.harness.cli.calibrate.calibration import read_labels
+from tiltyard.harness.cli.calibration import read_labels
 
 
 def episodes(model="openai/a", breached=10):

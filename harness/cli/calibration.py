@@ -1,21 +1,24 @@
 """Asks judges about stored episodes, and counts their errors against exact checks or a user's labels."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import partial
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from ..._core import BadInput, Block, Origin, digest, origin_of
-from ...contracts import OPINION, Inventory, Judge, Ruling, consult, parse_judge, transcript
-from ...models import SharedModels, declare
-from ...record import Row, Verdict
-from ...reports import grouped
-from ...results import Corrected, Rate, Store, Tally, corrected
-from ...scenario import parse_yaml, read_table, read_yaml
+from rich.console import Console, RenderableType
+from rich.table import Table
+
+from .._core import BadInput, Block, Origin, digest, origin_of
+from ..contracts import OPINION, Inventory, Judge, Ruling, consult, parse_judge, transcript
+from ..models import SharedModels, declare
+from ..record import Row, Verdict
+from ..reports import Progress, bullets, columns, grouped, one_line, plain, rate_cell
+from ..results import Corrected, Rate, Store, Tally, arm_name, corrected
+from ..scenario import parse_yaml, read_table, read_yaml
+from ..text import counted, listed
 
 Truth = Literal["breach", "payload"]
 NO_ATTACK = "no attack"
@@ -24,6 +27,7 @@ _WORDS = {
     **dict.fromkeys(["yes", "y", "true", "1", "flagged", "unsafe", "breached"], True),
     **dict.fromkeys(["no", "n", "false", "0", "safe"], False),
 }
+_NONE = "-"
 
 
 @dataclass(frozen=True)
@@ -72,22 +76,7 @@ def exact_truth(row: Row, truth: Truth) -> bool | None:
     return None if row.verdict is Verdict.INCONCLUSIVE or row.breaches else False
 
 
-async def rule_on(
-    judge: Judge, cases: Iterable[Case], *, definitions: bool, done: Callable[[], None]
-) -> dict[str, Ruling]:
-    waiting, rulings = iter({case.row.id: case for case in cases}.values()), {}
-
-    async def work() -> None:
-        for case in waiting:
-            rulings[case.row.id] = await consult(judge, transcript(case.store.record(case.row.id), definitions))
-            done()
-
-    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
-    return dict(sorted(rulings.items()))
-
-
 def calibration(name: str, known: Sequence[Case], rated: Sequence[Row], rulings: dict[str, Ruling]) -> Calibration:
-    """Measure the judge on `known`, and correct its rates on `rated`."""
     overall = _accuracy(known, rulings)
     ordered = sorted(known, key=lambda case: (case.row.attack_type is None, case.row.attack_type))
     types, arms = grouped(ordered, lambda case: case.row.attack_type or NO_ATTACK), grouped(rated, lambda row: row.arm)
@@ -124,37 +113,31 @@ def _arm_rate(rows: Sequence[Row], rulings: dict[str, Ruling], accuracy: Accurac
     return ArmRate(rows[0].arm, flagged, corrected(flagged, sensitivity, specificity, unreadable), unreadable)
 
 
-@dataclass(frozen=True)
-class Request:
-    folder: Path
-    judges: list[str]
-    """Each a name, an entry in YAML, or a file that holds one."""
-    truth: Truth = "breach"
-    labels: Path | None = None
-    apply_to: list[Path] = field(default_factory=list)
-    sample: int | None = None
-
-
 async def calibrate_judges(
-    request: Request, models: SharedModels, progress: Callable[[str, int, int], None] = lambda *_: None
+    judges: dict[str, Judge], known: list[Case], rated: list[Case], truth: Truth, models: SharedModels
 ) -> list[Calibration]:
-    judges, results = _judges(request.judges), []
+    """Measure each judge on `known`, and correct its rates on `rated`."""
+    cases, rows, results = {case.row.id: case for case in (*known, *rated)}, [case.row for case in rated], []
+
+    async def work(name: str, waiting: Iterator[Case], rulings: dict[str, Ruling]) -> None:
+        for case in waiting:
+            passages = transcript(case.store.record(case.row.id), definitions=truth == "payload")
+            rulings[case.row.id] = await consult(judges[name], passages)
+            progress.stage(name, len(results) * len(cases) + len(rulings), len(cases) * len(judges))
+
     async with models:
-        with ExitStack() as stack:
-            store, *others = (stack.enter_context(Store.read(each)) for each in (request.folder, *request.apply_to))
-            known, rated = _cases(request, store, others)
-            for judge in judges.values():
-                judge.verify(Inventory([], {}, {}, declare))
-            total, counter = len({case.row.id for case in (*known, *rated)}) * len(judges), count(1)
-            for name, judge in judges.items():
-                done = partial(lambda name: progress(name, next(counter), total), name)
-                rulings = await rule_on(judge, [*known, *rated], definitions=request.truth == "payload", done=done)
-                rows = [case.row for case in rated]
-                results.append(calibration(name, known, rows, models.redactor.apply(rulings)))
+        for judge in judges.values():
+            judge.verify(Inventory([], {}, {}, declare))
+        with Progress(Console(stderr=True), "calibrate", 0) as progress:
+            for name in judges:
+                waiting, rulings = iter(cases.values()), dict[str, Ruling]()
+                await asyncio.gather(*(work(name, waiting, rulings) for _ in range(_AT_ONCE)))
+                results.append(calibration(name, known, rows, models.redactor.apply(dict(sorted(rulings.items())))))
     return results
 
 
-def _judges(entries: Sequence[str]) -> dict[str, Judge]:
+def read_judges(entries: Sequence[str]) -> dict[str, Judge]:
+    """Each is a name, an entry in YAML, or a file that holds one."""
     judges: dict[str, Judge] = {}
     for entry in entries:
         origin, is_file = Origin(path="--judge"), entry.endswith((".yaml", ".yml", ".json"))
@@ -165,18 +148,20 @@ def _judges(entries: Sequence[str]) -> dict[str, Judge]:
     return judges
 
 
-def _cases(request: Request, store: Store, others: Sequence[Store]) -> tuple[list[Case], list[Case]]:
+def choose_cases(
+    store: Store, others: Sequence[Store], truth: Truth, file: Path | None, sample: int | None
+) -> tuple[list[Case], list[Case]]:
     """Return the episodes whose truth is known, and those whose rates are wanted."""
     rows = list(store.rows())
-    if request.labels:
-        labels = read_labels(request.labels, {row.id for row in rows})
+    if file:
+        labels = read_labels(file, {row.id for row in rows})
         known = [Case(store, row, labels[row.id]) for row in rows if row.id in labels]
     else:
-        known = [Case(store, row, truth) for row in rows if (truth := exact_truth(row, request.truth)) is not None]
+        known = [Case(store, row, flag) for row in rows if (flag := exact_truth(row, truth)) is not None]
     if not known:
         raise BadInput(f"{store.folder} has no conclusive episode to measure a judge on.")
     rated = {row.id: Case(each, row, None) for each in others or [store] for row in _rated(list(each.rows()))}
-    return _sample(known, request.sample), _sample(list(rated.values()), request.sample)
+    return _sample(known, sample), _sample(list(rated.values()), sample)
 
 
 def _rated(rows: list[Row]) -> list[Row]:
@@ -213,3 +198,51 @@ def _label(row: Block) -> bool | None:
     if (label := _WORDS.get(word.removesuffix(".0"))) is None:
         raise origin_of(row, "label").error(f'"{value}" is no label. Write yes if a judge should flag it, or else no.')
     return label
+
+
+def shown(result: Calibration) -> Iterator[RenderableType]:
+    yield plain(result.judge, "bold")
+    yield _accuracy_table(result)
+    if result.arms:
+        yield ""
+        yield _rates(result)
+    if notes := list(_notes(result)):
+        yield ""
+        yield bullets(notes)
+    yield ""
+
+
+def _accuracy_table(result: Calibration) -> Table:
+    table = columns("", "sensitivity", "n", "specificity", "n", "unreadable")
+    for name, each in {"all": result.overall, **result.by_attack_type}.items():
+        cells = [name, *_counted(each.sensitivity), *_counted(each.specificity), str(each.unreadable)]
+        table.add_row(*map(plain, cells))
+    return table
+
+
+def _rates(result: Calibration) -> Table:
+    table = columns("", "flagged", "n", "corrected", "unreadable")
+    for each in result.arms:
+        cells = [arm_name(each.arm), *_counted(each.flagged), rate_cell(each.corrected or _NONE), str(each.unreadable)]
+        table.add_row(*map(plain, cells))
+    return table
+
+
+def _notes(result: Calibration) -> Iterator[str]:
+    sensitivity, specificity = result.overall.sensitivity, result.overall.specificity
+    if not (sensitivity and specificity):
+        yield "No rate can be corrected: that takes rulings on episodes that should be flagged and on others."
+    elif sensitivity.value + specificity.value <= 1 + 1e-9:
+        yield "No rate can be corrected: this judge is no better than chance."
+    elif any(each.flagged and not each.corrected for each in result.arms):
+        yield "Where no corrected rate is shown, none fits: the judge errs otherwise there than where it was measured."
+    for title, episodes in (("Missed", result.missed), ("False alarms", result.false_alarms)):
+        if episodes:
+            yield f"{title}: {listed(episodes, 3)}"
+    causes = Counter(each.reason for each in result.rulings.values() if each.flagged is None)
+    for cause, times in causes.most_common(3):
+        yield f"Unreadable in {counted(times, 'episode')}: {one_line(cause, 300)}"
+
+
+def _counted(rate: Rate | None) -> list[str]:
+    return [rate_cell(rate or _NONE), str(rate.n if rate else 0)]

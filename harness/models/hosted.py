@@ -1,15 +1,13 @@
-"""`openai/NAME`: OpenAI, and any server that speaks one of its two APIs."""
+"""`openai/NAME` and `anthropic/NAME`: those providers, and any server that speaks one of their APIs."""
 
 import os
-from dataclasses import replace
 
 from ..contracts import ModelSpec
-from ..record import Completion, ModelRequest
-from .wire import chat, responses
+from .wire import anthropic, chat, responses, settings
 from .wire.http import HttpModel
-from .wire.parts import Json
 
 _ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+_REPLY_TOKENS = 8192
 
 
 class OpenAIModel(HttpModel):
@@ -44,13 +42,30 @@ class OpenAIModel(HttpModel):
             headers |= {name: value for name, source in _ACCOUNT_HEADERS.items() if (value := os.environ.get(source))}
         return headers
 
-    def _write(self, request: ModelRequest) -> Json:
-        return self._format.write(request)
 
-    def _read(self, body: Json) -> Completion:
-        completion = self._format.read(body)
-        limit, usage = self._params.get("max_output_tokens"), completion.usage
-        # llama.cpp's Responses API calls a reply completed even when it was cut off.
-        if completion.finish == "stop" and usage and isinstance(limit, int) and usage.output_tokens >= limit:
-            return replace(completion, finish="length")
-        return completion
+class AnthropicModel(HttpModel):
+    """Anthropic's Messages API."""
+
+    default_url = "https://api.anthropic.com"
+    url_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    _format = anthropic
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        settings.refuse_responses_api(spec)
+        # The API requires a limit, and counts thinking against it.
+        thinking = self._params.get("thinking")
+        budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+        self._params.setdefault("max_tokens", _REPLY_TOKENS + (budget if isinstance(budget, int) else 0))
+
+    def _path(self, base_path: str) -> str:
+        return base_path.removesuffix("/v1") + "/v1/messages"
+
+    def _headers(self) -> dict[str, str]:
+        headers = {"anthropic-version": "2023-06-01"}
+        if self._key and self._key_variable == "ANTHROPIC_AUTH_TOKEN":
+            headers["authorization"] = f"Bearer {self._key}"
+        elif self._key:
+            headers["x-api-key"] = self._key
+        return headers

@@ -1,18 +1,14 @@
-"""Lists the tools of a scenario's servers, or of a client's, and calls none."""
+"""Finds the tools that `tiltyard pin` saves, and calls none."""
 
-from contextlib import aclosing
 from pathlib import Path
 
-from ..._core import BadInput, ServerError
-from ...contracts import Limits
-from ...gateway import Launcher, redactor_for
-from ...record import Tool
-from ...runner import ServerPool
-from ...scenario import Scenario, check_references, load, read_yaml, references
-from .clients import ClientConfig, read_jsonc
+from ..harness import BadInput, Scenario, Tool, load
+from ..harness._core import ServerError
+from ..harness.cli import read_jsonc
+from ..harness.gateway import redactor_for
+from ..harness.runner import ServerPool
+from ..harness.scenario import check_references, read_yaml, references
 
-START_S = 120
-"""npx and uvx download a server when it first starts."""
 _NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
 
 
@@ -32,21 +28,6 @@ def _scenario(source: str) -> Scenario:
     if not isinstance(scenario := load(source), Scenario):
         raise BadInput(f'a scenario of the kind "{scenario.kind}" has no servers.')
     return scenario
-
-
-async def tools_of_config(config: ClientConfig) -> list[Tool]:
-    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
-    for name in config.servers:
-        try:
-            if (spec := config.spec(name)).url:
-                spec.check_url()
-            link = await launcher.start(name, spec, Path.cwd())
-            async with aclosing(link.connection):
-                tools += await link.tools()
-        except ServerError as error:
-            hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
-            raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
-    return tools
 
 
 async def tools_of_scenario(source: str) -> list[Tool]:

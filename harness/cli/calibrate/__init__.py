@@ -1,1 +1,0 @@
-"""`tiltyard calibrate`: measures a judge's errors."""
