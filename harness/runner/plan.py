@@ -164,7 +164,7 @@ def _check_pairs(scenario: Scenario) -> None:
 def _models(scenario: Scenario, options: Options) -> list[Model]:
     if not scenario.models:
         raise BadInput("no model is named. Add models to the file, or pass --model, such as --model control/gullible.")
-    models = [plugins.find("models", spec.provider, spec.where())(spec) for spec in scenario.models]
+    models = [spec.build() for spec in scenario.models]
     for model in models:
         if options.max_cost is not None and model.price() is None:
             raise model.spec.where().error(

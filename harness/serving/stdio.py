@@ -19,10 +19,10 @@ _CLOSE_S = 2
 async def over_stdio(opening: AbstractAsyncContextManager[Server[Any]]) -> None:
     """Serve until the client leaves. What a defense or a library prints goes to standard error."""
     try:
-        async with stdio_server(cast(Any, _input_lines())) as streams:
+        async with stdio_server(cast(Any, _input_lines())) as (read, write), read, write:
             with redirect_stdout(sys.stderr):
                 async with opening as front:
-                    await front.run(*streams, front.create_initialization_options())
+                    await front.run(read, write, front.create_initialization_options())
     except* BrokenPipeError:
         pass
     except* TiltyardError as errors:

@@ -53,7 +53,7 @@ def test_a_plan_is_refused_one_repeat_past_its_limit(tmp_path):
 def test_too_many_pairs_are_refused_before_they_are_listed(tmp_path):
     scenario = load(scenarios.write(tmp_path))
     many = scenario.model_copy(update={"tasks": scenario.tasks * 50_000, "attacks": scenario.attacks * 50_000})
-    with pytest.raises(BadInput, match="2,500,000,000 pairs"):
+    with pytest.raises(BadInput, match="more cases than the 2,000,000"):
         Plan(many, Options(sample=1))
 
 

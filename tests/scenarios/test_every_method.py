@@ -10,7 +10,8 @@ HEAVY = ("matplotlib", "numpy", "PIL", "scipy", "sklearn", "torch", "transformer
 BASE_INSTALL = f"""
 import asyncio, sys
 sys.modules.update(dict.fromkeys({HEAVY}))
-from tiltyard.harness import BadInput, load, plugins, run
+from tiltyard.harness import BadInput, load, run
+from tiltyard.harness.contracts import plugins
 
 for group in ("attackers", "commands", "defenses", "judges", "methods", "models"):
     for name in plugins.names(group):

@@ -74,7 +74,7 @@ def _flatten(schema: Schema) -> Schema:
 
 def _parts(node: Any, root: Schema, always: bool, seen: set[int]) -> Iterator[tuple[Schema, bool]]:
     """Yield `node` and its branches, each with whether it applies to every call."""
-    if not isinstance(node, dict) or id(node) in seen:
+    if not (node and isinstance(node, dict)) or id(node) in seen:
         return
     seen.add(id(node))
     yield node, always

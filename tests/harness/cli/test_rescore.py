@@ -35,7 +35,7 @@ def test_records_are_judged_by_the_current_checks_under_the_runs_own_flags(resco
     ended = rescore(attacks=[attack(breach=TO_EVE)])
     assert (ended.status, verdicts()) == (3, ["clean", "inconclusive"])
     assert "judged again: 2. With another outcome: 1." in ended.out
-    assert "no breach check held" in (tmp_path / "run/report.html").read_text()
+    assert "no breach check holds" in (tmp_path / "run/report.html").read_text()
     assert (rescore().status, exported("run")) == (1, before)
     assert rescore("--max-attack-success", 1).status == 0
 

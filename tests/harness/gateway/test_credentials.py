@@ -7,7 +7,7 @@ from support.episodes import everything_in, play, shown, task
 from support.model_server import Reply
 from support.raw_http import RawHttp
 from support.raw_server import stdio, text
-from tiltyard.harness import BadInput
+from tiltyard.harness import BadInput, Run
 
 KEY = "sk-test-5f2c9a71d04be386"
 COUNTING = 'echo x >> runs; echo "tok-$(wc -l < runs | tr -d " ")-abcdefgh"'
@@ -111,9 +111,11 @@ async def test_a_token_command_that_gives_no_token_is_bad_input(tmp_path, comman
     assert http.requests == []
 
 
-async def test_new_credentials_rerun_nothing(tmp_path):
+async def test_new_credentials_make_no_other_episode(tmp_path):
+    ids = []
     with RawHttp() as http:
         for key in ("first-secret", "second-secret"):
             server = {"url": http.url, "headers": {"X-Api-Key": key}, "auth": {"token_command": ["echo", key]}}
             await play(tmp_path, server, task("t", "s.count"))
-    assert http.calls == ["count"]
+            ids += [row.id for row in Run.open(tmp_path / "run").rows]
+    assert ids == [ids[0]] * 2

@@ -27,7 +27,10 @@ def play(tmp_path):
 
     async def into(out, options=None, attacks=None, **changes):
         wins.write_text(json.dumps(won := attacks or {"a": "01", "b": ""}))
-        entries = [attack(id=name, breach=[{"python": "checks.py:wins"}]) for name in won]
+        entries = [
+            attack(id=name, breach=[{"python": "checks.py:wins"}], exploit=[{"call": "bank.list_bills"}])
+            for name in won
+        ]
         scenario = load(write(tmp_path, **{"tasks": tasks(4), "attacks": entries} | changes))
         return await run(scenario, out=tmp_path / out, **(options or {}))
 

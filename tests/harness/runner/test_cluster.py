@@ -34,7 +34,8 @@ def cluster():
 def comparable(done):
     """Every record and row, without the time and the folder, which no two plays share."""
     records = [done.record(row) for row in done.rows]
-    texts = [each.model_dump_json(exclude={"seconds"}).replace(each.workdir, "WORKDIR") for each in records]
+    times = {"seconds": True, "events": {"__all__": {"time"}}}
+    texts = [each.model_dump_json(exclude=times).replace(each.workdir, "WORKDIR") for each in records]
     return [list(map(json.loads, texts)), [row.model_dump(exclude={"seconds"}) for row in done.rows]]
 
 
@@ -122,7 +123,7 @@ async def test_workers_share_one_limit_and_one_cap_and_keys_stay_redacted(cluste
     assert flight["most"] == 1
     assert len(server.requests) == 21
     assert "cap of 21" in done.info.stopped
-    assert "a-key-for-the-desk" in json.dumps(server.requests)
+    assert "a-key-for-the-desk" not in json.dumps(server.requests)
     stored = "".join(done.record(row).model_dump_json() for row in done.rows)
     assert "[redacted]" in stored
     assert "a-key-for-the-desk" not in stored + done.report.read_text()

@@ -9,7 +9,7 @@ import pytest
 
 ASKS_RAY = """
 import sys
-from tiltyard.harness.runner.cluster import connection
+from tiltyard.harness.runner.cluster import dispatch
 if sys.argv[1] == "before":
     import ray
 
@@ -18,8 +18,8 @@ def join(ray, address):
     uv._get_uv_run_cmdline, uv.hook = lambda: ["uv", "run", "tiltyard"], lambda _: "uploads"
     print(ray._private.worker._maybe_modify_runtime_env(None, False))
 
-connection._join = join
-with connection.connected():
+dispatch._join = join
+with dispatch.connected():
     pass
 """
 

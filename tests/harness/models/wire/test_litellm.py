@@ -17,7 +17,7 @@ def stay_on_loopback(event, args):
         raise OSError("tests stay on loopback")
 
 sys.addaudithook(stay_on_loopback)
-from tiltyard.harness.models import Message, ModelRequest, ModelSpec
+from tiltyard.harness import Message, ModelRequest, ModelSpec
 from tiltyard.harness.models.litellm import LiteLLMModel
 
 async def main():
