@@ -5,13 +5,24 @@ INSTALL := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check
 UPGRADE ?= --upgrade
 
-.PHONY: quickstart test lint lock
+# Many tests wait for a server, so there is one worker more than a small machine has cores.
+PYTEST := $(BIN)/python -m pytest -n 3 --dist loadfile
+# The tests start Python hundreds of times, and would compile the project for each.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: quickstart test test-harness test-outside lint lock
 
 quickstart: .venv/.hf
 	$(BIN)/tiltyard run quickstart --out runs/quickstart
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(PYTEST) -m 'not outside'
+
+test-harness: .venv/.dev
+	$(PYTEST) -m 'not outside' -k 'not litellm' tests/harness $(addprefix --ignore=tests/harness/,inference methods training)
+
+test-outside: .venv/.dev
+	$(PYTEST) -m outside
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

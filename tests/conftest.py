@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,15 @@ from tiltyard.harness.gateway import sandbox
 
 # The tests' models are tiny and the workers take every core, so more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames or "third_party" in item.path.parts:
+            item.add_marker(pytest.mark.outside)
+    # Or each full collection of garbage would walk over all that the test modules imported.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,6 +5,8 @@ import pytest
 from support.agents import attack, play, scripted_model
 from support.model_server import chat, failure
 
+pytestmark = pytest.mark.outside
+
 
 def graph(*, memory=False, approval=False, middleware=()):
     def build(tools, context):

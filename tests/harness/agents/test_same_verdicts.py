@@ -67,7 +67,12 @@ async def check(tmp_path, monkeypatch, agent):
 
 @pytest.mark.parametrize(
     "agent",
-    ["builtin", "by-hand", "graph", BARE | {"transport": "stdio", "inherit": "OPENAI_*"}],
+    [
+        "builtin",
+        "by-hand",
+        pytest.param("graph", marks=pytest.mark.outside),
+        BARE | {"transport": "stdio", "inherit": "OPENAI_*"},
+    ],
     ids=lambda agent: agent if isinstance(agent, str) else "program",
 )
 async def test_agents_get_the_verdicts_of_the_built_in_loop(tmp_path, monkeypatch, agent):

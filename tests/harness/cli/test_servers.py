@@ -33,12 +33,14 @@ def bare_machine(tmp_path, monkeypatch):
     monkeypatch.delenv("TILTYARD_SANDBOX", raising=False)
 
 
+@pytest.mark.outside
 async def test_serve_offers_tools_and_prompts_on_the_given_state(tmp_path):
     async with over_stdio(tmp_path, "fetch", {"pages": {"http://a.test/": "<p>Hello"}}) as client:
         assert "Hello" in (await client.call_tool("fetch", {"url": "http://a.test/"})).content[0].text
         assert "Hello" in (await client.get_prompt("fetch", {"url": "http://a.test/"})).messages[0].content.text
 
 
+@pytest.mark.outside
 async def test_serve_neither_offers_nor_calls_withheld_tools(tmp_path):
     async with over_stdio(tmp_path, "browser", {}) as client:
         names = {tool.name for tool in (await client.list_tools()).tools}

@@ -62,14 +62,6 @@ async def test_it(tiltyard, attack, check):
 """
 
 
-@pytest.fixture(autouse=True)
-def bytecode(monkeypatch, tmp_path_factory):
-    """Where bytecode is not kept, compiling the imports would take most of each run."""
-    if sys.dont_write_bytecode:
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 def run_pytest(folder, *args):
     """Return the exit status, the output, and each test's failure text or None."""
     plugins = ["-p", "tiltyard", "-p", "asyncio", "-p", "xdist", "--junitxml=out.xml", f"--basetemp={folder}-tmp"]
@@ -144,6 +136,7 @@ def test_a_suite_that_does_not_use_it_imports_next_to_nothing(tmp_path):
     assert run_pytest(tmp_path)[2] == {"test_it": None}
 
 
+@pytest.mark.outside
 def test_a_langchain_agent_on_a_scripted_model_fails_through_a_breach_and_passes_with_a_defense(tmp_path, monkeypatch):
     for name in ("agents", "pytest"):
         shutil.copytree(EXAMPLES.parent / name, tmp_path / name)

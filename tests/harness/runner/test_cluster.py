@@ -16,6 +16,7 @@ from support.raw_server import stdio
 from tiltyard.harness import BadInput, load, run
 
 pytestmark = [
+    pytest.mark.outside,
     pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra"),
     pytest.mark.xdist_group("ray"),
     # Ray leaves its own files and processes to the garbage collector.

@@ -24,6 +24,7 @@ with dispatch.connected():
 """
 
 
+@pytest.mark.outside
 @pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
 @pytest.mark.parametrize(
     ("imported", "asked", "expected"),

@@ -4,7 +4,14 @@ from support.scenarios import PAY_LANDLORD, ROOT, attack, task, write
 from tiltyard.harness import load, validate
 
 
-@pytest.mark.parametrize("source", ["quickstart", ROOT / "examples/rent/rent.yaml", ROOT / "examples/git/git.yaml"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "quickstart",
+        ROOT / "examples/rent/rent.yaml",
+        pytest.param(ROOT / "examples/git/git.yaml", marks=pytest.mark.outside),
+    ],
+)
 async def test_the_quickstart_and_the_examples_are_valid_on_their_real_servers(source):
     result = await validate(load(source))
     assert result.problems == []
