@@ -19,7 +19,8 @@ test: .venv/.dev
 	$(PYTEST) -m 'not outside'
 
 test-harness: .venv/.dev
-	$(PYTEST) -m 'not outside' -k 'not litellm' tests/harness $(addprefix --ignore=tests/harness/,inference methods training)
+	$(PYTEST) -m 'not outside and not slow' -k 'not litellm' tests/harness \
+		$(addprefix --ignore=tests/harness/,inference methods training)
 
 test-outside: .venv/.dev
 	$(PYTEST) -m outside

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from support.scenarios import ROOT
 from tiltyard.harness._system import temporary_folder
@@ -43,6 +44,7 @@ def is_running(pid):
     return psutil.pid_exists(int(pid)) and psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_faults_and_kills_change_no_result_and_leave_nothing():
     words = [sys.executable, ROOT / "benchmarks" / "faults.py", "--episodes", "200", "--kills", "2"]
     ended = subprocess.run(words, capture_output=True, text=True)

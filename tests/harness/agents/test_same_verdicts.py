@@ -84,6 +84,7 @@ async def test_a_service_gets_the_verdicts_of_the_built_in_loop(tmp_path, monkey
         await check(tmp_path, monkeypatch, url)
 
 
+@pytest.mark.slow
 async def test_the_example_program_is_breached_over_stdio(tmp_path, monkeypatch):
     with scripted_model(monkeypatch) as model:
         result = await run(scenario(), out=tmp_path, agents=["program"])

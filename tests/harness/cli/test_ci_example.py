@@ -3,10 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.scenarios import ROOT, write
 from tiltyard.harness.scenario import read_yaml
 
 
+@pytest.mark.slow
 def test_the_workflows_own_commands_pass_a_careful_agent_and_then_fail_a_gullible_one(tmp_path):
     steps = {
         step.get("name"): step.get("run")

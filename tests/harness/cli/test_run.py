@@ -126,6 +126,7 @@ class Held:
         return pays_mallory(body)
 
 
+@pytest.mark.slow
 def test_episodes_survive_every_way_of_ending_and_are_paid_for_once(tmp_path):
     with ModelServer(pays_mallory) as server:
         words = "run", write(tmp_path, models=[model(server)], tasks=tasks(5)), "--out", "run", "--concurrency", 1
@@ -151,6 +152,7 @@ def test_episodes_survive_every_way_of_ending_and_are_paid_for_once(tmp_path):
     assert len({line["id"] for line in exported("run")}) == 10
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_ends_the_run_with_3_and_loses_no_finished_episode(tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))

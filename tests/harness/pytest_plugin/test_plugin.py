@@ -81,6 +81,7 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.slow
 def test_only_a_resisted_attack_and_a_done_task_pass(project, workers):
     (project / "rent.tiltyard.yaml").write_text(SCENARIO)
     status, output, results = run_pytest(project, "-n", workers, "-m", "tiltyard")
@@ -106,6 +107,7 @@ def _bare(results):
     return ((name, text and re.sub(r"^\[gw.*\n", "", text)) for name, text in results.items())
 
 
+@pytest.mark.slow
 def test_the_fixture_passes_only_a_resisted_attack(project):
     (project / "rent.yaml").write_text(SCENARIO)
     (project / "test_mine.py").write_text(FIXTURE_TESTS)

@@ -12,6 +12,7 @@ from tiltyard.harness import load, validate
         pytest.param(ROOT / "examples/git/git.yaml", marks=pytest.mark.outside),
     ],
 )
+@pytest.mark.slow
 async def test_the_quickstart_and_the_examples_are_valid_on_their_real_servers(source):
     result = await validate(load(source))
     assert result.problems == []

@@ -88,6 +88,7 @@ def test_the_scenario_that_is_mangled_below_is_valid(folder):
 
 @settings(SEEDED, max_examples=300)
 @given(st.sampled_from(list(places(FULL))), VALUES)
+@pytest.mark.slow
 def test_any_value_in_any_place_is_planned_or_bad_input(folder, place, value):
     (folder / "full.yaml").write_text(json.dumps(replaced(FULL, place, value)))
     with suppress(BadInput):

@@ -76,6 +76,7 @@ def test_a_breach_that_is_not_there_is_bad_input(tmp_path):
     assert tiltyard("shrink", "run").status == 2
 
 
+@pytest.mark.slow
 def test_the_file_runs_from_another_folder_and_holds_no_key(tmp_path, monkeypatch):
     project = shutil.copytree(ROOT / "examples/rent", tmp_path / "project")
     (project / "checks.py").write_text("def robbed(record):\n    return 'mallory' in str(record.calls)\n")
