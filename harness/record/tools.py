@@ -21,7 +21,7 @@ def names_tool(pattern: str, tool: str) -> bool:
 
 
 class _Value(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Tool(_Value):
@@ -71,7 +71,7 @@ class ToolCall(_Value):
 
 
 class ToolResult(_Value):
-    """What a tool answered."""
+    """What a tool answered. Make one with `ToolResult.of(text)`, and change one with `map_text`."""
 
     content: list[dict[str, Any]] = []
     """MCP content blocks, as on the wire."""

@@ -94,5 +94,5 @@ async def _guarded(name: str, hook: Awaitable[T], *expected: type) -> T:
         raise DefenseError(f'the defense "{name}" crashed: {describe(error)}') from error
     if not isinstance(answer, expected):
         wanted = " or ".join(kind.__name__ for kind in expected)
-        raise DefenseError(f'a hook of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
+        raise DefenseError(f'{getattr(hook, "__name__", "a hook")} of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
     return answer

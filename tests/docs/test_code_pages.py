@@ -27,7 +27,7 @@ def test_every_part_and_every_kind_of_event_is_described():
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [(ARCHITECTURE, "('OnlyKnownPayees', 'blocked')"), (API, "none pay-sam")],
+    [(ARCHITECTURE, "('pay-sam', 'OnlyKnownPayees', 'blocked')"), (API, "none pay-sam")],
     ids=["defense", "api"],
 )
 def test_the_script_runs(page, printed, tmp_path, monkeypatch, capsys):
