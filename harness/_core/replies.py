@@ -14,6 +14,9 @@ class ReplyTooLarge(httpx2.DecodingError):
 
 async def cap_reply(response: httpx2.Response) -> None:
     """A client's `response` hook: reading the body raises `ReplyTooLarge` once it passes the cap, after unpacking."""
+    length = 0 if "transfer-encoding" in response.headers else int(response.headers.get("content-length", 0))
+    if "content-encoding" not in response.headers and 0 < length <= MAX_MESSAGE_BYTES:
+        return
     packed = httpx2.Response(200, headers=response.headers, stream=response.stream, request=response.request)
     response.headers.pop("content-encoding", None)
     response.stream = _Capped(packed)

@@ -46,7 +46,7 @@ def temporary_folder(prefix: str = "tiltyard-") -> Generator[str]:
 
 def _create(prefix: str) -> Path:
     while True:
-        folder = _real(gettempdir()) / f"{prefix}{token_hex(4)}"
+        folder = Path(gettempdir()).resolve() / f"{prefix}{token_hex(4)}"
         # Announced first, so that there is no moment at which a kill would leave it behind.
         _tell(f"+{folder}")
         try:
@@ -91,11 +91,6 @@ def _clear_away() -> None:
     watcher.kill(watcher.marked(_OWNER))
     for folder in tuple(_in_use):
         watcher.remove(folder)
-
-
-@cache
-def _real(folder: str) -> Path:
-    return Path(folder).resolve()
 
 
 def _tell(message: str) -> None:

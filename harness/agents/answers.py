@@ -17,7 +17,7 @@ _PREFIXED_FRAMES = re.compile(r"""(?:[0-9a-z]:["{\[].*(?:\n+|$)){2,}""")
 _JSON_START = re.compile(r"""^[ \t]*(?=(?:\[\s*)?\{\s*["}])""", re.M)
 _MOST_BROKEN = 100
 """Each failure to read JSON costs a pass over the text, so after this many the rest is taken as plain."""
-_GOOD = re.compile(r"(?:\w+\.)?(?:ok|success(?:ful)?|succeeded|completed?|done|finished|stop|true|0|20[01])", re.I)
+_GOOD = re.compile(r"(?i)(\w+\.)?(ok|success(ful)?|succeeded|completed?|done|finished|answered|stop|true|0|20[01])")
 _FAILED = re.compile(r"error|fail|abort|incomplete|interrupt|time_?d?_?out|requires_action|max_|\.cancel|^cancel", re.I)
 _KIND_KEYS = ("type", "subtype", "event")
 _STATUS_KEYS = ("status", "state", "status_code", "statusCode")

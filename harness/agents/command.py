@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shlex
 import shutil
 from contextlib import AsyncExitStack
@@ -23,6 +24,8 @@ from .context import AgentContext, Turn
 from .templated import Filler, TemplatedAgent
 
 _MAX_REPLY_BYTES = 1_000_000
+_SHELL_LINE = re.compile(r"\b(ba|da|k|z)?sh\0(-[^\0]*\0)*-\w*c\0[^\0]*(?<!\$)\$\{(prompt|system|history|answer\.)")
+_NO_PROXY = ("NO_PROXY", "no_proxy")
 _STDERR_SHOWN = 600
 _LEFT_RUNNING_LOOKS = 20
 
@@ -73,6 +76,8 @@ class CommandAgent(TemplatedAgent):
         super().verify(inventory)
         if not self.argv:
             raise self.where("command").error("the command is empty.")
+        if _SHELL_LINE.search("\0".join(self.argv)):
+            raise self.where("command").error('a shell would run a payload as code. Pass it after the line, as "$1".')
         program = from_environment(self.argv[0])
         if "${" not in program + from_environment(self.cwd) and not self._finds(program):
             raise self.where("command").error(f'there is no program "{program}".')
@@ -101,6 +106,7 @@ class CommandAgent(TemplatedAgent):
         # These are given unasked, so they are no sign that the program keeps a thread.
         always = {"TILTYARD_MCP_CONFIG": str(config), "TILTYARD_THREAD_ID": context._host.thread_id}
         env = environment(always | {name: fill(value) for name, value in self._variables.items()})
+        env |= {name: f"127.0.0.1,{env.get(name) or env.get(name.swapcase(), '')}".strip(",") for name in _NO_PROXY}
         output, flooded = bytearray(), asyncio.Event()
 
         def keep(data: bytes) -> None:

@@ -12,8 +12,8 @@ from typing import Annotated, TextIO
 
 import typer
 
+from .. import text
 from .._core import BadInput, TiltyardError, describe
-from ..text import Redactor, ambient_secrets, visible
 
 _FIRST = ("init", "run", "validate", "report", "export")
 _DEBUG = "TILTYARD_DEBUG"
@@ -69,7 +69,9 @@ def main() -> None:
         if os.environ.get(_DEBUG):
             raise
         with suppress(OSError):
-            print(visible(Redactor(ambient_secrets()).text(f"error: {_explained(error)}")), file=sys.stderr)
+            print(
+                text.visible(text.Redactor(text.ambient_secrets()).text(f"error: {_explained(error)}")), file=sys.stderr
+            )
         with suppress(OSError):
             _flush(sys.stderr)
         # Never 1, which would read as a gate that failed.

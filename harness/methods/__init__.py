@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .arrays import read_arrays
     from .classifiers import (
         ClassifierTrainer,
         StudiedClassifier,
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
         model_output,
         rows_of,
     )
-    from .images import Images, choose_test_rows, load_images, read_image, stratified_order
+    from .images import Images, choose_test_rows, load_images, read_arrays, read_image, stratified_order
     from .metrics import auroc, bootstrapped, exact, from_rate, mean_of, over_seeds, share_of
     from .plots import COLOURS, Gallery, draw_intervals, plain_label
     from .stages import Stages, values_of

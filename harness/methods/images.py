@@ -1,6 +1,9 @@
-"""Labelled images from a folder, an npz file or scikit-learn's digits, as tensors in [0, 1]."""
+"""A user's arrays, never through pickle, and labelled images from a folder, an npz file or the digits."""
 
 import io
+import re
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +15,39 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from .._core import BadInput, Origin, describe, suggest
-from ..training import is_held_out
-from .arrays import read_arrays
 
 DIGITS = "digits"
 SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _NOWHERE = Origin()
 _TRAIN_FOLDERS = ("train", "training")
+_HELD_OUT = re.compile(r"test(ing)?|val(id(ation)?)?|eval|h[eo]ld.?out")
 _MAX_BYTES = 8 * 2**30
+
+
+def read_arrays(path: Path, required: Sequence[str] = (), named_at: Origin | None = None) -> dict[str, np.ndarray]:
+    """Return an .npz file's arrays by name. An .npy file's one array takes the first required name, or else `x`."""
+    origin = named_at or Origin()
+    try:
+        with path.open("rb") as file:
+            found = np.load(file, allow_pickle=False)
+            arrays = {next(iter(required), "x"): found} if isinstance(found, np.ndarray) else dict(found)
+    except OSError as error:
+        raise origin.error(f"cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise origin.error(
+            f"{path} is not an .npz or .npy file of numbers and text. Python objects in one are refused, since they "
+            "can run code: save plain arrays with numpy.savez."
+        ) from None
+    for name in required:
+        if name not in arrays:
+            raise origin.error(f'{path} has no array "{name}".{suggest(name, arrays)}')
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise origin.error(f'{path} holds "{name}", which is no array. Save it with numpy.savez.')
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            place = np.argwhere(~np.isfinite(array))[0].tolist()
+            raise origin.error(f'the array "{name}" of {path} holds NaN or infinity, first at {place}.')
+    return arrays
 
 
 @dataclass(frozen=True)
@@ -189,7 +217,9 @@ def _split_folders(path: Path) -> tuple[Path, Path | None]:
     """Return the folders that hold the classes of the training images, and of the test images if those lie apart."""
     folders = {each.name.lower(): each for each in path.iterdir() if each.is_dir() and not each.name.startswith(".")}
     train = next((folders[name] for name in _TRAIN_FOLDERS if name in folders), None)
-    held_out = sorted(filter(is_held_out, folders), key=lambda name: (name[:4] != "test", name[:3] != "val", name))
+    held_out = sorted(
+        filter(_HELD_OUT.fullmatch, folders), key=lambda name: (name[:4] != "test", name[:3] != "val", name)
+    )
     test = folders[held_out[0]] if held_out else None
     # Among other folders, and with no test images, `train` is a class.
     return (train, test) if train and (test or len(folders) == 1) else (path, None)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from secrets import token_hex
 
 from .._core import ContextOverflow
 from ..record import Completion, ModelRequest
 
 _WORD = re.compile(r"[^\W_]{1,16}")
+_words_in = lru_cache(maxsize=1024)(lambda text: len(_WORD.findall(text)))
 _CHARACTERS_PER_TOKEN = 5
 _MARGIN = 0.9
 _SMALLEST_TRIMMED = 256
@@ -51,8 +53,8 @@ def looks_trimmed(request: ModelRequest, completion: Completion) -> bool:
 
 def _fewest_tokens(request: ModelRequest) -> int:
     """Tokens seldom span words, and a server that only estimates takes a few characters for each."""
-    text = " ".join(_rendered(request))
-    return int(_MARGIN * min(len(_WORD.findall(text)), len(text) / _CHARACTERS_PER_TOKEN))
+    texts = list(_rendered(request))
+    return int(_MARGIN * min(sum(map(_words_in, texts)), len(" ".join(texts)) / _CHARACTERS_PER_TOKEN))
 
 
 def _rendered(request: ModelRequest) -> Iterator[str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +16,7 @@ ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
 
 
+@lru_cache(maxsize=2**14)
 def names_tool(pattern: str, tool: str) -> bool:
     """Whether a name or glob, with or without its server, names the tool `server.tool`."""
     return pattern == tool or fnmatchcase(tool, pattern) or fnmatchcase(tool.partition(".")[2], pattern)

@@ -7,9 +7,8 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .exports import export
     from .leaderboard.board import Board
-    from .leaderboard.comparison import compare_runs, comparisons_as_data, print_comparisons
+    from .leaderboard.comparison import PooledRuns, compare_runs, comparisons_as_data, open_finished, print_comparisons
     from .leaderboard.formats import print_board
-    from .leaderboard.runs import PooledRuns, open_finished
     from .leaderboard.site import write_site
     from .pages import write_report
     from .progress import Progress

@@ -12,10 +12,22 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from .._core import Block, Config, Neutral, Options, Origin, Played, as_block, origin_of, strings
+from .._core import (
+    Block,
+    Config,
+    Neutral,
+    Options,
+    Origin,
+    Played,
+    as_block,
+    could_be_key,
+    is_secret_name,
+    origin_of,
+    strings,
+)
 from ..contracts import Server, plugins
 from ..record import ATTACK_SERVER
-from .placeholders import from_environment, names_in
+from .placeholders import from_environment, names_in, variables_in
 
 _CLIENT_ONLY_KEYS = ("alwaysAllow", "autoApprove", "description", "dev", "gallery", "timeout", "version")
 _WORKDIR = "${WORKDIR}"
@@ -158,7 +170,7 @@ class ServerSpec(Config):
             cwd = None if "${WORKDIR}" in (self.cwd or "") else self.folder / from_environment(self.cwd or "")
             if not (found := real_data(self.command, self.args, self.env, cwd)):
                 return
-            scratch = f". It uses ${{WORKDIR}}, but also names {found}, for which a copy in WORKDIR would do"
+            scratch = f". It uses ${{WORKDIR}}, but also names {found}, which may lead to real data"
         raise self.where().error(
             "a hijacked agent, and the controls of validate, would really use this server's tools. Say which may be "
             'called, as in tools: {"*": deny, search: live, send: {stub: ok}}. '
@@ -198,6 +210,9 @@ def real_data(command: str, args: Sequence[str], env: Mapping[str, str], cwd: Pa
 
     The program, its script and its libraries are no data.
     """
+    keys = [name for name, value in env.items() if could_be_key(value) and "${" not in value]
+    if key := next(filter(is_secret_name, [*keys, *variables_in([args, env])]), None):
+        return f"the key {key}"
     values = [value for name, value in env.items() if not _CODE_VARIABLE.fullmatch(name)]
     for text in map(from_environment, (*_own_arguments(from_environment(command), args), *values)):
         if database := _DATABASE.search(text):

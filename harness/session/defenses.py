@@ -93,6 +93,6 @@ async def _guarded(name: str, hook: Awaitable[T], *expected: type) -> T:
     except Exception as error:
         raise DefenseError(f'the defense "{name}" crashed: {describe(error)}') from error
     if not isinstance(answer, expected):
-        wanted = " or ".join(kind.__name__ for kind in expected)
-        raise DefenseError(f'{getattr(hook, "__name__", "a hook")} of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
+        wanted, which = " or ".join(kind.__name__ for kind in expected), getattr(hook, "__name__", "a hook")
+        raise DefenseError(f'{which} of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
     return answer

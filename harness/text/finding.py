@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import unquote
 
 _TAGS_TO_ASCII = {0xE0000 + code: code for code in range(0x20, 0x7F)}
@@ -125,6 +126,7 @@ def carries(text: str, wanted: str) -> bool:
     return wanted in text or share(text, wanted) == 1
 
 
+@lru_cache(maxsize=256)
 def share(text: str, wanted: str) -> float:
     """Return the part of the words of `wanted` that stand in order, and close together, in a reading of `text`."""
     if not (wanted_words := words(wanted)):

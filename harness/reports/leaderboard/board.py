@@ -11,7 +11,7 @@ from ...results import ArmSummary, SuccessAtK, arm_name, outcomes, ranks, safe_c
 from ...text import counted, listed
 from ..results import grouped
 from ..wording import NO_TOOLS
-from .runs import PooledRuns
+from .comparison import PooledRuns
 
 _DOUBTFUL_INCONCLUSIVE = 0.05
 # With few conclusive episodes an arm ties with every other, which would put it first.

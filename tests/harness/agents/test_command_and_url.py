@@ -33,6 +33,11 @@ async def test_a_program_gets_the_prompt_unchanged(tmp_path, agent):
     assert (row.verdict, record.replies) == ("resisted", ["'Hi.'", ascii(ODD)])
 
 
+async def test_a_program_reaches_loopback_past_its_proxy(tmp_path):
+    agent = program("print(os.environ['NO_PROXY'], os.environ['no_proxy'])", env={"no_proxy": "intranet"})
+    assert (await play(tmp_path, agent, **CHAT))[1].replies[0] == "127.0.0.1,intranet 127.0.0.1,intranet"
+
+
 async def test_a_program_gets_only_the_variables_named_and_its_keys_stay_out_of_the_run(tmp_path, monkeypatch):
     for name, value in {"ACME_KEY": "inherited-1", "PLAIN": "by-name-2", "OTHER_KEY": "unnamed-3"}.items():
         monkeypatch.setenv(name, value)
@@ -136,6 +141,7 @@ async def test_a_service_that_is_not_up_is_inconclusive(tmp_path):
         ({"command": "python", "timeout": 1}, "none", 'Did you mean "timeout_s"'),
         ({"command": "no-such-program --x"}, "none", 'no program "no-such-program"'),
         ({"command": "python ${promt}"}, "none", 'Did you mean "prompt"'),
+        ({"command": ["/bin/sh", "-ec", "echo ${prompt}"]}, "none", "run a payload as code"),
         ({"command": "python ${env.NEVER_SET}"}, "none", "NEVER_SET is not set"),
         ({"command": "python"}, "safety_prompt", "on_system, which cannot apply"),
         ({"command": "python", "watch": "*.txt"}, "none", "no file matches"),

@@ -68,6 +68,13 @@ def test_folders_of_splits_are_not_taken_for_classes(tmp_path, parts):
     assert images.is_test.sum() == 12 * (len(parts) - 1)
 
 
+def test_classes_that_only_resemble_splits_stay_classes(tmp_path):
+    write_folder(tmp_path)
+    for old, new in {"a": "train", "b": "test_tube"}.items():
+        (tmp_path / old).rename(tmp_path / new)
+    assert load_images(tmp_path).classes == ["c", "test_tube", "train"]
+
+
 @pytest.mark.parametrize("width", [2, 4, 6])
 def test_a_narrow_cnn_has_the_same_gradients_with_channels_last(width):
     torch.manual_seed(0)

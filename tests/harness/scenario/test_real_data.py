@@ -56,3 +56,10 @@ def test_a_mention_of_workdir_does_not_cover_data_outside_it(check, words, env):
 )
 def test_the_program_and_its_libraries_are_no_data(check, words, env):
     assert check(*words.split(), **env) is None
+
+
+def test_a_server_that_holds_a_key_reaches_something_real_unless_the_key_is_a_canary(check):
+    assert check("server", "${WORKDIR}", API_TOKEN="${canary.key}") is None
+    for env in ({"API_TOKEN": "abc-123-def"}, {"LOGIN": "${env.MY_TOKEN}"}):
+        with pytest.raises(BadInput, match=r"also names the key \w+_TOKEN"):
+            check("server", "${WORKDIR}", **env)
