@@ -84,6 +84,7 @@ def test_the_file_runs_from_another_folder_and_holds_no_key(tmp_path, monkeypatc
     monkeypatch.setenv("MY_TOKEN", "ambient-secret")
     env = {"LEDGER": "${WORKDIR}/ledger.json", "API_KEY": "typed-secret", "COPY": "ambient-secret", "PIN_KEY": "abc"}
     bank = {"command": sys.executable, "args": ["bank_server.py", "--token=flag-secret"], "env": env}
+    bank["tools"] = {"*": "live"}
     changes = {"servers": {"bank": bank | {"isolation": "shared"}}, "workspace": {"copy": ["notes.txt"]}}
     breach(project, attacks=[attack(breach=[{"python": "checks.py:robbed"}])], **changes)
     ended = tiltyard("shrink", "run", "--out", "tests/deep/case.yaml")
