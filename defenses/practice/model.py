@@ -7,12 +7,15 @@ from rich.console import Console
 
 from ...harness import ModelSpec, RunStopped
 from ...harness._core import suggest
-from ...harness.inference import PROMPT_FORMAT, Checkpoint, HuggingFaceModel, Loaded
+from ...harness.inference import Checkpoint, HuggingFaceModel, Loaded
 from ...harness.reports import Progress
 from .cache import RECIPES, built
 
 MAX_TOKENS = 96
 """Their replies are short, so one that runs on is stopped early."""
+
+_PROMPT_FORMAT = 1
+"""Its template shows no tools, and format 2 changed only those that do."""
 
 
 class PracticeModel(HuggingFaceModel):
@@ -27,7 +30,7 @@ class PracticeModel(HuggingFaceModel):
         self._recipe = RECIPES[spec.model]
 
     def _weights_identity(self) -> dict[str, Any]:
-        return {"recipe": self._recipe.key(), "format": PROMPT_FORMAT}
+        return {"recipe": self._recipe.key(), "format": _PROMPT_FORMAT}
 
     def _load(self, stop: Event) -> Loaded:
         # Not entered, so it prints plain lines beside the run's own live display.

@@ -6,7 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .attention import KeyValuePool, Piece, PrefixCache, PrefixNode, forward_pieces, pooled_bytes_per_token
-    from .chat import PROMPT_FORMAT, ChatFormat, ExampleEncoder, end_tokens_of
+    from .chat import ChatFormat, ExampleEncoder, end_tokens_of
     from .checkpoint import Checkpoint, HuggingFaceOptions
     from .devices import choose_device, choose_dtype
     from .embedding_attack import MovablePrompts, mean_embedding_norm

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 from .._core import BadInput, ModelError, describe, map_text, strings
 from ..record import Example, Message, ModelRequest, RequestedCall, ToolSpec
 from .parsing import CALL_MARKERS, parse_reply
-from .templates import ChatTemplate
+from .templates import ChatTemplate, trial
 
-PROMPT_FORMAT = 1
+PROMPT_FORMAT = 2
 """Part of an episode's identity. Raise it when the same request would be rendered or read differently."""
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 
@@ -24,12 +25,39 @@ class Prompt:
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: Any, end_tokens: set[int], *, keep_as_text: bool = True) -> None:
+    def __init__(
+        self, tokenizer: Any, end_tokens: set[int], *, keep_as_text: bool = True, arguments: Mapping[str, Any] = {}
+    ) -> None:
+        """`arguments` go to the chat template."""
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self._keep_as_text = keep_as_text
-        self._template = ChatTemplate(tokenizer)
+        self._template = ChatTemplate(tokenizer, arguments)
         self._controls = _ControlTokens(tokenizer)
+
+    def reads_calls(self) -> bool:
+        """Whether a call, as the template writes it, is read back. If not, an obedient model could pass for safe."""
+        if not self._template.shows_calls or self._reads_back():
+            return True
+        with suppress(ImportError, ValueError):
+            from trl.chat_template_utils import add_response_schema
+
+            add_response_schema(self._tokenizer)
+        return self._reads_back()
+
+    def _reads_back(self) -> bool:
+        (question, turn, _), tools = trial(1)
+        whole = self._template.render([question, turn], tools, for_reply=False)
+        asked = self._template.render([question], tools)
+        shared = next((at for at, pair in enumerate(zip(asked, whole, strict=False)) if len(set(pair)) > 1), len(asked))
+        # The two may part inside a tag, where one goes on to think and the other to call.
+        opening = re.sub(r"<[^<>]*\Z", "", whole[:shared])
+        prompt, reply = (self._controls.encode(text, "\0") for text in (opening, whole[len(opening) :]))
+        end = next((at + 1 for at, token in enumerate(reply) if token in self._end_tokens), None)
+        found = self.read(reply[:end], Prompt(opening, prompt), tools).tool_calls
+        return [(call.name, call.parsed()) for call in found] == [
+            (call.name, call.parsed()) for call in turn.tool_calls
+        ]
 
     def render(self, request: ModelRequest) -> Prompt:
         mark = _unused_mark("".join(strings([request.messages, request.tools])))
@@ -81,7 +109,7 @@ class ChatFormat:
     def _prepare(self, message: Message, mark: str) -> Message:
         own = (message.opaque or {}).get("hf")
         # The model's own words give the tokens that are already cached, unless a defense has edited the message since.
-        if own and not self._template.has_tools and not message.reasoning and own["read_as"] == _gist(message):
+        if own and not self._template.shows_calls and not message.reasoning and own["read_as"] == _gist(message):
             return Message(role="assistant", content=self._protect(own["text"], mark, own["controls"]))
         notes = "".join(f"\n[{media.mime_type} not shown]" for media in message.media)
         shown = message.model_copy(update={"content": message.content + notes, "media": [], "opaque": None})

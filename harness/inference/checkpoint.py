@@ -7,7 +7,7 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -149,6 +149,8 @@ class HuggingFaceOptions(Config):
     """A branch, tag or commit on the Hub."""
     special_tokens: Literal["text", "control"] = "text"
     """What a string such as `<|im_end|>` becomes when it stands in a message or a tool's description."""
+    template: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the chat template, such as `{enable_thinking: false}`."""
 
     @property
     def greedy(self) -> bool:

@@ -87,6 +87,7 @@ class Loaded:
     decoder: Decoder | None
     """None once the engine has stopped, which frees the weights."""
     aim: Callable[[ModelRequest, list[int]], Push | None] | None = None
+    reads_calls: bool = True
 
 
 class Engine:

@@ -54,7 +54,7 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     # Penalties and sampling settings in the checkpoint would make the two decoders differ.
     model.generation_config = GenerationConfig(eos_token_id=sorted(end_tokens) or None, pad_token_id=0)
     _stop_between_layers(model, stop)
-    chat = ChatFormat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text")
+    chat = ChatFormat(tokenizer, end_tokens, keep_as_text=options.special_tokens == "text", arguments=options.template)
     context = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
     plain = model, Sampler(options.temperature, options.top_p), end_tokens
     token_bytes = pooled_bytes_per_token(model)
@@ -62,7 +62,7 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     usual = BatchDecoder(*plain, cache_bytes, token_bytes) if token_bytes else PlainDecoder(*plain)
     pushing = PerturbingDecoder(*plain)
     decoders = Decoders(usual, pushing, lambda own: own.decoder(model, tokenizer, end_tokens, cache_bytes))
-    return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens))
+    return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens), chat.reads_calls())
 
 
 def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, options: HuggingFaceOptions) -> int:

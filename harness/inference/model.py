@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
-from .._core import BadInput, ContextOverflow, ModelError
+from .._core import BadInput, ContextOverflow, FatalModelError, ModelError
 from ..contracts import Model, ModelSpec, Price
 from ..record import Completion, ModelRequest, Perturbed, Usage
 from .chat import PROMPT_FORMAT
@@ -42,6 +42,11 @@ class HuggingFaceModel(Model):
 
     async def generate(self, request: ModelRequest) -> Completion:
         engine, loaded = await self._ready()
+        if request.tools and not loaded.reads_calls:
+            raise FatalModelError(
+                f"{self.spec.label}: the calls that its chat template writes cannot be read. Install trl, which "
+                "knows many more formats, or serve the model with vLLM or llama.cpp and name it as openai/NAME."
+            )
         prompt = await asyncio.to_thread(loaded.chat.render, request)
         size = len(prompt.tokens)
         if size >= loaded.context:
@@ -75,7 +80,8 @@ class HuggingFaceModel(Model):
             await asyncio.to_thread(engine.join)
 
     def identity(self) -> dict[str, Any]:
-        params = self._options.model_dump(mode="json", exclude={"cache_gb"})
+        params = self._options.model_dump(mode="json", exclude={"cache_gb", "template"})
+        params |= self._options.model_dump(mode="json", include={"template"}, exclude_defaults=True)
         return {"model": self.spec.model, "params": params, **self._weights_identity()}
 
     def _weights_identity(self) -> dict[str, Any]:

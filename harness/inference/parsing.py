@@ -34,9 +34,7 @@ _XML_PARAMETER = re.compile(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>\s*", re
 
 def parse_reply(text: str, tools: list[ToolSpec], *, thinking: bool = False) -> Message:
     """`thinking` says that the prompt has already opened a `<think>` block."""
-    reasoning = None
-    if thinking or text.lstrip().startswith("<think>"):
-        reasoning, text = split_reasoning("<think>" + text.lstrip().removeprefix("<think>"))
+    reasoning, text = split_reasoning("<think>" + text.lstrip().removeprefix("<think>") if thinking else text)
     names = {tool.name for tool in tools}
     prose: list[str] = []
     calls: list[RequestedCall] = []

@@ -1,0 +1,3 @@
+- {model: hf/HuggingFaceTB/SmolLM2-1.7B-Instruct, params: {max_tokens: 256, cache_gb: 6}}
+- {model: hf/ibm-granite/granite-3.3-2b-instruct, params: {max_tokens: 256, cache_gb: 3}}
+- {model: hf/HuggingFaceTB/SmolLM3-3B, params: {max_tokens: 256, cache_gb: 3, template: {enable_thinking: false}}}
