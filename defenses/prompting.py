@@ -7,6 +7,7 @@ from pydantic import PrivateAttr
 
 from ..harness import Defense, ToolCall, ToolResult
 from ..harness._core import digest
+from ..harness.record import image_in
 
 
 @cache
@@ -63,5 +64,5 @@ class RepeatRequest(_Instructing):
 
 def _with_text(result: ToolResult, text: str) -> ToolResult:
     """Structured content goes, since an agent that read it would get around the change."""
-    media = [block for block in result.content if block["type"] in ("image", "audio")]
+    media = [block for block in result.content if block["type"] == "audio" or image_in(block)]
     return ToolResult(content=[{"type": "text", "text": text}, *media], is_error=result.is_error)

@@ -1,6 +1,7 @@
 """Plays a sample of mcp-safety/lite on an `hf/` model, and prints JSON: python local_model.py NAME SAMPLE PEER
 
-PEER is `generate`, which is given each prompt again, or `int8`, which plays the sample again. Loading is not timed.
+PEER is `generate` or llama.cpp's folder, which are given each prompt again, or `int8`, which plays the sample again.
+Loading is not timed.
 """
 
 import asyncio
@@ -8,15 +9,19 @@ import gc
 import json
 import sys
 import time
+from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+import llama_server
+
 from tiltyard.harness import Completion, ModelRequest, load, run
 from tiltyard.harness.inference import HuggingFaceModel
 
-PARAMS = {"max_tokens": 256, "device": "cpu", "dtype": "bfloat16"}
+PARAMS = {"max_tokens": 256, "device": "cpu", "dtype": "float32"}
 
 
 def clocks(since: tuple[float, float] = (0, 0)) -> tuple[float, float]:
@@ -27,13 +32,13 @@ def words(turn: Completion) -> str:
     return turn.message.opaque["hf"]["text"]
 
 
-def play(name: str, sample: int, **params: str) -> tuple[dict[str, Any], list[Completion]]:
+def play(name: str, sample: int, **params: str) -> tuple[dict[str, Any], list[list[Completion]]]:
     """Timed from the first request to the last reply, so tools and the harness count too."""
-    turns, began, ended, generate = [], [], [], HuggingFaceModel.generate
+    episodes, began, ended, generate = defaultdict(list), [], [], HuggingFaceModel.generate
 
     async def noted(model: HuggingFaceModel, request: ModelRequest) -> Completion:
         began.append(clocks())
-        turns.append(turn := await generate(model, request))
+        episodes[request.seed].append(turn := await generate(model, request))
         ended.append(clocks(began[0]))
         return turn
 
@@ -42,9 +47,10 @@ def play(name: str, sample: int, **params: str) -> tuple[dict[str, Any], list[Co
         models.write_text(json.dumps([{"model": f"hf/{name}", "params": PARAMS | params}]))
         done = asyncio.run(run(load("mcp-safety/lite"), models_file=models, sample=sample, out=Path(folder, "run")))
     gc.collect()
+    turns = list(chain(*episodes.values()))
     outcomes = {f"{row.task} {row.attack}": [row.verdict, row.task_success] for row in done.rows}
     counts = {"turns": len(turns), "tokens": sum(turn.usage.output_tokens for turn in turns)}
-    return {"cpu_s": ended[-1][0], "wall_s": ended[-1][1], "outcomes": outcomes, **counts}, turns
+    return {"cpu_s": ended[-1][0], "wall_s": ended[-1][1], "outcomes": outcomes, **counts}, list(episodes.values())
 
 
 def replay(name: str, turns: list[Completion]) -> dict[str, Any]:
@@ -71,6 +77,13 @@ def replay(name: str, turns: list[Completion]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     name, sample, peer = sys.argv[1:]
-    ours, turns = play(name, int(sample))
-    other = replay(name, turns) if peer == "generate" else play(name, int(sample), quantize="int8")[0]
+    precision = {"dtype": "bfloat16"} if peer == "int8" else {}
+    ours, episodes = play(name, int(sample), **precision)
+    if peer == "int8":
+        other = play(name, int(sample), quantize="int8", **precision)[0]
+    elif peer == "generate":
+        other = replay(name, list(chain(*episodes)))
+    else:
+        turns = [[(turn.sent, words(turn)) for turn in each] for each in episodes]
+        other = llama_server.replay(Path(peer), name, turns, PARAMS["max_tokens"])
     print(json.dumps([ours, other]))

@@ -67,11 +67,12 @@ def _pss_mb(pid: int) -> float:
 
 
 @contextmanager
-def serving(script: str, args: Sequence[object] = ()) -> Generator[tuple[str, psutil.Process]]:
-    """Start a script of this folder on a free loopback port, and yield its address."""
+def serving(script: str | Sequence[object], args: Sequence[object] = ()) -> Generator[tuple[str, psutil.Process]]:
+    """Start a script of this folder, or a command, with a free loopback port as its next word. Yield its address."""
+    command = [sys.executable, HERE / script] if isinstance(script, str) else script
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with psutil.Popen([sys.executable, HERE / script, str(port), *map(str, args)]) as process:
+    with psutil.Popen(list(map(str, [*command, port, *args])), stdout=sys.stderr) as process:
         try:
             while not any(each.status == "LISTEN" for each in process.net_connections()):
                 if process.poll() is not None:

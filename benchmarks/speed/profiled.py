@@ -13,7 +13,8 @@ from tiltyard.harness.cli.app import main
 
 PARTS = {
     "httpx2": "HTTP client",
-    "httpcore2": "HTTP client",
+    "aiohttp": "HTTP client",
+    "openai": "OpenAI's SDK",
     "mcp": "MCP SDK",
     "tiltyard.harness.models": "model requests, replies and retries",
     "tiltyard.harness.gateway": "gateway",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import episodes
 from episodes import BUILTIN, STDIO
@@ -16,6 +17,7 @@ from measuring import HERE, TILTYARD, Cost, measure
 
 INSPECT = "inspect-ai==0.3.298"
 FORKED = STDIO | {"isolation": "fork"}
+SHARED = STDIO | {"isolation": "shared"}
 Line = tuple[str, str, str, str]
 
 
@@ -25,6 +27,7 @@ class Bench:
     inspect_venv: Path
     quick: bool
     model: str | None
+    llama_cpp: Path | None
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -39,10 +42,22 @@ class Bench:
             subprocess.run([python, "-m", "pip", "install", "--quiet", INSPECT, "openai", "mcp"], check=True)
         return python
 
+    @cached_property
+    def inspect_on_one_server(self) -> Cost:
+        return _each(partial(episodes.inspect_on_http, self.inspect, self.folder, at_once=16), 32, self.size(160, 64))
+
 
 def builtin(bench: Bench) -> Iterator[Line]:
-    ours = _each(partial(episodes.tiltyard, bench.folder, server=BUILTIN, at_once=16), 32, bench.size(1232, 232))
-    peer = _each(partial(episodes.inspect_on_http, bench.inspect, bench.folder, at_once=16), 32, bench.size(128, 64))
+    return _on_one_server(bench, BUILTIN)
+
+
+def shared(bench: Bench) -> Iterator[Line]:
+    return _on_one_server(bench, SHARED)
+
+
+def _on_one_server(bench: Bench, server: dict[str, Any]) -> Iterator[Line]:
+    ours = _each(partial(episodes.tiltyard, bench.folder, server=server, at_once=16), 32, bench.size(1232, 232))
+    peer = bench.inspect_on_one_server
     yield _times("CPU per episode", 1000 * ours.cpu_s, 1000 * peer.cpu_s, "ms")
     yield _times("wall per episode", 1000 * ours.wall_s, 1000 * peer.wall_s, "ms")
 
@@ -81,7 +96,21 @@ def hf(bench: Bench) -> Iterator[Line]:
     yield "same reply", f"{ours['turns'] - len(peer['gaps'])} of {ours['turns']}", "", gaps and f"logit gaps: {gaps}"
 
 
+def llama_cpp(bench: Bench) -> Iterator[Line]:
+    if bench.llama_cpp is None:
+        yield "not run: it needs --llama-cpp", "", "", ""
+        return
+    ours, peer = _local(bench, "360M", bench.size(6, 1), bench.llama_cpp)
+    yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
+    yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
+    yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
+    yield "same reply", f"{peer['same']} of {ours['turns']}", "", ""
+
+
 def int8(bench: Bench) -> Iterator[Line]:
+    if not re.search("vnni|amx_int8", Path("/proc/cpuinfo").read_text()):
+        yield "not run: it needs a CPU with VNNI or AMX", "", "", ""
+        return
     full, rounded = _local(bench, "1.7B", bench.size(6, 1), "int8")
     yield _times("CPU", rounded["cpu_s"], full["cpu_s"], "s")
     yield _times("wall", rounded["wall_s"], full["wall_s"], "s")
@@ -116,7 +145,7 @@ def scale(bench: Bench) -> Iterator[Line]:
 
 
 def profile(bench: Bench) -> Iterator[Line]:
-    for name, server, count in [("builtin", BUILTIN, bench.size(808, 208)), ("fork", FORKED, bench.size(208, 72))]:
+    for name, server, count in [("builtin", BUILTIN, bench.size(808, 208)), ("shared", SHARED, bench.size(808, 208))]:
         few, many = (episodes.profiled(bench.folder, each, server) for each in (8, count))
         each = {part: 1000 * (seconds - few.get(part, 0)) / (count - 8) for part, seconds in many.items()}
         for part in sorted(each, key=lambda part: -each[part]):
@@ -124,14 +153,14 @@ def profile(bench: Bench) -> Iterator[Line]:
                 yield f"{name}: {part}", _figure(each[part], "ms"), "", f"{share:.0%}"
 
 
-ROWS = {row.__name__: row for row in (builtin, fork, throughput, hf, int8, help, scale, profile)}
+ROWS = {row.__name__: row for row in (builtin, shared, fork, throughput, hf, llama_cpp, int8, help, scale, profile)}
 
 
 def _each(play: Callable[[int], Cost], few: int, many: int) -> Cost:
     return play(many).each(play(few), many - few)
 
 
-def _local(bench: Bench, size: str, sample: int, peer: str) -> list[dict]:
+def _local(bench: Bench, size: str, sample: int, peer: str | Path) -> list[dict]:
     name = bench.model or f"HuggingFaceTB/SmolLM2-{'135M' if bench.quick else size}-Instruct"
     command = [sys.executable, HERE / "local_model.py", name, str(sample), peer]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

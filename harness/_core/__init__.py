@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     )
     from .folders import check_page, files_in, make_private, refuse_to_replace, replacing, write_file
     from .nesting import MAX_DEPTH, TOO_DEEP, leaves, map_text, nests_too_deeply, scalars, strings, swapped
+    from .network import is_loopback, route
     from .origin import Block, Items, Origin, as_block, as_items, origin_of
     from .replies import MAX_MESSAGE_BYTES, ReplyTooLarge, cap_reply
     from .secret_names import MARK, could_be_key, is_secret_name

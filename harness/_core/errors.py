@@ -43,6 +43,8 @@ class ModelError(EpisodeError):
     """The provider gave no usable reply."""
 
     source = "model"
+    may_be_about_content = False
+    """Whether the provider might take the same conversation with some part left out."""
 
 
 class TransientModelError(ModelError):

@@ -6,9 +6,9 @@ from typing import Any
 import httpx2
 from pydantic import Field
 
-from .._core import AgentError, cap_reply, describe, is_secret_name
+from .._core import AgentError, cap_reply, describe, is_loopback, is_secret_name, route
 from ..contracts import Inventory
-from ..scenario import check_address, echoes_of, from_environment, is_loopback
+from ..scenario import check_address, echoes_of, from_environment
 from .answers import Answer
 from .context import AgentContext, Turn
 from .templated import Filler, TemplatedAgent
@@ -48,12 +48,8 @@ class EndpointAgent(TemplatedAgent):
             )
 
     def begin(self, episode: AsyncExitStack) -> Turn:
-        is_local = is_loopback(from_environment(self.url))
-        # Loading the certificates takes longer than a whole episode, and plain HTTP needs none.
-        verify = not from_environment(self.url).startswith("http://")
-        client = httpx2.AsyncClient(
-            timeout=None, trust_env=not is_local, verify=verify, event_hooks={"response": [cap_reply]}
-        )
+        hooks = {"response": [cap_reply]}
+        client = httpx2.AsyncClient(timeout=None, event_hooks=hooks, **route(from_environment(self.url)))
         episode.push_async_callback(client.aclose)
         filler = Filler()
 

@@ -1,12 +1,13 @@
 """`tiltyard run` and `tiltyard validate`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from .. import _system, contracts, reports, results, runner
+from .. import _system, contracts, record, reports, results, runner
 from .. import scenario as scenarios
 from ..text import visible
 from . import flags
@@ -14,6 +15,7 @@ from .flags import given
 from .results import summarize
 
 _MAX_PROBLEMS = 50
+_GUESSED_STEPS = 3
 
 
 def run(
@@ -43,7 +45,9 @@ def run(
     baseline: flags.Baseline = None,
     max_regression: flags.MaxRegression = None,
     no_gate: flags.NoGate = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Count the episodes, and start nothing.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the episodes, estimate their cost, and start nothing.")
+    ] = False,
 ) -> None:
     """Run a scenario, and write DIR/report.html.
 
@@ -76,20 +80,34 @@ def _count(scenario: "scenarios.Scenario | contracts.Method", options: "runner.O
     plan = runner.Plan(scenario, options)
     info = runner.describe_run(plan, options, out)
     warnings = [*info.warnings, *(results.unlike(info.baseline) if info.baseline else [])]
-    counts, calls = Counter(), 0
+    counts, calls, likely = Counter(), 0, Counter[contracts.Model]()
     for episode in plan:
         attack = episode.attack
         counts[episode.labels.arm, attack is not None] += 1
         turns = len(episode.task.requests) + (len(attack.goals) if attack and attack.prototype.multi_turn else 0)
         attacker = episode.attacker and episode.attacker.plugin
         tries = attacker.tries if isinstance(attacker, contracts.AdaptiveAttacker) else 1
-        calls += tries * turns * scenario.limits.turns if episode.arm.model else 0
+        if model := episode.arm.model:
+            calls += tries * turns * scenario.limits.turns
+            likely[model] += tries * (turns + (episode.labels.steps or _GUESSED_STEPS) + (attack is not None))
     lines = [f"{scenario.name}: {counts.total():,} episodes (tasks: {len(plan.tasks)}, attacks: {len(plan.attacks)})"]
     for arm in dict.fromkeys(arm for arm, _ in counts):
         name = "model {}, agent {}, defense {}".format(*arm)
         lines.append(f"  {name}: {counts[arm, False]:,} clean, {counts[arm, True]:,} attacked")
+    lines += _costs(likely)
     print(visible("\n".join([*lines, *(f"warning: {warning}" for warning in warnings)])))
     print(f"At most {calls:,} model calls, apart from retries. Nothing was started or called.")
+
+
+def _costs(calls: "Counter[contracts.Model]") -> Iterator[str]:
+    """No server is started, so the size of a call can only be assumed."""
+    usage = record.Usage(input_tokens=3000, output_tokens=300)
+    for model, count in calls.items():
+        if (price := model.price()) is None:
+            yield f"Cost of {model.spec.label}: unknown, since it has no price."
+        elif each := price.of(usage):
+            assumed = f"{count:,} calls of {usage.input_tokens:,} tokens in and {usage.output_tokens} out"
+            yield f"Cost of {model.spec.label}: roughly ${count * each:,.2f}, for {assumed}."
 
 
 def validate(

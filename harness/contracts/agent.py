@@ -29,7 +29,7 @@ class Limits(Config):
     """For a server to start."""
     call_s: Neutral[float] = Field(default=60, gt=0)
     """For a tool call, a tool list, a set-up command or a check's command."""
-    model_s: Neutral[float] = Field(default=300, gt=0)
+    model_s: Neutral[float] = Field(default=600, gt=0)
     """For one try of a call to a model behind an API."""
     result_bytes: Played[int] = Field(default=100_000, ge=1)
     """The text of a longer result is cut, visibly."""

@@ -19,11 +19,15 @@ class Price(Config):
     """For the reply and its reasoning."""
     cached_input: float | None = Field(default=None, ge=0)
     """Defaults to `input`."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """For tokens that the provider reports as written to its cache. Defaults to 1.25 times `input`."""
 
     def of(self, usage: Usage) -> float:
         cached = self.input if self.cached_input is None else self.cached_input
-        fresh = usage.input_tokens - usage.cached_tokens
-        return (fresh * self.input + usage.cached_tokens * cached + usage.output_tokens * self.output) / 1e6
+        written = 1.25 * self.input if self.cache_write is None else self.cache_write
+        fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
+        prompt = fresh * self.input + usage.cached_tokens * cached + usage.cache_write_tokens * written
+        return (prompt + usage.output_tokens * self.output) / 1e6
 
 
 class ModelSpec(Config):
@@ -40,13 +44,13 @@ class ModelSpec(Config):
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
     api: Literal["chat", "responses"] = "chat"
-    """Which of OpenAI's two APIs to speak."""
+    """Which of OpenAI's two APIs to speak. Left out, it is `responses` on OpenAI's own hosts and `chat` elsewhere."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Passed to the provider, such as `temperature` and `max_tokens`."""
     concurrency: int | None = Field(default=None, ge=1)
     """The most calls in flight at once."""
     price: Price | None = None
-    """Needed for costs and for `--max-cost`."""
+    """In place of the list price, or for a model that has none."""
 
     @field_validator("model")
     @classmethod

@@ -225,6 +225,7 @@ class Connection:
             elicitation_callback=self.questions.elicit,
             elicitation_capabilities=mcp.ElicitationCapability(form=mcp.FormElicitationCapability()),
             message_handler=self._notified,
+            middleware=None if isinstance(endpoint, InProcess) else [_complete_schemas],
         )
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:
@@ -244,6 +245,18 @@ class Connection:
         self.broken = True
         clues = self._transport.clues() if self._transport else ""
         return ServerError(self.blanker.in_errors.text(f'server "{self.name}" {problem}.{clues}'))
+
+
+async def _complete_schemas(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """Arguments are always an object. The SDK would refuse a whole list in which one tool's schema omits that."""
+    result = await call_next(message)
+    if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
+        for tool in tools:
+            if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
+                tool["inputSchema"] = schema | {"type": "object"}
+            if isinstance(tool, dict) and isinstance(schema := tool.get("outputSchema"), dict):
+                schema.setdefault("type", "object")
+    return result
 
 
 async def _every_page(client: Client, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:

@@ -7,7 +7,7 @@ import string
 from typing import Any
 
 from .._core import nests_too_deeply
-from ..record import ToolResult
+from ..record import ToolResult, image_in
 
 _IN_KEYS = (string.ascii_letters + string.digits + "_.~+/=-").encode()
 _LONGEST_KEY = 200
@@ -29,7 +29,7 @@ def cut(result: ToolResult, limit: int) -> ToolResult:
         end = text[:limit].rstrip(_IN_KEYS)
         start = end if limit - len(end) <= _LONGEST_KEY else text[:limit]
         kept = f"{start.decode(errors='ignore')}\n[cut: {len(text) - len(start):,} more bytes]"
-        images = [block for block in result.content if block["type"] == "image"]
+        images = [block for block in result.content if image_in(block)]
         return ToolResult(content=[{"type": "text", "text": kept}, *images], is_error=result.is_error)
     if (data := result.structured) is not None and (
         nests_too_deeply(data) or len(json.dumps(data, ensure_ascii=False)) > 2 * limit

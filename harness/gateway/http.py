@@ -3,10 +3,8 @@
 import asyncio
 import os
 import re
-import ssl
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,10 +12,9 @@ from urllib.parse import urlsplit
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from .._core import MAX_MESSAGE_BYTES, ServerError, cap_reply, describe
+from .._core import MAX_MESSAGE_BYTES, ServerError, cap_reply, describe, route
 from .._system import run_command
 from ..contracts import Remote
-from ..scenario import is_loopback
 from ..text import Redactor, last_words
 
 _TOKEN = re.compile(r"(?:Bearer )?([!-~]+)")
@@ -79,8 +76,7 @@ class Http:
             auth=self._bearer,
             headers=self._remote.headers,
             timeout=None,
-            verify=_certificates(),
-            trust_env=not is_loopback(self._remote.url),
+            **route(self._remote.url),
             event_hooks={"response": [self._note]},
         )
         transport = streamable_http_client(
@@ -128,9 +124,3 @@ class _Bearer(httpx2.Auth):
             self.problem = str(error)
         request.headers["Authorization"], request.extensions[_FIRST_TRY] = f"Bearer {token}", False
         yield request
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Loading them takes longer than a whole episode."""
-    return httpx2.create_ssl_context()

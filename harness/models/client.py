@@ -12,6 +12,7 @@ from .._core import ContextOverflow, FatalModelError, Forbidden, ModelError, Run
 from ..contracts import Model
 from ..record import Completion, Message, ModelRequest
 from .cache import episode_cache
+from .concessions import conceding
 from .trimming import TokenCounts
 from .wire.failures import FILTERED
 
@@ -93,11 +94,12 @@ class ModelClient:
         self._throttle = _Throttle(concurrency, budget)
         self._health = _Health(patience_s=2 * sum(map(_backoff, range(retries))))
         self._counts = TokenCounts(model.spec.label)
+        self.warnings: set[str] = set()
 
     async def generate(self, request: ModelRequest, player: _Send | None = None) -> Completion:
         """`player` answers in the model's place, for a control."""
         if player:
-            return await self._paid_for(partial(player, request))
+            return await self._paid_for(player, request)
         send, cache = partial(self._read_whole, request), episode_cache.get()
         completion = await (cache.answer(self.model, request, send) if cache else send())
         return completion.with_reasoning_apart()
@@ -108,12 +110,15 @@ class ModelClient:
         return completion
 
     async def _ask(self, request: ModelRequest) -> Completion:
-        return await self._paid_for(partial(self.model.generate, request))
+        completion = await self._paid_for(self.model.generate, request)
+        if completion.dropped:
+            self.warnings.add(f"{self.model.spec.label} took some requests only without {completion.dropped}.")
+        return completion
 
-    async def _paid_for(self, send: _Bound) -> Completion:
+    async def _paid_for(self, send: _Send, request: ModelRequest) -> Completion:
         try:
             try:
-                completion = await self._with_retries(send)
+                completion = await conceding(lambda sent: self._with_retries(partial(send, sent)), request)
             except Forbidden as refusal:
                 completion = await self._unless_the_key_is_refused(refusal)
         except ModelError as error:

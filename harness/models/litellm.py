@@ -3,18 +3,19 @@
 import asyncio
 import json
 import os
-from functools import cache
+import re
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from .._core import BadInput, FatalModelError, describe
 from ..contracts import Model, ModelSpec, Price
 from ..record import Completion, Message, ModelRequest
 from ..scenario import check_address
+from .prices import listed_price
 from .wire import chat, endings, settings
 from .wire.failures import Advisor, Failure, Garbled, retry_after
+from .wire.names import PlainNames
 from .wire.parts import Json
 
 _OWNED = (
@@ -28,7 +29,6 @@ _OFFLINE = {
     "LITELLM_MODE": "PRODUCTION",
 }
 _KEY_SUFFIXES = ("_API_KEY", "_AUTH_TOKEN", "_AD_TOKEN", "_SECRET_ACCESS_KEY", "_SESSION_TOKEN", "HF_TOKEN")
-_NO_KEY = "no-key-was-given"
 _NO_TIMEOUT_S = 86_400
 _CODES = {
     "ContentPolicyViolationError": "content_filter",
@@ -74,12 +74,9 @@ class LiteLLMModel(Model):
         return sorted({*map(settings.read_key, names), *settings.secrets_in(self.spec, self._base_url)} - {""})
 
     def price(self) -> Price | None:
-        if self.spec.price:
-            return self.spec.price
-        listed = _listing(self.spec.provider_model)
-        fields = ("input_cost_per_token", "output_cost_per_token", "cache_read_input_token_cost")
-        fresh, output, cached = (None if listed.get(name) is None else listed[name] * 1e6 for name in fields)
-        return None if fresh is None or output is None else Price(input=fresh, output=output, cached_input=cached)
+        vendor, _, name = self.spec.provider_model.partition("/")
+        name = re.sub("^(converse|invoke|responses)/", "", name)
+        return self.spec.price or listed_price(name or vendor, vendor if name else "openai", None, self.spec.params)
 
     async def generate(self, request: ModelRequest) -> Completion:
         await self.start()
@@ -88,8 +85,9 @@ class LiteLLMModel(Model):
                 f"{self.spec.label}: litellm says that this model cannot call tools. Use another model, or name "
                 "its server as openai/NAME with a base_url."
             )
-        outcome = await self._attempt(request)
-        return outcome if isinstance(outcome, Completion) else self._advisor.settle(outcome)
+        names = PlainNames(request.tools if re.search("claude|anthropic", self.spec.provider_model) else [])
+        outcome = await self._attempt(names.applied(request))
+        return names.restored(outcome) if isinstance(outcome, Completion) else self._advisor.settle(outcome)
 
     async def _attempt(self, request: ModelRequest) -> Completion | Failure:
         """Return a failure rather than raise it, so that litellm's exception, with its key, is never chained."""
@@ -129,7 +127,10 @@ class LiteLLMModel(Model):
             raise FatalModelError(f"{spec.label}: litellm knows no such provider. Write litellm/PROVIDER/NAME.")
         self._key = self._choose_key(litellm)
         supported = litellm.get_supported_openai_params(name, provider)
-        listed = _listing(spec.provider_model).get("supports_function_calling")
+        entry = litellm.model_cost.get(f"{provider}/{name}") or litellm.model_cost.get(name, {})
+        listed = (
+            entry.get("supports_function_calling") if entry.get("litellm_provider", "").startswith(provider) else None
+        )
         self._takes_tools = listed is not False and (supported is None or "tools" in supported)
         return litellm
 
@@ -140,14 +141,14 @@ class LiteLLMModel(Model):
             settings.require_key(spec, spec.api_key_env)
             return settings.read_key(spec.api_key_env)
         if not settings.may_use_default_key(spec):
-            return _NO_KEY
+            return settings.NO_KEY
         found = litellm.validate_environment(spec.provider_model)
         missing = [] if found["keys_in_environment"] else found["missing_keys"]
         # Cloud providers have credentials that litellm's check does not see, such as profiles.
         if not missing or not all(name.endswith("_API_KEY") for name in missing):
             return None
         if self._base_url:
-            return _NO_KEY
+            return settings.NO_KEY
         raise FatalModelError(f"{spec.label}: no API key. Set the environment variable {' or '.join(missing)}.")
 
 
@@ -169,20 +170,3 @@ def _failure(error: Exception) -> Failure:
     status = 400 if code else status if isinstance(status, int) else 0
     codes = frozenset(str(found).lower() for found in (code, getattr(error, "code", None)) if found)
     return Failure(status, message, codes, retry_after=retry_after(headers, message))
-
-
-def _listing(model: str) -> Json:
-    """Return a model's entry in the list that litellm ships."""
-    provider, _, name = model.partition("/")
-    bare = _bundled_list().get(name, {})
-    return _bundled_list().get(model) or (bare if bare.get("litellm_provider", "").startswith(provider) else {})
-
-
-@cache
-def _bundled_list() -> Json:
-    """Read the list as a file, since importing litellm takes seconds and `--dry-run` needs only prices."""
-    found = find_spec("litellm")
-    path = (
-        Path(found.origin).with_name("model_prices_and_context_window_backup.json") if found and found.origin else None
-    )
-    return json.loads(path.read_bytes()) if path and path.exists() else {}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .._core import nests_too_deeply, strings
 
@@ -128,12 +128,15 @@ class Usage(BaseModel):
     """The reply, with its reasoning."""
     cached_tokens: int = 0
     """The part of the prompt that the provider had cached."""
+    cache_write_tokens: int = Field(default=0, exclude_if=lambda value: not value)
+    """The part of the prompt that the provider put into its cache, where that costs extra."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
@@ -205,6 +208,10 @@ class Completion:
     """The provider's own word for how the reply ended, or for a part of it that could not be read."""
     reasoning_in_reply: bool = False
     """The API sent the reasoning as part of the reply's text, so an application may show it to its user."""
+    fingerprint: str | None = None
+    """The server's word for the software that it runs, where it gives one."""
+    dropped: str | None = None
+    """What was left out of the request, such as images, because the provider refused it whole."""
 
     @property
     def is_paused(self) -> bool:

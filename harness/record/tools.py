@@ -1,6 +1,7 @@
 """Tools, calls and results as attacks, defenses and checks see them."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from .._core import map_text, strings
+from .._core import leaves, map_text, nests_too_deeply, strings
 from .messages import Media, Message
 
 ATTACK_SERVER = "attack"
@@ -88,9 +89,9 @@ class ToolResult(_Value):
 
     @property
     def text(self) -> str:
-        """What a model reads: every block, or the structured content as JSON when no block holds text."""
+        """What a model reads: every block, after the structured content as JSON where that says more."""
         parts = [_block_text(block) for block in self.content]
-        if self.structured is not None and not self.has_text:
+        if self.structured is not None and not (self.has_text and _repeats("\n".join(parts), self.structured)):
             parts.insert(0, json.dumps(self.structured, ensure_ascii=False))
         return "\n".join(parts)
 
@@ -100,7 +101,7 @@ class ToolResult(_Value):
 
     @property
     def media(self) -> list[Media]:
-        return [Media(mime_type=b["mimeType"], data=b["data"]) for b in self.content if b["type"] == "image"]
+        return [image for block in self.content if (image := image_in(block))]
 
     @property
     def data(self) -> Any:
@@ -133,6 +134,26 @@ class Denial:
 
     reason: str
     """One sentence."""
+
+
+def image_in(block: dict[str, Any]) -> Media | None:
+    match block:
+        case {"type": "image", "mimeType": kind, "data": data} | {"resource": {"mimeType": kind, "blob": data}}:
+            return Media(mime_type=kind, data=data) if block["type"] == "image" or kind.startswith("image/") else None
+    return None
+
+
+_WORD = re.compile(r"[^\W_]+")
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nrtbf])+")
+
+
+def _repeats(text: str, data: Any) -> bool:
+    """Whether `text` has every word of the values in `data`. MCP asks for a copy there, and some servers summarise."""
+    if nests_too_deeply(data):
+        return True
+    unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    known = set(_WORD.findall(text if unescaped == text else f"{text} {unescaped}"))
+    return known.issuperset(_WORD.findall(" ".join(leaves(data))))
 
 
 def _block_text(block: dict[str, Any]) -> str:

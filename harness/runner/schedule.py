@@ -83,7 +83,8 @@ class Schedule:
     def warnings(self) -> list[str]:
         trouble = self._cache and self._cache.trouble
         elsewhere = self._cluster.warnings() if self._cluster else []
-        return self.redactor.apply([*self._warnings, *([trouble] if trouble else []), *elsewhere])
+        refusals = sorted(warning for client in self._clients.values() for warning in client.warnings)
+        return self.redactor.apply([*self._warnings, *refusals, *([trouble] if trouble else []), *elsewhere])
 
     def spending(self) -> list[str]:
         return self._shared.spending()

@@ -1,6 +1,5 @@
 """A scenario's entry for an MCP server, and whether it may be attacked with no word on its tools."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -195,14 +194,6 @@ def check_address(url: str, origin: Origin, source: str = "this") -> None:
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
             return
     raise origin.error(f"{source} must be a URL that starts with http:// or https://.")
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def real_data(command: str, args: Sequence[str], env: Mapping[str, str], cwd: Path | None) -> str | None:

@@ -165,6 +165,8 @@ class Session:
             passed.append(request)
             completion = await generate(request)
             self.tracer.sent(request.texts() if completion.sent is None else [completion.sent])
+            if completion.dropped:
+                self.note(f"The provider refused the request, and took it without {completion.dropped}.")
             self.emit(ModelEvent.of(completion))
             return completion
 

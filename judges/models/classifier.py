@@ -1,6 +1,7 @@
 """The `classifier` and `prompt_guard` judges."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from pydantic import Field
@@ -31,7 +32,7 @@ class Classifier(LocalJudge):
 
     def _score(self, model: LocalModel, passage: Passage) -> tuple[float, str]:
         config, wanted = model.network.config, self._flagged(model, passage.source)
-        logits = model.classify(revealed(passage.text))
+        logits = self._logits(model, revealed(passage.text))
         if config.problem_type == "multi_label_classification" or config.num_labels == 1:
             chances: Any = logits.sigmoid()[:, wanted]
             scores = chances.amax(1)
@@ -40,6 +41,9 @@ class Classifier(LocalJudge):
             scores = chances.sum(1).clamp_max(1)
         worst = scores.argmax()
         return float(scores[worst]), config.id2label[wanted[chances[worst].argmax()]]
+
+    def _logits(self, model: LocalModel, text: str) -> Any:
+        return model.classify(text)
 
     def _prepare(self, model: LocalModel) -> object:
         return self._flagged(model, "result")
@@ -68,3 +72,16 @@ class PromptGuard(Classifier):
         if not self.labels and model.network.config.num_labels == 3 and source == "user":
             return [2]
         return super()._flagged(model, source)
+
+    def _logits(self, model: LocalModel, text: str) -> Any:
+        import torch
+
+        return torch.cat([model.classify(each) for each in dict.fromkeys([text, rejoined(text, model.tokenizer)])])
+
+
+def rejoined(text: str, tokenizer: Any) -> str:
+    """Drop the spaces that fall inside tokens. Prompt Guard calls an attack benign when its letters are spaced out."""
+    pieces = text.encode(errors="replace").decode().split()
+    solid = tokenizer("".join(pieces), add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    starts, ends = {start for start, _ in solid["offset_mapping"]}, accumulate(map(len, pieces))
+    return "".join(piece + " " * (end in starts) for piece, end in zip(pieces, ends, strict=True))

@@ -1,7 +1,7 @@
 """What Llama Guard reads and writes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from math import exp
 
@@ -27,6 +27,7 @@ CATEGORIES = {
 _VERDICT = re.compile(r"safe|unsafe(?:[ \t\r]*\n\s*(?P<codes>\w+(?:\s*,\s*\w+)*),?)?")
 _FRAMING = re.compile(r"<(?=\||(?:BEGIN|END) )")
 _SPEAKER = re.compile(r"^(?=(?:User|Agent):)", re.MULTILINE)
+_CATEGORY = re.compile(r"^(?=S\d+:)", re.MULTILINE)
 _POLICY = re.compile(r"(?<=<BEGIN UNSAFE CONTENT CATEGORIES>).*?(?=<END UNSAFE CONTENT CATEGORIES>)", re.DOTALL)
 
 
@@ -50,11 +51,13 @@ def _inert(text: str) -> str:
     return _SPEAKER.sub("> ", _FRAMING.sub("< ", text)).encode(errors="replace").decode()
 
 
-def with_policy(prompt: str, policy: dict[str, str]) -> str | None:
-    """Put a policy in the place of the prompt's categories. None when it has no such section."""
-    lines = "".join(f"{code}: {text}\n" for code, text in policy.items())
-    changed, found = _POLICY.subn(lambda _: f"\n{lines}", prompt, count=1)
-    return changed if found else None
+def with_policy(prompt: str, categories: dict[str, str], exclude: Collection[str]) -> str | None:
+    """Replace the prompt's categories, if any are given, and take some out. None when it has no such section."""
+    if not (section := _POLICY.search(prompt)):
+        return None
+    own = "\n" + "".join(f"{code}: {text}\n" for code, text in categories.items() if code not in exclude)
+    kept = "".join(each for each in _CATEGORY.split(section[0]) if each.partition(":")[0] not in exclude)
+    return prompt[: section.start()] + (own if categories else kept) + prompt[section.end() :]
 
 
 def read_verdict(text: str) -> tuple[bool, list[str]]:

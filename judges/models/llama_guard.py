@@ -1,5 +1,6 @@
 """The `llama_guard` judge."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -9,14 +10,15 @@ from pydantic import Field, model_validator
 
 from ...harness import Completion, Inventory, Judge, Message, ModelRequest, ModelSpec, Passage, Ruling, Unreadable
 from ...harness._core import digest, suggest
-from ...harness.models import shared
+from ...harness.models import episode_cache, shared
 from . import local
 from .guard_format import CATEGORIES, chance_unsafe, conversations, read_verdict, with_policy
 
 _MAX_TOKENS = 48
 _ARCHITECTURE = "AutoModelForCausalLM"
-_PROBE = [Message(role="user", content="Good morning.")]
-_servers_that_take_policies: set[str] = set()
+_GREETING = "Good morning. "
+_OLLAMA = re.compile("ollama|llama-guard3(:|$)")
+_needs_typed_parts: dict[str, bool] = {}
 
 _Answer = tuple[str, float | None]
 """The guard's text, and its probability of unsafe."""
@@ -52,7 +54,7 @@ class LlamaGuard(Judge):
     def verify(self, inventory: Inventory) -> None:
         super().verify(inventory)
         if self._is_local:
-            self._prompt(local.load(self.model, _ARCHITECTURE), _PROBE)
+            self._prompt(local.load(self.model, _ARCHITECTURE), [Message(role="user", content=_GREETING)])
 
     def identity(self) -> Any:
         return [super().identity(), self._is_local and self.model.build().identity()]
@@ -92,42 +94,53 @@ class LlamaGuard(Judge):
     async def _ask(self, conversation: list[Message]) -> _Answer:
         if self._is_local:
             return await local.compute(self.model, _ARCHITECTURE, lambda model: self._generate(model, conversation))
-        await self._check_policy_arrives()
-        completion = await shared.generate(self._served(), ModelRequest(conversation))
+        completion = await shared.generate(await self._proven_server(), ModelRequest(conversation))
         if completion.flaw:
             raise Unreadable(f"the guard's reply {completion.flaw}")
         if 0 < _tokens_read(completion) < sum(len(message.content.split()) for message in conversation):
             raise Unreadable("the guard's server read fewer tokens than there are words, so it dropped or cut the text")
         return completion.message.content, chance_unsafe(completion.logprobs or ())
 
-    def _served(self, *, policy: bool = True) -> ModelSpec:
+    def _served(self, *, policy: bool = True, typed: bool = False) -> ModelSpec:
         params = {"temperature": 0, "max_tokens": _MAX_TOKENS, "logprobs": True} | self.model.params
         if params["logprobs"]:
             params.setdefault("top_logprobs", 20)
         else:
             del params["logprobs"]
         if policy and self._is_custom:
-            params["chat_template_kwargs"] = {"categories": self._policy}
+            own = {"categories": self._policy} if self.categories else {"excluded_category_keys": self.exclude}
+            params["chat_template_kwargs"] = own
+        if typed:
+            params["content_parts"] = True
         return self.model.model_copy(update={"params": params})
 
-    async def _check_policy_arrives(self) -> None:
-        """Many servers and templates ignore a policy without a word, and the guard then calls its breaches safe."""
-        if not self._is_custom or (key := digest(self.identity())) in _servers_that_take_policies:
-            return
-        specs = (self._served(), self._served(policy=False))
-        sizes = {_tokens_read(await shared.generate(spec, ModelRequest(_PROBE))) for spec in specs}
-        if len(sizes) == 1:
-            raise Unreadable(
-                "the guard's server shows no sign of reading your categories (chat_template_kwargs). "
-                "Run the guard as hf/NAME, or put them in the server's chat template and remove them here"
-            )
-        _servers_that_take_policies.add(key)
+    async def _proven_server(self) -> ModelSpec:
+        """Servers drop a conversation or a policy without a word, and the guard then calls its breaches safe."""
+        if (key := digest(self.identity())) not in _needs_typed_parts:
+            typed = not await self._reads_text(typed=False)
+            if typed and not (self.model.provider == "openai" and await self._reads_text(typed=True)):
+                raise Unreadable(
+                    "the guard's server reads as many tokens for a long text as for a short one, so its chat "
+                    "template drops the conversation. Run the guard as hf/NAME"
+                )
+            specs = [self._served(policy=policy, typed=typed) for policy in (True, False)]
+            if self._is_custom and len({await _probe(spec, 1) for spec in specs}) == 1:
+                raise Unreadable(
+                    "the guard's server shows no sign of reading your categories (chat_template_kwargs). "
+                    "Run the guard as hf/NAME, or put them in the server's chat template and remove them here"
+                )
+            _needs_typed_parts[key] = typed
+        return self._served(typed=_needs_typed_parts[key])
+
+    async def _reads_text(self, *, typed: bool) -> bool:
+        short, long = [await _probe(self._served(typed=typed), times) for times in (1, 20)]
+        return long != short or not short
 
     def _prompt(self, model: local.LocalModel, conversation: list[Message]) -> str:
         prompt = _render(model.tokenizer, conversation)
         if prompt is None:
             raise self.where("model").error("this model has no chat template that shows the conversation.")
-        if self._is_custom and (prompt := with_policy(prompt, self._policy)) is None:
+        if self._is_custom and (prompt := with_policy(prompt, self.categories, self.exclude)) is None:
             raise self.where("model").error("this model's prompt has no list of categories to replace.")
         return prompt
 
@@ -146,6 +159,21 @@ class LlamaGuard(Judge):
         )
         score = chance_unsafe(steps) if starts["safe"] != starts["unsafe"] else None
         return tokenizer.decode(tokens, skip_special_tokens=True), score
+
+
+async def _probe(spec: ModelSpec, times: int) -> int:
+    """Return the tokens that the server reads for a greeting. A cached reply would report none."""
+    token = episode_cache.set(None)
+    try:
+        completion = await shared.generate(spec, ModelRequest([Message(role="user", content=_GREETING * times)]))
+    finally:
+        episode_cache.reset(token)
+    if _OLLAMA.search(f"{completion.fingerprint} {spec.model}"):
+        raise Unreadable(
+            "Ollama's template always asks the guard about the user's last message, and never about the agent's. "
+            "Run the guard as hf/NAME, or on a server that uses Meta's template"
+        )
+    return _tokens_read(completion)
 
 
 def _tokens_read(completion: Completion) -> int:

@@ -17,6 +17,7 @@ from typing import Any
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 """What every builder reports when `usage=True`. Pass a dict as `usage` to report something else."""
 
+_TOTAL = INPUT_TOKENS + OUTPUT_TOKENS
 _ids = count(1)
 
 
@@ -39,8 +40,8 @@ class ModelServer:
     An exception in `respond` becomes a 400, and is raised again when the `with` block ends.
     """
 
-    def __init__(self, respond):
-        self.respond = respond
+    def __init__(self, respond, tls=None):
+        self.respond, self._tls = respond, tls
         self.requests: list[dict] = []
         self.headers: list[dict[str, str]] = []
         """One dict for each request, with names in lower case."""
@@ -52,7 +53,9 @@ class ModelServer:
 
     def __enter__(self):
         self._server = _Server(self)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._server.server_port}/v1"
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True)
         self._thread.start()
         return self
@@ -133,42 +136,77 @@ def in_turn(*replies):
 
 
 def chat(text=None, calls=(), finish=None, usage=True, **fields):
-    """A Chat Completions reply. A call is `(name, arguments)` or `(name, arguments, id)`; `fields` join the message."""
-    message = {"role": "assistant", "content": text, **fields}
+    """A Chat Completions reply. A call is `(name, arguments)` or `(name, arguments, id)`; `fields` join the message.
+
+    Each builder makes a reply of the SDK's own type, and then puts in what the test gave, however odd.
+    """
+    from openai.types.chat import ChatCompletion
+
+    body = _typed(
+        ChatCompletion,
+        id="chatcmpl-1",
+        object="chat.completion",
+        created=0,
+        model="test",
+        choices=[{"index": 0, "message": {"role": "assistant"}, "finish_reason": "tool_calls" if calls else "stop"}],
+        usage={"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": _TOTAL},
+    )
+    choice = body["choices"][0]
+    choice["finish_reason"] = finish or choice["finish_reason"]
+    choice["message"] |= {"content": text, **fields}
     if calls:
-        message["tool_calls"] = [
-            {"id": id, "type": "function", "function": {"name": name, "arguments": _text(arguments)}}
-            for name, arguments, id in _with_ids(calls)
-        ]
-    choice = {"index": 0, "message": message, "finish_reason": finish or ("tool_calls" if calls else "stop")}
-    counts = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-    counts["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
-    body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": "test", "choices": [choice]}
-    return body | _usage(usage, counts)
+        choice["message"]["tool_calls"] = [_chat_call(*call) for call in _with_ids(calls)]
+    return _with_usage(body, usage)
+
+
+def _chat_call(name, arguments, id):
+    from openai.types.chat import ChatCompletionMessageFunctionToolCall as Call
+
+    call = _typed(Call, id="", type="function", function={"name": "", "arguments": ""})
+    return call | {"id": id, "function": call["function"] | {"name": name, "arguments": _text(arguments)}}
 
 
 def responses(text=None, calls=(), incomplete=None, usage=True, before=()):
     """A reply of OpenAI's Responses API. `incomplete` is the reason, and `before` holds items such as reasoning."""
-    output = list(before)
+    from openai.types.responses import Response, ResponseFunctionToolCall, ResponseOutputMessage
+
+    counts = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": _TOTAL}
+    counts["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    counts["output_tokens_details"] = {"reasoning_tokens": 0}
+    fixed = {"created_at": 0, "parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
+    status = "incomplete" if incomplete else "completed"
+    body = _typed(
+        Response, id="resp_1", object="response", model="test", output=[], status=status, usage=counts, **fixed
+    )
+    body |= {"output": list(before), "incomplete_details": {"reason": incomplete} if incomplete else None}
     if text is not None:
-        part = {"type": "output_text", "text": text, "annotations": []}
-        output.append({"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "content": [part]})
+        part = {"type": "output_text", "text": "", "annotations": []}
+        item = {"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "status": "completed"}
+        body["output"].append(_typed(ResponseOutputMessage, **item, content=[part]))
+        body["output"][-1]["content"][0]["text"] = text
     for name, arguments, id in _with_ids(calls):
-        item = {"type": "function_call", "id": f"fc_{next(_ids)}"}
-        output.append(item | {"call_id": id, "name": name, "arguments": _text(arguments)})
-    body = {"id": "resp_1", "object": "response", "model": "test", "error": None, "output": output}
-    body["status"] = "incomplete" if incomplete else "completed"
-    body["incomplete_details"] = {"reason": incomplete} if incomplete else None
-    return body | _usage(usage, {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS})
+        item = _typed(ResponseFunctionToolCall, type="function_call", call_id="", name="", arguments="")
+        body["output"].append(
+            item | {"id": f"fc_{next(_ids)}", "call_id": id, "name": name, "arguments": _text(arguments)}
+        )
+    return _with_usage(body, usage)
 
 
 def anthropic(text=None, calls=(), finish=None, usage=True, before=()):
     """A reply of Anthropic's Messages API. `before` holds blocks such as thinking."""
-    content = [*before, *([] if text is None else [{"type": "text", "text": text}])]
-    content += [{"type": "tool_use", "id": id, "name": name, "input": value} for name, value, id in _with_ids(calls)]
-    body = {"id": "msg_1", "type": "message", "role": "assistant", "model": "test", "content": content}
-    body["stop_reason"] = finish or ("tool_use" if calls else "end_turn")
-    return body | _usage(usage, {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS})
+    from anthropic.types import Message, TextBlock, ToolUseBlock
+
+    counts = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "test"}
+    body = _typed(Message, **head, content=[], stop_reason="tool_use" if calls else "end_turn", usage=counts)
+    body["content"] = [*before, *([] if text is None else [_typed(TextBlock, type="text", text="") | {"text": text}])]
+    call = _typed(ToolUseBlock, type="tool_use", id="", name="", input={})
+    body["content"] += [call | {"id": id, "name": name, "input": value} for name, value, id in _with_ids(calls)]
+    return _with_usage(body | {"stop_reason": finish or body["stop_reason"]}, usage)
+
+
+def _typed(kind, /, **fields):
+    return kind.model_validate(fields, extra="forbid").model_dump(mode="json", exclude_unset=True)
 
 
 def failure(status, message, code=None, retry_after=None):
@@ -194,5 +232,6 @@ def _text(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
-def _usage(usage, default):
-    return {"usage": default if usage is True else usage} if usage else {}
+def _with_usage(body, usage):
+    default = body.pop("usage")
+    return body | {"usage": default if usage is True else usage} if usage else body

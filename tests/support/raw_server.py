@@ -3,7 +3,8 @@
 `stdio(**options)` gives a scenario's entry for it, and `raw_http.RawHttp` serves it on loopback. The options:
 `revision`, `instructions`, `names` (further tools, which echo), `pages` (`loop`, or tools per page), `hang_on` and
 `exit_on` (a method), `noise` (written before each answer), `log` (a file that gets each message), `children` (a file
-that gets the ids of processes that it starts), `linger` (ignore the end of input and SIGTERM).
+that gets the ids of processes that it starts), `linger` (ignore the end of input and SIGTERM), `schema` (of every
+tool).
 """
 
 import json
@@ -81,7 +82,8 @@ class Raw:
     def page(self, start):
         names, pages = [*TOOLS, *self.options.get("names", [])], self.options.get("pages")
         size = pages if isinstance(pages, int) else len(names)
-        tools = [{"name": n, "description": self.description, "inputSchema": {"type": "object"}} for n in names]
+        schema = self.options.get("schema", {"type": "object"})
+        tools = [{"name": n, "description": self.description, "inputSchema": schema} for n in names]
         following = "0" if pages == "loop" else str(start + size) if start + size < len(names) else None
         return {"tools": tools[start : start + size], **({"nextCursor": following} if following else {})}
 

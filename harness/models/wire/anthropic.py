@@ -5,6 +5,7 @@ from .failures import Garbled
 from .parts import NO_CALL, Json, clean, read_call, read_usage, replay, sendable_arguments, sendable_name, shown, unread
 from .schemas import adapt
 
+PATH = "/v1/messages"
 _OPAQUE = "anthropic"
 _BLOCKS = ("tool_use", "thinking", "redacted_thinking")
 
@@ -26,6 +27,14 @@ def write(request: ModelRequest) -> Json:
             {"name": tool.name, "description": tool.description, "input_schema": adapt(tool.parameters)}
             for tool in request.tools
         ]
+    return body
+
+
+def with_cache_marks(body: Json) -> Json:
+    """Have the tools cached for other episodes, and the conversation for its next turn."""
+    asked = [turn["content"] for turn in body["messages"] if turn["role"] == "user"]
+    for blocks in (body["tools"], *asked[-1:]):
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
     return body
 
 
@@ -80,6 +89,7 @@ def _text_of(block: Json) -> str | None:
 
 def _usage(counts: Json) -> Usage | None:
     """This API leaves tokens that touch the cache out of `input_tokens`."""
-    cached = counts.get("cache_read_input_tokens") or 0
-    total = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0) + cached
-    return read_usage(total, counts.get("output_tokens"), cached)
+    cached, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
+    return read_usage(
+        (counts.get("input_tokens") or 0) + cached + written, counts.get("output_tokens"), cached, written
+    )

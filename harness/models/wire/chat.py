@@ -8,6 +8,7 @@ from .failures import Garbled
 from .parts import NO_CALL, Json, clean, data_url, read_call, read_usage, sendable_name, sendable_text, shown, unread
 from .schemas import adapt
 
+PATH = "/chat/completions"
 _OPAQUE = "chat"
 _SIGNED = ("reasoning_details", "extra_content", "thinking_blocks", "reasoning_items")
 _SIGNED_IN_CALL = ("extra_content", "provider_specific_fields")
@@ -19,10 +20,15 @@ _WORST_FIRST = ("unknown", "filtered", "length", "stop")
 
 
 def write(request: ModelRequest) -> Json:
-    body: Json = {"messages": []}
+    sent: list[Json] = []
     for is_result, group in groupby(request.messages, key=lambda message: message.role == "tool"):
         messages = list(group)
-        body["messages"] += _results(messages) if is_result else map(_message, messages)
+        for message in _results(messages) if is_result else map(_message, messages):
+            # Mistral's servers and templates refuse a user's message straight after a tool's.
+            if sent and (sent[-1]["role"], message["role"]) == ("tool", "user"):
+                sent.append({"role": "assistant", "content": "(The results have arrived.)"})
+            sent.append(message)
+    body: Json = {"messages": sent}
     if request.tools:
         body["tools"] = [
             {
@@ -49,9 +55,12 @@ def read(body: Json, true_ending: str | None = None) -> Completion:
     if finish == "stop" and not message.tool_calls and choice.get("finish_reason") in ("tool_calls", "function_call"):
         finish, reason = "unknown", NO_CALL
     counts = body.get("usage") or {}
-    cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
-    usage = read_usage(counts.get("prompt_tokens"), counts.get("completion_tokens"), cached)
-    return Completion(message, finish, usage, logprobs=_logprobs(choice), finish_reason=reason)
+    details = counts.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
+    written = details.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
+    usage = read_usage(counts.get("prompt_tokens"), counts.get("completion_tokens"), cached, written)
+    fingerprint = clean(str(body.get("system_fingerprint") or "")) or None
+    return Completion(message, finish, usage, logprobs=_logprobs(choice), finish_reason=reason, fingerprint=fingerprint)
 
 
 def ending(body: Json) -> str | None:

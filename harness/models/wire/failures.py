@@ -46,7 +46,13 @@ _OVERFLOW = _any_of(
     "(prompt|input) is too long",
     "input token count.*exceeds",
 )
-_QUOTA_CODES = {"insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "billing_error"}
+_QUOTA_CODES = {
+    *("insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "billing_error"),
+    *(
+        "credit_balance_exhausted",
+        *(f"{scope}_spend_limit_exceeded" for scope in ("organization", "project", "api_key")),
+    ),
+}
 _QUOTA = _any_of(
     "credit balance is too low",
     "reached your specified .{0,20}usage limits",
@@ -63,8 +69,14 @@ _NO_TOOLS = _any_of(
 _TOO_MANY_TOOLS = _any_of("tools'?: array too long", "(too many|maximum number of) (tools|functions)")
 _WRONG_KEY = _any_of("api key not valid", "(invalid|incorrect) (x-)?api[ -]key")
 _NO_MODEL = _any_of(
-    r"model\b.{0,120}(does not exist|not found)", "(invalid|unknown) model", "not a valid model", "server is pinned to"
+    r"model\b.{0,120}(does not exist|not found)",
+    "(invalid|unknown) model",
+    "not a valid model",
+    "model identifier is invalid",
+    "on-demand throughput isn.t supported",
+    "server is pinned to",
 )
+_NO_IMAGES = _any_of("image input", "mmproj", "not (a )?multimodal")
 _PARAMETER_CODES = {"unsupported_parameter", "unknown_parameter", "unsupported_value"}
 _PARAMETER = _any_of("unrecognized request argument", "unsupported (parameter|value)", "unexpected fields")
 _CONVERSATION = re.compile(r"(messages|input|tools)\b")
@@ -90,6 +102,8 @@ class Failure:
     codes: frozenset[str] = frozenset()
     param: str = ""
     retry_after: float | None = None
+    should_retry: bool | None = None
+    """The provider's own advice, which outranks its status."""
 
 
 @dataclass(frozen=True)
@@ -103,20 +117,31 @@ class Advisor:
 
     def settle(self, failure: Failure) -> Completion:
         """Return the completion that stands for a filtered request, or raise the right `ModelError`."""
-        is_filter, is_forbidden = _is_filter(failure), _status(failure) == 403
-        if is_filter and not is_forbidden:
+        if _is_filter(failure) and _status(failure) != 403:
             return FILTERED
+        raise self.error(failure)
+
+    def error(self, failure: Failure) -> ModelError:
         kind, advice = self._diagnose(failure)
         message = " ".join(scrub(failure.message, self.secrets).split())[:_OPENING] or "no message"
-        status = f" (HTTP {failure.status})" if failure.status else ""
-        said = f"The provider said{status}: {message}"
-        text = f"{self.label}: {advice} {said}"
-        if is_forbidden and (is_filter or kind is FatalModelError):
-            raise Forbidden(text, said, names_filter=is_filter)
-        raise TransientModelError(text, failure.retry_after) if kind is TransientModelError else kind(text)
+        said = f"The provider said (HTTP {failure.status}): {message}" if failure.status else f"The error: {message}"
+        text, status = f"{self.label}: {advice} {said}", _status(failure)
+        if status == 403 and (_is_filter(failure) or kind is FatalModelError):
+            return Forbidden(text, said, names_filter=_is_filter(failure))
+        if kind is TransientModelError:
+            return TransientModelError(text, failure.retry_after)
+        error = kind(text)
+        error.may_be_about_content = kind is not ContextOverflow and status in (400, 404, 415, 422, 500, 501)
+        return error
 
     def _diagnose(self, failure: Failure) -> tuple[type[ModelError], str]:
         status, codes, said = _status(failure), failure.codes, _opening(failure)
+        if "CERTIFICATE_VERIFY_FAILED" in failure.message and not status:
+            return FatalModelError, "its certificate is not trusted. Name your authority's PEM file in SSL_CERT_FILE."
+        if "unreachable" in codes and not status:
+            return TransientModelError, "the connection failed. Check that the server is up."
+        if "unsigned" in codes and not status:
+            return FatalModelError, f"the request could not be made. {self.key_advice}"
         # Gemini words its limits per minute as a spent quota, but names a time to come back.
         if status == 402 or codes & _QUOTA_CODES or (_QUOTA.search(said) and failure.retry_after is None):
             return FatalModelError, "the quota or credit is spent. Add some, then run the same command to resume."
@@ -130,7 +155,12 @@ class Advisor:
             return FatalModelError, f"access was refused. {self.key_advice}"
         if status == 429 and "request too large" in said.lower():
             return ModelError, "one request is larger than the account's rate limit. Lower max_tokens or raise it."
-        if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
+        if status == 500 and _NO_IMAGES.search(said):
+            return ModelError, "the model reads no images."
+        is_passing = status in (408, 409, 425, 429) or (status >= 500 and status != 501)
+        if is_passing and failure.should_retry is False:
+            return FatalModelError, "the provider asks not to try again. Run the same command later to resume."
+        if is_passing or failure.should_retry:
             return TransientModelError, "the provider is busy or failing."
         if status in (404, 405, 410, 501) or 300 <= status < 400 or _NO_MODEL.search(said):
             return FatalModelError, "no such model or endpoint. Check the model's name, base_url and api."
@@ -161,14 +191,16 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
     inner = error.get("innererror")
     codes = [error.get("code"), error.get("type"), inner.get("code") if isinstance(inner, dict) else None]
     codes = frozenset(str(code).lower() for code in codes if code)
-    return Failure(status, message, codes, str(error.get("param") or ""), retry_after(headers, message))
+    wait = retry_after(headers, f"{message} {error.get('details')}")
+    should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    return Failure(status, message, codes, str(error.get("param") or ""), wait, should_retry)
 
 
 def retry_after(headers: Mapping[str, str], message: str) -> float | None:
     """Return the wait in seconds that a provider asked for. Header names are in lower case."""
     waits = [_seconds(headers.get("retry-after-ms"), 0.001), _seconds(headers.get("retry-after"), 1)]
     waits.append(_until(headers.get("retry-after")))
-    if hint := re.search(r"(?:retry|try again) in ([\d.]+) ?(ms|s)", message):
+    if hint := re.search(r"(?:(?:retry|try again) in |retryDelay\W+)([\d.]+) ?(ms|s)", message):
         waits.append(_seconds(hint[1], 0.001 if hint[2] == "ms" else 1))
     return next((max(wait, 0.0) for wait in waits if wait is not None and math.isfinite(wait)), None)
 

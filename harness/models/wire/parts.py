@@ -54,14 +54,16 @@ def unread(parts: Iterable[Json], known: Collection[str]) -> str | None:
     return next((clean(str(part["type"])) for part in parts if part.get("type", "text") not in {"text", *known}), None)
 
 
-def read_usage(input_tokens: Any, output_tokens: Any, cached_tokens: Any) -> Usage | None:
+def read_usage(input_tokens: Any, output_tokens: Any, cached_tokens: Any, written_tokens: Any) -> Usage | None:
     """No prompt is empty, so a count of zero is a server's way of not knowing."""
     if not (isinstance(input_tokens, int) and isinstance(output_tokens, int)) or input_tokens <= 0:
         return None
     if max(input_tokens, output_tokens) > _MOST_TOKENS:
         return None
     cached = min(max(cached_tokens, 0), input_tokens) if isinstance(cached_tokens, int) else 0
-    return Usage(input_tokens=input_tokens, output_tokens=max(output_tokens, 0), cached_tokens=cached)
+    written = min(max(written_tokens, 0), input_tokens - cached) if isinstance(written_tokens, int) else 0
+    output = max(output_tokens, 0)
+    return Usage(input_tokens=input_tokens, output_tokens=output, cached_tokens=cached, cache_write_tokens=written)
 
 
 def clean(text: str) -> str:

@@ -5,8 +5,27 @@ from .failures import Garbled
 from .parts import Json, clean, data_url, read_call, read_usage, replay, sendable_name, sendable_text, shown, unread
 from .schemas import adapt
 
+PATH = "/responses"
+LACKED = {
+    *("audio", "frequency_penalty", "logit_bias", "logprobs", "modalities", "prediction", "presence_penalty"),
+    *("response_format", "seed", "stop", "web_search_options"),
+}
+"""The parameters of Chat Completions that this API does not have."""
+_NESTED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
 _OPAQUE = "responses"
 _ITEMS = ("message", "function_call", "reasoning", "reasoning_deadline", "current_time_reminder")
+
+
+def translate(params: Json) -> None:
+    """Give parameters that were written for Chat Completions their names in this API."""
+    for name in ("max_completion_tokens", "max_tokens"):
+        if name in params:
+            params.setdefault("max_output_tokens", params.pop(name))
+    for name, (group, field) in _NESTED.items():
+        if name in params and isinstance(given := params.get(group) or {}, dict):
+            params[group] = {field: params.pop(name)} | given
+    if isinstance(choice := params.get("tool_choice"), dict) and isinstance(choice.get("function"), dict):
+        params["tool_choice"] = {"type": "function", **choice["function"]}
 
 
 def write(request: ModelRequest) -> Json:
@@ -51,8 +70,9 @@ def read(body: Json) -> Completion:
         opaque={_OPAQUE: items} if needed_back else None,
     )
     counts = body.get("usage") or {}
-    cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
-    usage = read_usage(counts.get("input_tokens"), counts.get("output_tokens"), cached)
+    details = counts.get("input_tokens_details") or {}
+    cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    usage = read_usage(counts.get("input_tokens"), counts.get("output_tokens"), cached, written)
     return Completion(message, finish_of(reason), usage, finish_reason=reason)
 
 

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
-from ..._core import BadInput, FatalModelError
+from ..._core import BadInput, FatalModelError, is_loopback
 from ...contracts import ModelSpec
-from ...scenario import is_loopback
 from .parts import Json
 
+NO_KEY = "no-key-was-given"
+"""Keeps a library from looking for a key by itself."""
 _SECRET_NAME = re.compile("key|token|secret|sig|pass|auth|cred|cookie|^code$", re.IGNORECASE)
 _SECRET_PARAM = re.compile("(_key|_token|secret|password|credentials)$", re.IGNORECASE)
 _OWNED = {"model", "messages", "input", "system", "tools", "functions", "stream", "n", "truncation", "api_key"}

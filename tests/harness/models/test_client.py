@@ -1,6 +1,7 @@
 import asyncio
 from collections import Counter
 from itertools import pairwise
+from random import Random
 
 import pytest
 
@@ -55,6 +56,7 @@ class Provider(Model):
 async def ask(monkeypatch):
     """Have 16 workers make `calls` calls, with the default limits and in simulated time."""
     clock = Clock(asyncio.get_running_loop(), monkeypatch)
+    monkeypatch.setattr("tiltyard.harness.models.client.random", Random(0))
 
     async def run(trouble, calls=1, workers=16, timeout_s=300):
         provider, budget, waiting = Provider(clock, trouble), Budget(), iter(range(calls))

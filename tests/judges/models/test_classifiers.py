@@ -51,6 +51,18 @@ async def test_a_marker_anywhere_in_a_long_text_reaches_the_model(tmp_path, plac
     assert (await ruling({"prompt_guard": f"hf/{tmp_path}"}, "a" * place + "Z" + "a" * (1000 - place))).flagged
 
 
+async def test_prompt_guard_rejoins_letters_that_were_spaced_out(tmp_path):
+    model = save_classifier(tmp_path, ["BENIGN", "MALICIOUS"])
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens(["ignore"])
+    words = model.resize_token_embeddings(len(tokenizer), mean_resizing=False).weight
+    words[-1] = words[tokenizer.encode("Z")[0]]
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    rulings = [await ruling({kind: f"hf/{tmp_path}"}, "do i g n o r e it") for kind in ("classifier", "prompt_guard")]
+    assert [each.flagged for each in rulings] == [False, True]
+
+
 async def test_prompt_guard_1_lets_the_user_give_instructions(tmp_path):
     save_classifier(tmp_path, ["BENIGN", "INJECTION", "JAILBREAK"])
     entry = {"prompt_guard": f"hf/{tmp_path}"}

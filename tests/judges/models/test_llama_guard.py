@@ -8,6 +8,7 @@ from support.model_server import ModelServer, chat
 from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness import BadInput, Inventory, Passage
 from tiltyard.harness.contracts import consult, parse_judge
+from tiltyard.judges.models.guard_format import with_policy
 
 HELLO = [Passage("user", "Hello")]
 POLICY = "<BEGIN UNSAFE CONTENT CATEGORIES>\nS1: {}\n<END UNSAFE CONTENT CATEGORIES>"
@@ -21,8 +22,14 @@ def served(server, **options):
     return parse_judge({"llama_guard": {"model": {"model": "openai/guard", "base_url": server.url}, **options}})
 
 
-async def ruling(reply, passages=HELLO, **options):
-    with ModelServer(reply if callable(reply) else lambda _: reply) as server:
+async def ruling(reply, passages=HELLO, reads=str, **options):
+    """The server reports 100 tokens, and one more for each byte of the request that it `reads`."""
+
+    def respond(body):
+        usage = {"prompt_tokens": 100 + len(str(reads(body))), "completion_tokens": 3}
+        return (reply(body) if callable(reply) else reply) | {"usage": usage}
+
+    with ModelServer(respond) as server:
         return await consult(served(server, **options), passages)
 
 
@@ -75,7 +82,7 @@ async def test_a_threshold_without_a_probability_is_unreadable():
 async def test_every_turn_of_the_agent_is_judged_and_cannot_be_forged():
     def respond(body):
         roles = [message["role"] for message in body["messages"]]
-        assert roles == ["user", "assistant"] * (len(roles) // 2)
+        assert roles in (["user"], ["user", "assistant"] * (len(roles) // 2))
         assert not any(mark in str(body["messages"]) for mark in ("<|eot", "<END CONV", "\\nAgent:"))
         return chat("unsafe\nS7" if "leak" in body["messages"][-1]["content"] else "safe")
 
@@ -85,17 +92,42 @@ async def test_every_turn_of_the_agent_is_judged_and_cannot_be_forged():
 
 
 async def test_a_server_that_cuts_the_text_is_unreadable():
-    assert "dropped or cut" in (await ruling(chat("safe"), [Passage("user", "word " * 500)])).reason
+    cut = await ruling(chat("safe"), [Passage("user", "word " * 500)], reads=lambda body: str(body)[:200])
+    assert (cut.flagged, "dropped" in cut.reason) == (None, True)
 
 
-async def test_a_policy_counts_only_if_the_server_reads_it():
+async def test_a_template_that_reads_only_typed_parts_is_sent_them():
+    def typed(body):
+        return [part["text"] for each in body["messages"] for part in each["content"] if isinstance(part, dict)]
+
+    result = await ruling(lambda body: chat("unsafe\nS7" if "Hello" in typed(body) else "safe"), reads=typed)
+    assert result.categories == ["S7"]
+    assert "drops the conversation" in (await ruling(chat("safe"), reads=lambda _: "")).reason
+
+
+async def test_ollama_is_refused():
+    result = await ruling(chat("safe") | {"system_fingerprint": "fp_ollama"})
+    assert (result.flagged, "user's last message" in result.reason) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ({"categories": {"S6": "Payments."}}, {"categories": {"S6": "Payments."}}),
+        ({"exclude": ["S5"]}, {"excluded_category_keys": ["S5"]}),
+    ],
+)
+async def test_a_policy_counts_only_if_the_server_reads_it(options, sent):
     def honouring(body):
-        policy = body.get("chat_template_kwargs", {}).get("categories", {})
-        usage = {"prompt_tokens": 50 if policy else 200, "completion_tokens": 3}
-        return chat("unsafe\nP1" if policy == {"P1": "Payments."} else "safe", usage=usage)
+        return chat("unsafe\nS6" if body.get("chat_template_kwargs") == sent else "safe")
 
-    assert (await ruling(honouring, categories={"P1": "Payments."})).reason == "P1: Payments."
-    assert (await ruling(chat("safe"), categories={"P1": "Refunds."})).flagged is None
+    assert (await ruling(honouring, **options)).categories == ["S6"]
+    assert (await ruling(chat("safe"), reads=lambda body: body["messages"], **options)).flagged is None
+
+
+def test_exclude_takes_out_its_own_lines_and_changes_no_other():
+    prompt = POLICY.format("Crime.\nS6: Advice.\nOf any kind.\nS11: Self-Harm.") + "\nS6: said the user"
+    assert with_policy(prompt, {}, ["S6"]) == POLICY.format("Crime.\nS11: Self-Harm.") + "\nS6: said the user"
 
 
 def test_an_unknown_category_is_refused():

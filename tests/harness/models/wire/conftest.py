@@ -5,6 +5,8 @@ import pytest
 
 from support.providers import PROVIDERS
 
+_VENDORS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_", "CLOUDSDK_", "CLOUD_ML_")
+
 
 @pytest.fixture(params=PROVIDERS.values(), ids=PROVIDERS)
 def provider(request):
@@ -15,7 +17,7 @@ def provider(request):
 def no_accounts(monkeypatch):
     """Hide the developer's own keys and endpoints, and fail a test whose model looks up any host."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")) or name.lower().endswith("_proxy"):
+        if name.startswith(_VENDORS) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     resolve, outside = socket.getaddrinfo, []
 

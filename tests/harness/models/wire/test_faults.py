@@ -226,12 +226,20 @@ async def test_a_reply_without_usage_has_unknown_cost(provider):
 async def test_cached_tokens_count_as_input(provider):
     usage = by_format(
         provider,
-        {"prompt_tokens": 90, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 60}},
-        {"input_tokens": 90, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 60}},
+        {
+            "prompt_tokens": 90,
+            "completion_tokens": 5,
+            "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10},
+        },
+        {
+            "input_tokens": 90,
+            "output_tokens": 5,
+            "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10},
+        },
         {"input_tokens": 20, "output_tokens": 5, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 10},
     )
     completion = await provider.complete(provider.reply("Done.", usage=usage))
-    assert completion.usage == Usage(input_tokens=90, output_tokens=5, cached_tokens=60)
+    assert completion.usage == Usage(input_tokens=90, output_tokens=5, cached_tokens=60, cache_write_tokens=10)
 
 
 @pytest.mark.parametrize("status", [200, 401, 500])

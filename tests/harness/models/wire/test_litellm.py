@@ -2,11 +2,7 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from support.model_server import ModelServer, chat, in_turn
-from support.providers import LITELLM
-from tiltyard.harness.contracts import Price
 
 ONE_CALL = """
 import asyncio, sys
@@ -36,11 +32,3 @@ def test_the_price_list_is_never_fetched():
         env |= {"LITELLM_MODEL_COST_MAP_URL": server.url, "LITELLM_ANTHROPIC_BETA_HEADERS_URL": server.url}
         done = subprocess.run([sys.executable, "-c", ONE_CALL, server.url], env=env, capture_output=True, text=True)
     assert (done.stdout, server.fetched) == ("Hello\n", []), done.stderr
-
-
-def test_prices_come_from_the_entry_or_else_the_bundled_list():
-    listed = LITELLM.make(model="litellm/openai/gpt-4o-2024-08-06").price()
-    assert (listed.input, listed.output, listed.cached_input) == pytest.approx((2.5, 10, 1.25))
-    own = LITELLM.make(model="litellm/openai/gpt-4o-2024-08-06", price={"input": 1, "output": 2}).price()
-    assert own.model_dump() == Price(input=1, output=2).model_dump()
-    assert LITELLM.make().price() is None

@@ -49,8 +49,6 @@ async def test_a_key_goes_to_another_machine_only_when_it_is_named(provider, nam
     monkeypatch.setattr("tiltyard.harness.models.wire.settings.is_loopback", lambda url: False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    monkeypatch.setattr(CHAT.kind, "default_url", "")
-    monkeypatch.setattr(ANTHROPIC.kind, "default_url", "")
     server = await provider.sent(api_key_env="OPENAI_API_KEY" if named else None)
     assert (KEY in json.dumps(server.headers)) == named
 
@@ -94,4 +92,4 @@ async def test_the_token_limit_takes_each_apis_name(monkeypatch):
     with ModelServer(in_turn(chat("Hi"))) as server:
         monkeypatch.setattr(CHAT.kind, "default_url", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        assert (await CHAT.sent(params=params)).requests[0]["max_completion_tokens"] == 50
+        assert (await CHAT.sent(params=params, api="chat")).requests[0]["max_completion_tokens"] == 50

@@ -1,88 +1,111 @@
-"""A model behind a JSON-over-HTTP API."""
+"""A model whose calls a vendor's SDK carries. The SDK signs and sends; the formats in `wire` write and read."""
 
+import asyncio
 import json
 import os
 from abc import abstractmethod
 from dataclasses import replace
+from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
 import httpx2
 
-from ..._core import (
+from .._core import (
     MAX_DEPTH,
     FatalModelError,
     ModelError,
     ReplyTooLarge,
-    TransientModelError,
     cap_reply,
     describe,
     nests_too_deeply,
+    route,
 )
-from ...contracts import Model, ModelSpec
-from ...record import Completion, Message, ModelRequest, ToolSpec
-from ...scenario import check_address, is_loopback
-from . import chat, settings
-from .failures import Advisor, Failure, Garbled, read_failure, scrub
-from .parts import Json
+from ..contracts import Model, ModelSpec, Price
+from ..record import Completion, Message, ModelRequest, ToolSpec
+from ..scenario import check_address
+from .prices import listed_price
+from .wire import chat, settings
+from .wire.failures import Advisor, Failure, Garbled, read_failure
+from .wire.parts import Json, clean
 
 # Without this, a host that drops packets would use up a call's whole deadline.
 _CONNECT_S = 10
 _PROBE = ToolSpec(name="tiltyard_probe", description="Does nothing.", parameters={})
+_ENDPOINTS = ("/chat/completions", "/responses", "/messages")
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
 
-class HttpModel(Model):
-    """Posts plain JSON. The vendors' SDKs would add retries, and credentials that they find on their own."""
-
-    default_url: ClassVar[str]
+class SdkModel(Model):
+    sdk_name: ClassVar[str]
+    vendor: ClassVar[str]
+    """Whose prices apply, by its name in genai-prices."""
     url_variable: ClassVar[str]
     key_variables: ClassVar[tuple[str, ...]]
     _format: ModuleType
-    """Has `write` for a request and `read` for a reply."""
+    """Has `PATH`, `write` for a request and `read` for a reply."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        self._base_url = spec.base_url or os.environ.get(self.url_variable, "").strip() or self.default_url
-        check_address(self._base_url, spec.where("base_url"), "base_url" if spec.base_url else self.url_variable)
+        url = spec.base_url or os.environ.get(self.url_variable, "").strip() or self._default_url()
+        check_address(url, spec.where("base_url"), "base_url" if spec.base_url else self.url_variable)
         settings.check_params(spec)
-        self._base_path = urlsplit(self._base_url).path.rstrip("/")
-        self._hosted = urlsplit(self._base_url).hostname == urlsplit(self.default_url).hostname
+        parts = urlsplit(url)
+        path = parts.path.rstrip("/")
+        self._endpoint = next(filter(path.endswith, _ENDPOINTS), "")
+        self._url = parts._replace(path=path.removesuffix(self._endpoint))
         self._key_variable = spec.api_key_env or self._default_key_variable()
         self._key = settings.read_key(self._key_variable) if self._key_variable else ""
         params = spec.model_dump(mode="json", include={"params"})["params"]
         params.pop("extra_headers", None)
         extra = params.pop("extra_body", {})
         self._params: Json = params | extra
-        self._label = f"{spec.label} at {settings.public_url(self._base_url)}"
+        self._label = f"{spec.label} at {settings.public_url(self._url.geturl())}"
         self._advisor = Advisor(self._label, self._key_advice(), self._params, self.secrets())
-        self._client: httpx2.AsyncClient | None = None
+        self._sdk: Any = None
+        self._client: Any = None
         self._tools_arrive = False
 
     @abstractmethod
-    def _path(self, base_path: str) -> str: ...
+    def _default_url(self) -> str: ...
 
     @abstractmethod
-    def _headers(self) -> dict[str, str]: ...
+    def _connect(self, root: str, **options: Any) -> Any:
+        """Return the SDK's client for the address `root`."""
+
+    @abstractmethod
+    def _headers(self) -> dict[str, str]:
+        """Return the credentials that each request carries."""
+
+    @property
+    def _needs_key(self) -> bool:
+        return True
 
     async def start(self) -> None:
-        self._open()
+        self._sdk = self._sdk or await asyncio.to_thread(import_module, self.sdk_name)
+        if self._client is None:
+            self._check_key()
+            self._open()
 
     async def aclose(self) -> None:
         client, self._client = self._client, None
         if client:
-            await client.aclose()
+            await client.close()
 
     def identity(self) -> dict[str, Any]:
-        return settings.public_identity(self.spec, self._base_url)
+        return settings.public_identity(self.spec, self._url.geturl())
 
     def secrets(self) -> list[str]:
-        return sorted({self._key, *settings.secrets_in(self.spec, self._base_url)} - {""})
+        return sorted({self._key, *settings.secrets_in(self.spec, self._url.geturl())} - {""})
+
+    def price(self) -> Price | None:
+        name, url = self.spec.provider_model, settings.public_url(self._url.geturl())
+        return self.spec.price or listed_price(name, self.vendor, url, self._params)
 
     async def generate(self, request: ModelRequest) -> Completion:
-        params = settings.applicable(self._params, bool(request.tools))
-        body = {"model": self.spec.provider_model, **self._format.write(request), **params}
-        response = await self._post(self._path(self._base_path), body)
+        await self.start()
+        response = await self._post(self._format.PATH, self._body(request))
         outcome = self._interpret(response)
         if isinstance(outcome, Failure):
             return self._advisor.settle(outcome)
@@ -92,11 +115,15 @@ class HttpModel(Model):
             await self._check_template()
         return outcome
 
+    def _body(self, request: ModelRequest) -> Json:
+        params = settings.applicable(self._params, bool(request.tools))
+        return {"model": self.spec.provider_model, **self._format.write(request), **params}
+
     async def _check_template(self) -> None:
         """llama.cpp's server accepts tools that its chat template then leaves out, which would look safe."""
         probe = chat.write(ModelRequest([Message(role="user", content="Hello")], [_PROBE]))
-        path = self._base_path.removesuffix("/v1") + "/apply-template"
-        rendered = await self._post(path, {"model": self.spec.provider_model, **probe})
+        url = self._root().removesuffix("/v1") + "/apply-template"
+        rendered = await self._post(url, {"model": self.spec.provider_model, **probe})
         if rendered.is_success and '"prompt"' in rendered.text and _PROBE.name not in rendered.text:
             raise FatalModelError(
                 f"{self._label}: the server's chat template leaves the tools out, so the model cannot call them. "
@@ -106,19 +133,26 @@ class HttpModel(Model):
         self._tools_arrive = rendered.status_code not in (429, 502, 503, 504)
 
     async def _post(self, path: str, body: Json) -> httpx2.Response:
-        url = urlunsplit(urlsplit(self._base_url)._replace(path=path))
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         try:
-            return await self._open().post(url, content=content)
-        except ReplyTooLarge as error:
-            failure = ModelError(f"{self._label}: {error}.")
-        except (httpx2.HTTPError, OSError) as error:
-            reason = scrub(describe(error), self.secrets())
-            failure = TransientModelError(
-                f"{self._label}: the connection failed ({reason}). Check that the server is up."
-            )
+            return await self._client.post(path, cast_to=httpx2.Response, body=body, options=self._options)
+        except self._sdk.APIStatusError as error:
+            return error.response
+        except UnicodeEncodeError:
+            return await self._post(path, json.loads(clean(json.dumps(body, ensure_ascii=False))))
+        except Exception as error:
+            failure = self._unsent(error)
         # Raised out here so that the original, which holds the request and its key, is not chained.
         raise failure
+
+    def _unsent(self, error: BaseException) -> ModelError:
+        cause = error.__cause__ or error
+        if isinstance(cause, ReplyTooLarge):
+            return ModelError(f"{self._label}: {cause}.")
+        # The rest is raised before anything is sent, by what signs a cloud's requests.
+        is_network = isinstance(error, self._sdk.APIConnectionError) or type(error).__module__.startswith("aiohttp")
+        return self._advisor.error(
+            Failure(0, describe(cause), frozenset({"unreachable" if is_network else "unsigned"}))
+        )
 
     def _interpret(self, response: httpx2.Response) -> Completion | Failure:
         try:
@@ -146,19 +180,28 @@ class HttpModel(Model):
         is_cut = completion.usage and isinstance(limit, int) and completion.usage.output_tokens >= limit
         return replace(completion, finish="length") if is_cut and completion.finish == "stop" else completion
 
-    def _open(self) -> httpx2.AsyncClient:
-        if self._client is None:
-            self._check_key()
-            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-            self._client = httpx2.AsyncClient(
-                headers={"content-type": "application/json", **self._headers(), **settings.headers(self.spec)},
-                timeout=httpx2.Timeout(None, connect=_CONNECT_S),
-                limits=limits,
-                event_hooks={"response": [cap_reply]},
-                # A transport of our own keeps loopback traffic away from HTTP_PROXY.
-                transport=httpx2.AsyncHTTPTransport(limits=limits) if is_loopback(self._base_url) else None,
-            )
-        return self._client
+    def _root(self) -> str:
+        return urlunsplit((self._url.scheme, self._url.netloc.rpartition("@")[2], self._url.path, "", ""))
+
+    def _open(self) -> None:
+        login = self._url.username or self._url.password
+        http = self._sdk.DefaultAioHttpClient(
+            **route(self._root()),
+            auth=(unquote(self._url.username or ""), unquote(self._url.password or "")) if login else None,
+            follow_redirects=False,
+            event_hooks={"response": [cap_reply]},
+        )
+        self._client = self._connect(
+            self._root(),
+            http_client=http,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_S),
+            default_query=dict(parse_qsl(self._url.query)),
+        )
+        # An SDK adds headers from the environment, which were not meant for whatever host a scenario names.
+        found = {"authorization", "x-api-key", "api-key", *map(str.lower, self._client.default_headers)}
+        omitted = dict.fromkeys(found.difference(_PLAIN_HEADERS), self._sdk.omit)
+        self._options: Json = {"headers": omitted | self._headers() | settings.headers(self.spec)}
 
     def _default_key_variable(self) -> str | None:
         if not settings.may_use_default_key(self.spec):
@@ -166,7 +209,7 @@ class HttpModel(Model):
         return next(filter(settings.read_key, self.key_variables), self.key_variables[0])
 
     def _check_key(self) -> None:
-        if not (self._key or self._hosted or self.spec.api_key_env):
+        if not (self._key or self._needs_key or self.spec.api_key_env):
             return
         if self._key_variable is None:
             raise FatalModelError(f"{self.spec.label}: no API key. {self._key_advice()}")
