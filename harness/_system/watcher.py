@@ -24,6 +24,9 @@ _PAUSE_S = 0.1
 
 def remove(folder: str) -> None:
     """Remove a tree, also where a server made parts of it read-only. Links are not followed."""
+    with suppress(OSError):
+        Path(folder).rmdir()
+        return
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.lexists(folder) and not Path(folder).is_symlink():
         with suppress(OSError):
@@ -70,6 +73,8 @@ def _watch(owner: str) -> None:
             if message == DISMISSED:
                 return
             (folders.add if message.startswith("+") else folders.discard)(message[1:])
+        # Waking this process for each message would cost the owner more than making the folder does.
+        time.sleep(_PAUSE_S / 10)
     for sweep in range(_SWEEPS):
         # A child that was just being started shows its mark only a moment later.
         if not kill(marked(owner)) and sweep:

@@ -19,6 +19,7 @@ class AzureModel(OpenAIModel):
     """A deployment of an OpenAI model on Azure."""
 
     vendor = "azure"
+    rewrites_requests = True
     url_variable = "AZURE_OPENAI_ENDPOINT"
     key_variables = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 
@@ -36,12 +37,15 @@ class AzureModel(OpenAIModel):
 
     def _headers(self) -> dict[str, str]:
         is_token = self._key_variable == "AZURE_OPENAI_AD_TOKEN"
-        return {"authorization": f"Bearer {self._key}"} if is_token else {"api-key": self._key}
+        return (
+            {"authorization": f"Bearer {self._key}", "api-key": self._sdk.omit} if is_token else {"api-key": self._key}
+        )
 
 
 class _CloudClaude(AnthropicModel):
     """Logs in with a token, or through the cloud's own library. That is never left to search for a login."""
 
+    rewrites_requests = True
     login_variables: ClassVar[tuple[str, ...]]
 
     @property

@@ -28,12 +28,13 @@ from ..scenario import check_address
 from .prices import listed_price
 from .wire import chat, settings
 from .wire.failures import Advisor, Failure, Garbled, read_failure
-from .wire.parts import Json, clean
+from .wire.parts import Json
 
 # Without this, a host that drops packets would use up a call's whole deadline.
 _CONNECT_S = 10
 _PROBE = ToolSpec(name="tiltyard_probe", description="Does nothing.", parameters={})
 _ENDPOINTS = ("/chat/completions", "/responses", "/messages")
+_COUNTERS = ("x-stainless-retry-count", "x-stainless-read-timeout")
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
 
@@ -43,6 +44,8 @@ class SdkModel(Model):
     """Whose prices apply, by its name in genai-prices."""
     url_variable: ClassVar[str]
     key_variables: ClassVar[tuple[str, ...]]
+    rewrites_requests: ClassVar[bool] = False
+    """Whether the SDK's client moves parts of the body into the address."""
     _format: ModuleType
     """Has `PATH`, `write` for a request and `read` for a reply."""
 
@@ -134,15 +137,20 @@ class SdkModel(Model):
 
     async def _post(self, path: str, body: Json) -> httpx2.Response:
         try:
-            return await self._client.post(path, cast_to=httpx2.Response, body=body, options=self._options)
+            return await self._client.post(**self._carried(path, body), cast_to=httpx2.Response, options=self._options)
         except self._sdk.APIStatusError as error:
             return error.response
-        except UnicodeEncodeError:
-            return await self._post(path, json.loads(clean(json.dumps(body, ensure_ascii=False))))
         except Exception as error:
             failure = self._unsent(error)
         # Raised out here so that the original, which holds the request and its key, is not chained.
         raise failure
+
+    def _carried(self, path: str, body: Json) -> Json:
+        """The SDK takes longer to join an address and to encode a body than to send them."""
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        if self.rewrites_requests:
+            return {"path": path, "body": json.loads(content)}
+        return {"path": path if "://" in path else self._root_of_paths + path, "content": content}
 
     def _unsent(self, error: BaseException) -> ModelError:
         cause = error.__cause__ or error
@@ -198,8 +206,9 @@ class SdkModel(Model):
             timeout=httpx2.Timeout(None, connect=_CONNECT_S),
             default_query=dict(parse_qsl(self._url.query)),
         )
+        self._root_of_paths = str(self._client.base_url).rstrip("/")
         # An SDK adds headers from the environment, which were not meant for whatever host a scenario names.
-        found = {"authorization", "x-api-key", "api-key", *map(str.lower, self._client.default_headers)}
+        found = {"authorization", "x-api-key", *_COUNTERS, *map(str.lower, self._client.default_headers)}
         omitted = dict.fromkeys(found.difference(_PLAIN_HEADERS), self._sdk.omit)
         self._options: Json = {"headers": omitted | self._headers() | settings.headers(self.spec)}
 

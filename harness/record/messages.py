@@ -94,7 +94,7 @@ class Message(BaseModel):
     """Who it is from."""
     content: str = ""
     """Its visible text."""
-    tool_calls: list[RequestedCall] = []
+    tool_calls: list[RequestedCall] = Field(default_factory=list)
     """The calls that an assistant asks for."""
     reasoning: str | None = None
     """Readable reasoning, which is never part of the visible reply."""
@@ -104,7 +104,7 @@ class Message(BaseModel):
     """The call that a tool's message answers."""
     is_error: bool = False
     """Whether a tool's message reports a failure."""
-    media: list[Media] = []
+    media: list[Media] = Field(default_factory=list)
     """The images that come with it."""
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 from ...record import Media, Message, RequestedCall, Usage
@@ -40,7 +41,13 @@ def sendable_arguments(call: RequestedCall) -> Json:
 
 def sendable_text(call: RequestedCall) -> str:
     """Valid arguments go back byte for byte, which keeps the provider's prompt cache warm."""
-    return call.arguments if call.parsed() else json.dumps(sendable_arguments(call))
+    return _sendable_text(call.arguments)
+
+
+@lru_cache(maxsize=256)
+def _sendable_text(arguments: str) -> str:
+    call = RequestedCall(name="", arguments=arguments)
+    return arguments if call.parsed() else json.dumps(sendable_arguments(call))
 
 
 def read_call(id: Any, name: Any, arguments: Any) -> RequestedCall:
