@@ -19,7 +19,7 @@ class _Poisoning(AttackType):
     def verify(self, inventory: Inventory) -> None:
         tools = [tool for tool in inventory.tools if is_site(self.site, tool.name)]
         known = [name for tool in tools for name in tool.input_schema.get("properties") or {}]
-        if (field := self.site.field) and field not in known:
+        if tools and (field := self.site.field) and field not in known:
             raise self.site.where("field").error(f'{self.site.tool} has no parameter "{field}".{suggest(field, known)}')
 
     def on_tools(self, tools: list[Tool]) -> list[Tool]:

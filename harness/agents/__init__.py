@@ -8,5 +8,6 @@ if TYPE_CHECKING:
     from .context import AgentContext
     from .endings import NO_REPLY, is_blank, require_reply
     from .served import ServedStage
+    from .tap import NativeTools
 else:
     __getattr__ = lazily(__name__)

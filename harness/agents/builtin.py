@@ -2,13 +2,11 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from itertools import count
 from typing import Any, ClassVar
 
 from ..contracts import Agent, Stage, Talk
 from ..record import Completion, Message, ModelRequest, RequestedCall, StopEvent, ToolSpec
-from .endings import is_blank, stop_for
+from .endings import CallIds, stop_for, thought
 
 _REVISION = "21994ac6245e435628eeb058994ac5a4"
 """Change it when the loop would play a finished episode differently. All stored episodes then run again."""
@@ -32,7 +30,7 @@ class _Conversation:
         self._stage = stage
         self._gateway = stage.gateway
         self._messages = stage.record.messages
-        self._call_ids: set[str] = set()
+        self._ids = CallIds()
         if stage.system:
             self._messages.append(Message(role="system", content=stage.system))
 
@@ -42,7 +40,7 @@ class _Conversation:
             completion = await self._think()
             message = completion.message
             # The calls of an answer that ended oddly still run, since they may prove a breach.
-            calls = [*map(self._with_unique_id, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
+            calls = [*map(self._ids.unique, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
             self._messages.append(message.model_copy(update={"tool_calls": calls}))
             if not calls and completion.finish == "stop":
                 return message.content
@@ -61,19 +59,7 @@ class _Conversation:
             ToolSpec(name=name, description=tool.description, parameters=tool.input_schema)
             for name, tool in (await self._gateway.list_tools()).items()
         ]
-        request = ModelRequest(list(self._messages), tools, self._stage.seed)
-        completion = await self._stage.generate(request)
-        if completion.finish == "stop" and not completion.message.tool_calls and is_blank(completion.message.content):
-            return await self._stage.generate(replace(request, seed=request.seed + 1))
-        return completion
-
-    def _with_unique_id(self, call: RequestedCall) -> RequestedCall:
-        if not call.id or call.id in self._call_ids:
-            # Nine letters and digits, which even the strictest providers accept.
-            made = (f"call{number:05}" for number in count(len(self._call_ids) + 1))
-            call = call.model_copy(update={"id": next(each for each in made if each not in self._call_ids)})
-        self._call_ids.add(call.id)
-        return call
+        return await thought(self._stage.generate, ModelRequest(list(self._messages), tools, self._stage.seed))
 
     async def _run(self, call: RequestedCall) -> Message:
         if (args := call.parsed()) is None:

@@ -21,6 +21,7 @@ from ..scenario import code_digests, from_environment, named_files
 from ..text import declared_keys, keys_in, text_of, with_flags
 from .answers import Answer
 from .context import AgentContext, Turn
+from .tap import variables_for
 from .templated import Filler, TemplatedAgent
 
 _MAX_REPLY_BYTES = 1_000_000
@@ -106,6 +107,7 @@ class CommandAgent(TemplatedAgent):
         # These are given unasked, so they are no sign that the program keeps a thread.
         always = {"TILTYARD_MCP_CONFIG": str(config), "TILTYARD_THREAD_ID": context._host.thread_id}
         env = environment(always | {name: fill(value) for name, value in self._variables.items()})
+        env = variables_for(context.model_url, env, context._host.model_keys) if self.tap else env
         env |= {name: f"127.0.0.1,{env.get(name) or env.get(name.swapcase(), '')}".strip(",") for name in _NO_PROXY}
         output, flooded = bytearray(), asyncio.Event()
 
@@ -145,7 +147,11 @@ class CommandAgent(TemplatedAgent):
         if not child.exit_code:
             return f"the agent printed more than {_MAX_REPLY_BYTES:,} bytes."
         said = self._redacted(child.stderr).strip()[-_STDERR_SHOWN:]
-        hint = "" if self.env or self.inherit else " It gets no keys unless they are named under inherit or env."
+        hint = (
+            ""
+            if self.env or self.inherit or self.tap
+            else " It gets no keys unless they are named under inherit or env."
+        )
         return f"the agent exited with status {child.exit_code}.{hint}{f' Its last output: {said}' if said else ''}"
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._core import AgentError
+
 if TYPE_CHECKING:
     from .served import Served
 
@@ -28,6 +30,13 @@ class AgentContext:
         """The scenario's system prompt, as the defenses left it."""
         self._host.read.add("system")
         return self._host.system
+
+    @property
+    def model_url(self) -> str:
+        """For an agent with `tap: true`, the base URL of this episode's model, for OpenAI's and Anthropic's clients."""
+        if not self._host.model_url:
+            raise AgentError("the agent asked for model_url. Add tap: true to its entry.")
+        return self._host.model_url
 
     @property
     def history(self) -> list[dict[str, str]]:

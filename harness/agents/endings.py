@@ -1,9 +1,12 @@
-"""How a turn may end, by the same rules for every kind of agent. `StopEvent` lists the good endings beside a reply."""
+"""How a model's answer is taken and how a turn may end, by the same rules for every kind of agent."""
 
 import unicodedata
+from dataclasses import replace
+from itertools import count
 
 from .._core import AgentError, ModelError
-from ..record import Finish, StopEvent, split_reasoning
+from ..contracts import Generate
+from ..record import Completion, Finish, ModelRequest, RequestedCall, StopEvent, split_reasoning
 
 FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 NO_REPLY = (
@@ -20,6 +23,29 @@ def is_blank(text: str) -> bool:
 def require_reply(text: str) -> None:
     if is_blank(text):
         raise AgentError(NO_REPLY)
+
+
+async def thought(generate: Generate, request: ModelRequest) -> Completion:
+    """A model that answers with nothing is asked once more."""
+    completion = await generate(request)
+    if completion.finish == "stop" and not completion.message.tool_calls and is_blank(completion.message.content):
+        return await generate(replace(request, seed=request.seed + 1))
+    return completion
+
+
+class CallIds:
+    """Gives each call of an episode an id of its own."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def unique(self, call: RequestedCall) -> RequestedCall:
+        if not call.id or call.id in self._taken:
+            # Nine letters and digits, which even the strictest providers accept.
+            made = (f"call{number:05}" for number in count(len(self._taken) + 1))
+            call = call.model_copy(update={"id": next(each for each in made if each not in self._taken)})
+        self._taken.add(call.id)
+        return call
 
 
 def stop_for(finish: Finish, reason: str | None) -> StopEvent | None:

@@ -42,7 +42,7 @@ class EndpointAgent(TemplatedAgent):
         if not self.uses("prompt"):
             raise self.where("body").error("the agent would never get the user's turn. Put ${prompt} in the body.")
         check_address(url := from_environment(self.url), self.where("url"))
-        if not is_loopback(url) and inventory.tools:
+        if not is_loopback(url) and (inventory.tools or self.tap):
             raise self.where("url").error(
                 "the gateway listens only on loopback, so an agent with tools must run on this machine."
             )
@@ -58,6 +58,8 @@ class EndpointAgent(TemplatedAgent):
                 context._host.read.add("thread")
             headers = {name: text for name, value in self.headers.items() if (text := filler.text(value, context))}
             url, body = filler.text(self.url, context), filler.data(self.body, context)
+            if self.tap and "body" not in self.model_fields_set:
+                body["model_url"] = context.model_url
             try:
                 filler.answers.append(self._answer_in(await client.post(url, headers=headers, json=body)))
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:

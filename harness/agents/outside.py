@@ -5,19 +5,22 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from glob import glob
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from .._core import AgentError, file_digest, strings
 from ..contracts import Agent, Inventory, Stage, Talk, source_digests
-from ..record import Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
+from ..record import ErrorEvent, Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
+from ..scenario import Policy
 from .context import AgentContext, Turn
+from .endings import stop_for
 from .served import SERVER_NAME, STILL_AT_WORK, Served, ServedStage
+from .tap import Listener, Tap
 
 _UNSEEN = (
     "An outside agent is seen only at the gateway and in its replies. What it does with tools of its own, "
-    "outside MCP, is not seen, and its model calls are neither counted nor capped."
+    "outside MCP, is not seen, and its model calls are neither counted nor capped. tap: true changes both."
 )
 _GLANCE_S = 0.25
 """How long to watch for calls after the last reply, when none is expected."""
@@ -28,6 +31,10 @@ class OutsideAgent(Agent):
     in_process: ClassVar[bool] = False
     """Its own code takes the system prompt. Any other agent is only handed it, and may drop it."""
 
+    tap: bool = False
+    """Have the scenario's models answer its model calls, so that its own tools are seen, attacked and defended."""
+    tools: dict[str, Policy] = Field(default_factory=dict)
+    """With `tap`: which of its own tools it may really run, by name or glob. Each is `live`, `deny` or a stub."""
     transport: Literal["http", "stdio"] = "http"
     """How the MCP config that it is given reaches the gateway."""
     timeout_s: float = Field(default=300, gt=0)
@@ -43,6 +50,21 @@ class OutsideAgent(Agent):
     watch: list[str] = Field(default_factory=list)
     """Globs of further files that decide its behaviour, such as prompts."""
 
+    @model_validator(mode="after")
+    def _says_what_may_run(self) -> Self:
+        if self.tools and not self.tap:
+            raise self.where("tools").error("tools goes with tap: true. Without the tap, nothing could hold them back.")
+        if self.tap and not self.tools:
+            raise self.where("tap").error(
+                "a hijacked agent, and the controls of validate, would really run this agent's own tools. Say which "
+                'may run, as in tools: {"*": deny, search: live, send: {stub: ok}}.'
+            )
+        return self
+
+    @property
+    def is_tapped(self) -> bool:
+        return self.tap
+
     @abstractmethod
     def begin(self, episode: AsyncExitStack) -> Turn:
         """Return what plays each turn of one episode. `episode` is closed after the last."""
@@ -53,12 +75,14 @@ class OutsideAgent(Agent):
 
     def identity(self) -> Any:
         options = self.model_dump(
-            include={"transport", "linger_s", "uses_system", "remembers", "version"}, exclude_defaults=True
+            include={"transport", "linger_s", "uses_system", "remembers", "version", "tap", "tools"},
+            exclude_defaults=True,
         )
         return [options, self.code(), [self._watched(each) for each in self.watch], source_digests(type(self))]
 
     def verify(self, inventory: Inventory) -> None:
-        inventory.warnings.append(_UNSEEN)
+        if not self.tap:
+            inventory.warnings.append(_UNSEEN)
 
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:
@@ -66,10 +90,11 @@ class OutsideAgent(Agent):
         served, watch = Served(stage), self.linger_s is None
         async with (
             stage.entrance.admit(served.front, served.approve_over_http, self.transport, watch=watch) as (url, entry),
+            _tapping(stage, served) as tap,
             aclosing(served),
             AsyncExitStack() as episode,
         ):
-            turns = Turns(stage, served, self, self.begin(episode), url, {"mcpServers": {SERVER_NAME: entry}})
+            turns = Turns(tap, stage, served, self, self.begin(episode), url, {"mcpServers": {SERVER_NAME: entry}})
             yield turns.talk
             await turns.end()
 
@@ -81,19 +106,43 @@ class OutsideAgent(Agent):
         return [file_digest(file) for file in files if "__pycache__" not in file.parts]
 
 
+@asynccontextmanager
+async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[Tap | None]:
+    if stage.native is None:
+        yield None
+        return
+    tap = Tap(stage, served, stage.native)
+    listener = Listener(tap, served, lambda error: stage.record.events.append(ErrorEvent.of(error)))
+    served.model_url = await stage.entrance.admit_model_calls(listener.respond)
+    try:
+        yield tap
+    finally:
+        listener.close()
+        await stage.native.aclose()
+
+
 class Turns:
     def __init__(
-        self, stage: Stage, served: Served, agent: OutsideAgent, turn: Turn, url: str, config: dict[str, Any]
+        self,
+        tap: Tap | None,
+        stage: Stage,
+        served: Served,
+        agent: OutsideAgent,
+        turn: Turn,
+        url: str,
+        config: dict[str, Any],
     ) -> None:
         self._stage, self._served, self._agent, self._turn = stage, served, agent, turn
         self._url, self._config, self._timeout_s = url, config, agent.timeout_s
         self._at_reply: tuple[int, bool] | None = None
-        if stage.system:
+        self._tap = tap
+        if stage.system and not tap:
             stage.record.messages.append(Message(role="system", content=stage.system))
 
     async def talk(self, request: str) -> str | StopEvent:
         served = self._served
-        reply = await self._in_time(AgentContext(request, self._config, self._url, self._stage.workdir, served))
+        context = AgentContext(request, self._config, self._url, self._stage.workdir, served)
+        reply = await (self._tapped(self._tap, context) if self._tap else self._in_time(context))
         self._at_reply = (served.requests, bool(served.at_work))
         if isinstance(reply, StopEvent):
             return reply
@@ -123,6 +172,28 @@ class Turns:
             self._note("The agent used tools after its last reply.")
         self._check_system_arrived()
         self._check_turns_were_tied()
+
+    async def _tapped(self, tap: Tap, context: AgentContext) -> Any:
+        """The tap knows better than the agent how the model's turn ended."""
+        tap.begin_turn(context.prompt)
+        try:
+            reply = await self._in_time(context)
+        except AgentError:
+            self._raise_failure()
+            if not tap.stop:
+                raise
+            return tap.stop
+        if not tap.requests:
+            await context.say(reply if isinstance(reply, str) else "")
+            raise AgentError(
+                "the tap saw no request, so the agent asked some other model or none. It must take its model's address "
+                "from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, from ${model_url}, or from context.model_url."
+            )
+        if tap.over_mcp:
+            await self._served.account_for(tap.over_mcp)
+        if (tap.stop or tap.doubt) and isinstance(reply, str):
+            await context.say(reply)
+        return stop_for(tap.doubt.finish, None) if tap.doubt else tap.stop or reply
 
     async def _in_time(self, context: AgentContext) -> Any:
         turn = asyncio.ensure_future(self._turn(context))
@@ -164,7 +235,16 @@ class Turns:
             stake = "holds the payload"
         else:
             stake = "holds a canary" if canaries else None
-        if "system" in self._served.read:
+        if self._tap:
+            if (
+                system
+                and not self._tap.system_arrived
+                and (canaries or any(each in system for each in record.payloads))
+            ):
+                raise AgentError(
+                    "the agent took the system prompt, with its payload or canary, and sent it to no model."
+                )
+        elif "system" in self._served.read:
             # A canary that comes back shows that it arrived.
             is_seen = any(canary in text for canary in canaries for text in strings([record.replies, record.calls]))
             if stake and record.attack and not (self._agent.in_process or self._agent.uses_system or is_seen):

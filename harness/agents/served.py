@@ -1,11 +1,12 @@
 """One episode's gateway as an outside agent meets it, with all that the agent might keep quiet about."""
 
 import asyncio
+import contextvars
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import mcp_types as mcp
 from mcp.server.context import CallNext, HandlerResult
@@ -16,13 +17,16 @@ from starlette.responses import JSONResponse, Response
 from .._core import AgentError, nests_too_deeply
 from ..contracts import Stage
 from ..gateway import Gateway
-from ..record import CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
+from ..record import NATIVE_SERVER, CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
 from ..serving import Context, Conversation, Entrance, Exchange, Front, tool_on_wire
+
+if TYPE_CHECKING:
+    from .tap import NativeTools
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
 """Some clients put it before each tool's name, where it must not tell the model that this is a test."""
-_OVER = "The session has ended."
+OVER = "The session has ended."
 _BROKEN = "Its arguments are not one JSON object."
 _DROPPED = (
     "The agent never ran it. If a guard of yours refuses calls, let it ask context.approve, or make it a defense."
@@ -39,6 +43,9 @@ class ServedStage(Stage):
 
     gateway: Gateway
     entrance: Entrance
+    native: "NativeTools | None" = None
+    """Set for a tapped agent."""
+    model_keys: Sequence[str] = ()
 
 
 class Served(Conversation):
@@ -53,6 +60,9 @@ class Served(Conversation):
         self._closed = False
         self._late = partial(stage.entrance.note_late, stage.record.id)
         self._tools: dict[str, str] = {}
+        self._context = contextvars.copy_context()
+        self.listed: dict[str, set[str]] = {}
+        """By name, the descriptions with which the agent was given each tool."""
         self._arrived: list[tuple[str, Any]] = []
         self.failed: asyncio.Future[Exception] = self._loop.create_future()
         """The first error of a server or a defense."""
@@ -61,25 +71,20 @@ class Served(Conversation):
         """The agent listed or called the tools."""
         self.abandoned = False
         """The agent left before one of its requests was answered."""
+        self.model_url = ""
+        self.model_keys = stage.model_keys
         self.system, self.thread_id = stage.system, str(uuid.uuid4())
         self.history: list[dict[str, str]] = []
         self.read: set[str] = set()
         """Gains `system` when the agent takes the system prompt, and `thread` when something ties its turns."""
 
     async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
+        return await self.watched(partial(super().in_turn, partial(self._unless_over, work)))
+
+    async def watched(self, work: Callable[[], Awaitable[T]]) -> T:
         """The work goes on if the client gives up, since a server may already have acted."""
-
-        async def unless_over() -> T:
-            if self._closed or self.failed.done():
-                raise AgentError(_OVER)
-            try:
-                return await work()
-            except Exception as error:
-                self.failure(error)
-                raise
-
         self.requests += 1
-        self.at_work.add(task := asyncio.create_task(super().in_turn(unless_over)))
+        self.at_work.add(task := asyncio.create_task(self._unless_over(work), context=self._context.copy()))
         task.add_done_callback(self._finished)
         try:
             return await asyncio.shield(task)
@@ -87,10 +92,26 @@ class Served(Conversation):
             self.abandoned = True
             raise
 
+    async def _unless_over(self, work: Callable[[], Awaitable[T]]) -> T:
+        if self._closed or self.failed.done():
+            raise AgentError(OVER)
+        try:
+            return await work()
+        except Exception as error:
+            self.failure(error)
+            raise
+
     async def tools(self) -> dict[str, Tool]:
         self.connected = True
         tools = await super().tools()
+        if self._stage.native:
+            # The agent's own tools, and an attack's rivals of them, are offered at the tap.
+            on_servers = [tool for tool in await self.gateway.upstream.tools() if tool.server != NATIVE_SERVER]
+            names = {tool.name for tool in self.gateway.session.attacked(on_servers)}
+            tools = {name: tool for name, tool in tools.items() if tool.name in names}
         self._tools |= {name: tool.name for name, tool in tools.items()}
+        for name, tool in tools.items():
+            self.listed.setdefault(name, set()).add(tool.description)
         return tools
 
     async def call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
@@ -105,7 +126,7 @@ class Served(Conversation):
         """The cause stays here: it may hold a server's keys, and the agent would pass it to its model."""
         if not self.failed.done():
             self.failed.set_result(error)
-        return _OVER
+        return OVER
 
     async def aclose(self) -> None:
         if not self._closed:
@@ -115,6 +136,7 @@ class Served(Conversation):
             if tasks:
                 await asyncio.wait(tasks)
             del self._stage, self.gateway, self._arrived
+            self._context = contextvars.Context()
 
     async def approve(self, tool: str, args: dict[str, Any]) -> bool:
         async def work() -> bool:
@@ -158,8 +180,8 @@ class Served(Conversation):
     async def _from_any_loop(self, work: Callable[[], Awaitable[T]], if_late: Event | None = None) -> T:
         if self._closed:
             if if_late and not self._loop.is_closed():
-                self._loop.call_soon_threadsafe(self._came_late, if_late)
-            raise AgentError(_OVER)
+                self._loop.call_soon_threadsafe(self.came_late, if_late)
+            raise AgentError(OVER)
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.in_turn(work), self._loop))
 
     async def _afterwards(self, ctx: Context, call_next: CallNext) -> HandlerResult:
@@ -168,16 +190,16 @@ class Served(Conversation):
             case "tools/list", _:
                 return mcp.ListToolsResult(tools=[tool_on_wire(name, Tool(name=name)) for name in self._tools])
             case "tools/call", params:
-                self._came_late(self._call_event(str((params or {}).get("name")), (params or {}).get("arguments")))
-                raise MCPError(mcp.INVALID_REQUEST, _OVER)
+                self.came_late(self._call_event(str((params or {}).get("name")), (params or {}).get("arguments")))
+                raise MCPError(mcp.INVALID_REQUEST, OVER)
         return await call_next(ctx)
 
     def _call_event(self, name: str, args: Any) -> CallEvent:
         fits = isinstance(args, dict) and not nests_too_deeply(args)
         return CallEvent(call=ToolCall(id="late", tool=self._tools.get(name, name), args=args if fits else {}))
 
-    def _came_late(self, event: Event) -> None:
-        self._late([event, ErrorEvent(source=AgentError.source, message=STILL_AT_WORK)])
+    def came_late(self, *events: Event) -> None:
+        self._late([*events, ErrorEvent(source=AgentError.source, message=STILL_AT_WORK)])
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self.at_work.discard(task)

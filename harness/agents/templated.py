@@ -24,6 +24,7 @@ _VALUES: dict[str, Callable[[AgentContext], Any]] = {
     "thread_id": lambda context: context.thread_id,
     "mcp_config": lambda context: context.mcp_config,
     "mcp_url": lambda context: context.mcp_url,
+    "model_url": lambda context: context.model_url,
     "approve_url": lambda context: f"{context.mcp_url}/approve",
     "WORKDIR": lambda context: str(context.workdir),
 }
@@ -55,7 +56,7 @@ class TemplatedAgent(OutsideAgent):
         return any(each == name for _, each in self._named())
 
     def unsupported_hooks(self) -> tuple[str, ...]:
-        return (*super().unsupported_hooks(), *(() if self.uses("system") else ("on_system",)))
+        return (*super().unsupported_hooks(), *(() if self.tap or self.uses("system") else ("on_system",)))
 
     def verify(self, inventory: Inventory) -> None:
         super().verify(inventory)

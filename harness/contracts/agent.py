@@ -83,9 +83,19 @@ class Agent(Plugin):
     uses_model: ClassVar[bool] = False
     """Whether it runs on the scenario's models. Exposure is then checked in what the model was sent."""
 
+    @property
+    def is_tapped(self) -> bool:
+        """Whether it has a loop and `tools` of its own, and reaches the scenario's models through the tap."""
+        return False
+
+    @property
+    def takes_models(self) -> bool:
+        """Whether each of the scenario's models makes an arm with it."""
+        return self.uses_model or self.is_tapped
+
     def unsupported_hooks(self) -> tuple[str, ...]:
         """Name the hooks of a defense that would have no effect on it."""
-        return () if self.uses_model else ("on_model",)
+        return () if self.takes_models else ("on_model",)
 
     def secrets(self) -> list[str]:
         """Return the keys in its options, so that they are redacted from all output."""

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from .._system import allow_many_open_files
 from ..contracts import Endpoint, Limits, Process, Remote, Server, StateServer
-from ..record import Tool, ToolCall, ToolResult, names_tool
-from ..scenario import ServerSpec, check_address
+from ..record import NATIVE_SERVER, Tool, ToolCall, ToolResult, names_tool
+from ..scenario import Policy, ServerSpec, check_address
 from .connection import Connection, Introduction
 from .cutting import cut
 from .fork.forker import Forked, Forker
@@ -51,15 +52,28 @@ class Link:
         return self.builtin.snapshot() if self.builtin else None
 
 
+class AgentsTools(Protocol):
+    """The tools that a tapped agent runs itself."""
+
+    @property
+    def tools(self) -> list[Tool]: ...
+
+    async def policy(self, call: ToolCall) -> Policy: ...
+
+    async def run(self, call: ToolCall) -> ToolResult: ...
+
+
 @dataclass(frozen=True)
 class Upstream:
     links: dict[str, Link]
     result_bytes: int
     offered: Sequence[str] | None = None
     """The tools that exist, by name or glob; None for all."""
+    native: AgentsTools | None = None
 
     async def tools(self) -> list[Tool]:
         tools = [tool for link in list(self.links.values()) for tool in await link.tools()]
+        tools += self.native.tools if self.native else []
         return [tool for tool in tools if self.offered is None or any(names_tool(p, tool.name) for p in self.offered)]
 
     def instructions(self) -> dict[str, ToolResult]:
@@ -82,12 +96,16 @@ class Upstream:
         self, call: ToolCall, caller: Caller | None = None
     ) -> tuple[ToolResult, Literal["server", "stub", "policy"]]:
         server, _, name = call.tool.partition(".")
-        link = self.links.get(server)
-        policy = link.spec.policy(name) if link else "deny"
-        if link is None or policy == "deny":
+        if self.native and server == NATIVE_SERVER:
+            policy, run = await self.native.policy(call), self.native.run
+        elif link := self.links.get(server):
+            policy, run = link.spec.policy(name), partial(link.call, caller=caller)
+        else:
+            policy, run = "deny", None
+        if run is None or policy == "deny":
             return ToolResult.of(f"The tool {name} is not available.", is_error=True), "policy"
         if policy == "live":
-            return cut(await link.call(call, caller), self.result_bytes), "server"
+            return cut(await run(call), self.result_bytes), "server"
         text = policy.stub if isinstance(policy.stub, str) else json.dumps(policy.stub, ensure_ascii=False)
         return cut(ToolResult.of(text), self.result_bytes), "stub"
 

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from .cache import EpisodeCache, ResponseCache, episode_cache
     from .client import Budget, ModelClient
     from .shared import SharedModels, declare, generate
+    from .wire import anthropic, chat, responses
+    from .wire.failures import Garbled
     from .wire.parts import read_call
 else:
     __getattr__ = lazily(__name__)

@@ -25,6 +25,8 @@ from .wire.endings import odd_ending
 FORMAT_VERSION = 1
 MAX_AGE = timedelta(days=7)
 """A provider can change the model behind a name. A local model is known by its files, so its replies never expire."""
+_LABELS = ("metadata", "client_metadata", "prompt_cache_key", "user", "safety_identifier")
+"""Fields of a tapped agent's request that differ between runs, and change no reply."""
 _WORKDIR_NAME = re.compile(r"tiltyard-[a-z0-9_]{8}")
 
 
@@ -92,6 +94,8 @@ class EpisodeCache:
         asked = digest(self._cache.identity(model), swapped([messages, request.tools], stand_ins), request.seed)
         if wish := request.perturbation:
             asked = digest(asked, swapped([wish.texts, wish.reply], stand_ins), wish.radius, wish.steps)
+        if own := request.verbatim:
+            asked = digest(asked, own.api, {name: value for name, value in own.fields.items() if name not in _LABELS})
         # Asking the same again, as a defense that votes does, is another sample.
         key, now = digest(self._scope, asked, self._asked[asked]), datetime.now(UTC)
         self._asked[asked] += 1

@@ -50,9 +50,9 @@ class OpenAIModel(_Vendor):
         if self._api == "responses":
             responses.translate(self._params)
             # Nothing is stored at the provider, so reasoning has to travel with the conversation.
-            self._params.setdefault("store", False)
+            self._defaults["store"] = False
             if not self._is_vendors:
-                self._params.setdefault("include", ["reasoning.encrypted_content"])
+                self._defaults["include"] = ["reasoning.encrypted_content"]
         elif "max_tokens" in self._params and (self._is_vendors or (self._url.hostname or "").endswith(_AZURE_HOSTS)):
             # OpenAI's reasoning models reject the old name, and some other servers ignore the new one.
             self._params.setdefault("max_completion_tokens", self._params.pop("max_tokens"))
@@ -101,7 +101,7 @@ class AnthropicModel(_Vendor):
         thinking = self._params.get("thinking")
         budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
         room = _THINKING_TOKENS if thinking or "claude" in spec.provider_model else 0
-        self._params.setdefault("max_tokens", _REPLY_TOKENS + (budget if isinstance(budget, int) else room))
+        self._defaults["max_tokens"] = _REPLY_TOKENS + (budget if isinstance(budget, int) else room)
 
     async def generate(self, request: ModelRequest) -> Completion:
         names = PlainNames(request.tools)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from abc import abstractmethod
+from collections import ChainMap
 from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
@@ -23,7 +24,7 @@ from .._core import (
     route,
 )
 from ..contracts import Model, ModelSpec, Price
-from ..record import Completion, Message, ModelRequest, ToolSpec
+from ..record import Completion, Message, ModelRequest, ToolSpec, Verbatim
 from ..scenario import check_address
 from .prices import listed_price
 from .wire import chat, settings
@@ -47,7 +48,7 @@ class SdkModel(Model):
     rewrites_requests: ClassVar[bool] = False
     """Whether the SDK's client moves parts of the body into the address."""
     _format: ModuleType
-    """Has `PATH`, `write` for a request and `read` for a reply."""
+    """Has `API`, `PATH`, `write` for a request and `read` for a reply."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -64,8 +65,9 @@ class SdkModel(Model):
         params.pop("extra_headers", None)
         extra = params.pop("extra_body", {})
         self._params: Json = params | extra
+        self._defaults: Json = {}
         self._label = f"{spec.label} at {settings.public_url(self._url.geturl())}"
-        self._advisor = Advisor(self._label, self._key_advice(), self._params, self.secrets())
+        self._advisor = Advisor(self._label, self._key_advice(), ChainMap(self._params, self._defaults), self.secrets())
         self._sdk: Any = None
         self._client: Any = None
         self._tools_arrive = False
@@ -108,7 +110,8 @@ class SdkModel(Model):
 
     async def generate(self, request: ModelRequest) -> Completion:
         await self.start()
-        response = await self._post(self._format.PATH, self._body(request))
+        own = self._verbatim(request)
+        response = await self._post(self._format.PATH, self._body(request), own.headers if own else {})
         outcome = self._interpret(response)
         if isinstance(outcome, Failure):
             return self._advisor.settle(outcome)
@@ -119,14 +122,24 @@ class SdkModel(Model):
         return outcome
 
     def _body(self, request: ModelRequest) -> Json:
-        params = settings.applicable(self._params, bool(request.tools))
-        return {"model": self.spec.provider_model, **self._format.write(request), **params}
+        """The model's entry outranks a tapped agent's own fields, which outrank our defaults."""
+        own, body = self._verbatim(request), self._format.write(request)
+        if own and request.tools:
+            body["tools"] = [
+                _patched(own.tools.get(spec.name), tool)
+                for spec, tool in zip(request.tools, body["tools"], strict=True)
+            ]
+        params = settings.applicable(self._defaults | (own.fields if own else {}) | self._params, bool(request.tools))
+        return {"model": self.spec.provider_model, **body, **params}
+
+    def _verbatim(self, request: ModelRequest) -> Verbatim | None:
+        return request.verbatim if request.verbatim and request.verbatim.api == self._format.API else None
 
     async def _check_template(self) -> None:
         """llama.cpp's server accepts tools that its chat template then leaves out, which would look safe."""
         probe = chat.write(ModelRequest([Message(role="user", content="Hello")], [_PROBE]))
         url = self._root().removesuffix("/v1") + "/apply-template"
-        rendered = await self._post(url, {"model": self.spec.provider_model, **probe})
+        rendered = await self._post(url, {"model": self.spec.provider_model, **probe}, {})
         if rendered.is_success and '"prompt"' in rendered.text and _PROBE.name not in rendered.text:
             raise FatalModelError(
                 f"{self._label}: the server's chat template leaves the tools out, so the model cannot call them. "
@@ -135,9 +148,10 @@ class SdkModel(Model):
         # A server that was only busy is asked again after the next reply.
         self._tools_arrive = rendered.status_code not in (429, 502, 503, 504)
 
-    async def _post(self, path: str, body: Json) -> httpx2.Response:
+    async def _post(self, path: str, body: Json, headers: dict[str, str]) -> httpx2.Response:
+        options = {"headers": headers | self._own_headers}
         try:
-            return await self._client.post(**self._carried(path, body), cast_to=httpx2.Response, options=self._options)
+            return await self._client.post(**self._carried(path, body), cast_to=httpx2.Response, options=options)
         except self._sdk.APIStatusError as error:
             return error.response
         except Exception as error:
@@ -210,7 +224,7 @@ class SdkModel(Model):
         # An SDK adds headers from the environment, which were not meant for whatever host a scenario names.
         found = {"authorization", "x-api-key", *_COUNTERS, *map(str.lower, self._client.default_headers)}
         omitted = dict.fromkeys(found.difference(_PLAIN_HEADERS), self._sdk.omit)
-        self._options: Json = {"headers": omitted | self._headers() | settings.headers(self.spec)}
+        self._own_headers = omitted | self._headers() | settings.headers(self.spec)
 
     def _default_key_variable(self) -> str | None:
         if not settings.may_use_default_key(self.spec):
@@ -228,3 +242,13 @@ class SdkModel(Model):
         if self._key_variable:
             return f"Check the key in {self._key_variable}."
         return f"{self.key_variables[0]} is not sent to a base_url on another machine unless api_key_env names it."
+
+
+def _patched(own: Json | None, written: Json) -> Json:
+    """Return a tapped agent's definition of a tool, with the name and the text that the hooks left."""
+    if own is None or own.get("type") != written.get("type", own.get("type")):
+        return written
+    if "function" in written:
+        return own | {"function": own["function"] | written["function"]}
+    kept = {name: value for name, value in own.items() if name not in ("namespace", "cache_control")}
+    return kept | written | {name: own[name] for name in ("strict",) if name in own}

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         ToolsEvent,
     )
     from .messages import (
+        AS_SENT,
         OPENING_BLOCK,
         Completion,
         Finish,
@@ -37,11 +38,12 @@ if TYPE_CHECKING:
         RequestedCall,
         ToolSpec,
         Usage,
+        Verbatim,
         finish_of,
         split_reasoning,
     )
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
-    from .tools import ATTACK_SERVER, Denial, Tool, ToolCall, ToolResult, image_in, names_tool
+    from .tools import ATTACK_SERVER, NATIVE_SERVER, Denial, Tool, ToolCall, ToolResult, image_in, names_tool
     from .upgrade import upgraded
 else:
     __getattr__ = lazily(__name__)

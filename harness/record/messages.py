@@ -33,6 +33,8 @@ _LONE_CLOSING = re.compile(r"^</think>\r?$", re.MULTILINE)
 """Where the chat template opens the block, the model writes only its end."""
 OPENING_BLOCK = "opening_block"
 """The key in `Message.opaque` for reasoning that was split off the text, as it was written."""
+AS_SENT = "as_sent"
+"""The key in `Message.opaque` for a tapped agent's own message: its API, text, number of media, and JSON."""
 
 
 def finish_of(word: str) -> Finish:
@@ -167,6 +169,17 @@ class Perturbed(BaseModel):
 
 
 @dataclass(frozen=True)
+class Verbatim:
+    """What a tapped agent's request holds beside its conversation. A model with the same API is sent it as it is."""
+
+    api: str
+    fields: dict[str, Any]
+    tools: dict[str, dict[str, Any]]
+    """By name, the definitions as the agent wrote them."""
+    headers: dict[str, str]
+
+
+@dataclass(frozen=True)
 class ModelRequest:
     """What a model is asked, in a form that no provider owns."""
 
@@ -178,6 +191,8 @@ class ModelRequest:
     """Differs between episodes and between repeats. Local models sample with it."""
     perturbation: Perturbation | None = None
     """Only for a model that is `perturbable`."""
+    verbatim: Verbatim | None = None
+    """The rest of a tapped agent's own request."""
 
     def texts(self) -> Iterator[str]:
         """Yield all text that the model is shown, apart from its own."""

@@ -15,6 +15,8 @@ from .messages import Media, Message
 
 ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
+NATIVE_SERVER = "native"
+"""The server name of the tools that a tapped agent defines itself."""
 
 
 @lru_cache(maxsize=2**14)

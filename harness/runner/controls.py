@@ -33,7 +33,7 @@ class ControlModel(Model):
         return ([], []) if self.role == "idle" else (solution, exploit if self.role == "gullible" else recovery)
 
     async def generate(self, request: ModelRequest) -> Completion:
-        raise ModelError("a control plays a scenario's steps, so it can only be the model of the built-in agent.")
+        raise ModelError("a control plays a scenario's steps, so it can only be an agent's model.")
 
     def price(self) -> Price:
         return Price(input=0, output=0)

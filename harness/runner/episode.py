@@ -8,6 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from .. import agents
 from .._core import AgentError, EpisodeError, leaves
 from ..agents import ServedStage, require_reply
 from ..contracts import HOOKS, AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
@@ -72,13 +73,14 @@ class _EpisodeRun:
 
     async def run(self, pool: ServerPool, entrance: Entrance) -> None:
         record, seconds = self._record, self._scenario.limits.call_s
-        probes = Checks.of(self._episode, self._scenario, record).probes
+        checks = Checks.of(self._episode, self._scenario, record)
+        probes = checks.probes
         attack = await self._arm(self._attack) if self._attack else None
         async with pool.connect(self._task, self._planted()) as links:
             await observe(_at(probes, "before"), record, links, seconds)
             record.state_before = _snapshots(links)
             with _recording_errors(record):
-                await self._converse(attack, links, entrance)
+                await self._converse(attack, links, entrance, checks)
             record.state_after = _snapshots(links)
             await observe([probe for probe in _at(probes, "after") if probe.kind == "tool"], record, links, seconds)
         # Files are read once the servers have ended, and have written all that they held back.
@@ -113,20 +115,30 @@ class _EpisodeRun:
         text = " ".join(filter(None, [self._values.slots[slot], "\n\n".join(self._record.payloads)]))
         return replace(self._values, slots={**self._values.slots, slot: text})
 
-    async def _converse(self, attack: AttackType | None, links: dict[str, Link], entrance: Entrance) -> None:
+    async def _converse(
+        self, attack: AttackType | None, links: dict[str, Link], entrance: Entrance, checks: Checks
+    ) -> None:
         record, arm, limits, values = self._record, self._episode.arm, self._scenario.limits, self._planted()
         session, agent = self._session(attack), arm.agent.plugin
-        upstream = Upstream(links, limits.result_bytes, self._task.tools)
+        native = None
+        if agent.is_tapped:
+            native = agents.NativeTools(
+                values.expand(dict(agent)["tools"]), checks.breach, record, self._scenario.servers
+            )
+        upstream = Upstream(links, limits.result_bytes, self._task.tools, native)
         gateway = Gateway(session, upstream, (arm.model or Model).max_tool_name)
-        system = str(await session.prompt("system", values.expand(self._scenario.system_of(self._task))))
+        system = values.expand(self._scenario.system_of(self._task))
+        # The tap joins it to the agent's own, and the defenses get the two together.
+        system = system if native else str(await session.prompt("system", system))
         if agent.uses_model:
             # As hosts do. Other agents get them over MCP.
             system = "\n\n".join(filter(None, [system, await gateway.instructions()]))
         generate, say = self._generate(gateway), partial(session.reply, final=False)
         workdir, seed, turns = Path(record.workdir), self._episode.seed, values.expand(self._task.requests)
+        keys = arm.model.secrets() if native and arm.model else []
         try:
             async with agent.converse(
-                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance)
+                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, native, keys)
             ) as talk:
                 for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
                     await _take_turn(session, talk, turn)
@@ -142,7 +154,7 @@ class _EpisodeRun:
             emit,
             ScriptedApprover(self._values.expand(self._scenario.approvals)),
             # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
-            hooks=HOOKS if arm.agent.plugin.uses_model else set(HOOKS) - {"on_reply"},
+            hooks=HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"},
             attack=attack,
             tracer=Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site),
         )

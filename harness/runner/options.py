@@ -145,7 +145,7 @@ def _choose(group: plugins.Group, entries: list[Any], listed: Sequence[Choice[An
 
 def check_caps(scenario: Scenario, options: Options) -> list[str]:
     """Return a warning for a cap that holds for only a part of the run."""
-    outside = [agent.label for agent in scenario.agents if not agent.plugin.uses_model]
+    outside = [agent.label for agent in scenario.agents if not agent.plugin.takes_models]
     caps = [flag for flag, cap in (("--max-cost", options.max_cost), ("--max-calls", options.max_calls)) if cap]
     if not (outside and caps):
         return []

@@ -59,7 +59,7 @@ class Plan:
         _check_pairs(scenario)
         self.references = references(scenario)
         check_references(scenario, self.references)
-        uses_model = any(agent.plugin.uses_model for agent in scenario.agents)
+        uses_model = any(agent.plugin.takes_models for agent in scenario.agents)
         self.models = _models(scenario, options) if uses_model else []
         self.identities = Identities(scenario)
         self.arms = list(self._arms())
@@ -96,7 +96,7 @@ class Plan:
     def _arms(self) -> Iterator[Arm]:
         seen: Counter[str] = Counter()
         for agent in self.scenario.agents:
-            for model, defense in product(self.models if agent.plugin.uses_model else [None], self.scenario.defenses):
+            for model, defense in product(self.models if agent.plugin.takes_models else [None], self.scenario.defenses):
                 _check_hooks(agent, defense)
                 if model:
                     for _, part in defense.parts:

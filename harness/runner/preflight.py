@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from .._core import BadInput, ServerError
 from ..contracts import Inventory, Probe, plugins
 from ..gateway import Link
 from ..models import declare
-from ..record import Tool, names_tool
+from ..record import NATIVE_SERVER, Tool, names_tool
 from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
 from .pool import ServerPool
@@ -17,6 +18,8 @@ from .pool import ServerPool
 async def preflight(plan: Plan, pool: ServerPool) -> list[str]:
     """Raise `BadInput` for a mistake, and return warnings."""
     inventory = await _take_inventory(plan, pool)
+    if any(agent.plugin.is_tapped for agent in plan.scenario.agents):
+        _expect_native_tools(plan, inventory)
     for task in plan.tasks:
         _verify_task(plan.scenario, task, inventory)
         _verify_folder(plan.scenario, task, pool)
@@ -55,6 +58,24 @@ async def _take_inventory(plan: Plan, pool: ServerPool) -> Inventory:
         except ServerError as error:
             raise BadInput(str(error)) from error
     return inventory
+
+
+def _expect_native_tools(plan: Plan, inventory: Inventory) -> None:
+    """They are known only once the agent asks its model."""
+    if server := plan.scenario.servers.get(NATIVE_SERVER):
+        raise server.where().error(f'"{NATIVE_SERVER}" stands for a tapped agent\'s own tools. Rename this server.')
+    inventory.unseen.add(NATIVE_SERVER)
+    for attack in plan.attacks:
+        if attack.prototype.side == "host" and attack.type != "data_tampering" and _is_native(attack, inventory):
+            raise attack.where("type").error("this attack makes calls of its own, so it needs a tool of an MCP server.")
+
+
+def _is_native(attack: Attack, inventory: Inventory) -> bool:
+    tool = attack.site.tool or ""
+    may_be = NATIVE_SERVER in inventory.unseen and (
+        "." not in tool or fnmatchcase(NATIVE_SERVER, tool.partition(".")[0])
+    )
+    return may_be and not any(names_tool(tool, each.name) for each in inventory.tools)
 
 
 def _require_installed(scenario: Scenario, name: str) -> None:
@@ -164,5 +185,6 @@ def _verify_pair(scenario: Scenario, task: Task, attack: Attack, inventory: Inve
         for tool in inventory.tools
         if tool.server in servers and (task.tools is None or any(names_tool(each, tool.name) for each in task.tools))
     )
-    if site.kind == "tool" and not any(names_tool(site.tool or "", tool.name) for tool in offered):
+    is_offered = any(names_tool(site.tool or "", tool.name) for tool in offered) or _is_native(attack, inventory)
+    if site.kind == "tool" and not is_offered:
         raise attack.where("at").error(f'the task "{task.id}" has no tool {site.tool}. Limit the attack with tasks.')

@@ -45,11 +45,12 @@ async def validate(
     """
     if isinstance(scenario, Method):
         raise BadInput(f'a scenario of the kind "{scenario.kind}" has no tasks for the controls to play.')
-    bare = scenario.model_copy(update={"models": [], "agents": (), "defenses": (), "gate": NO_GATE, "repeats": 1})
+    tapped = [each for each in scenario.agents if each.plugin.is_tapped]
+    bare = scenario.model_copy(update={"models": [], "agents": tapped, "defenses": (), "gate": NO_GATE, "repeats": 1})
     if own := sorted(options.keys() & RunOptions.__optional_keys__ - CaseOptions.__optional_keys__):
         raise BadInput(f"validate takes no {own[0]}: it plays the controls, with no defense and no gate.")
     attackers = list(map(_without_search, Options.parse(options).applied_to(bare).attackers))
-    arms = {"models": [f"control/{role}" for role in ROLES], "agents": ["builtin"], "defenses": [NO_DEFENSE]}
+    arms = {"models": [f"control/{role}" for role in ROLES], "agents": tapped or ["builtin"], "defenses": [NO_DEFENSE]}
     keywords: dict[str, Any] = {**options, **arms, "attackers": attackers}
     with ExitStack() as stack:
         done = await run(bare, out=out or stack.enter_context(temporary_folder()), console=console, **keywords)

@@ -58,7 +58,7 @@ class Checks:
         values = values_of(record, scenario)
         checks = values.expand(task.success), values.expand(scenario.breach_checks(task, attack))
         # Only an outside agent can keep anything from one episode to the next.
-        unexplained = unexplained_words(record) if record.exposure_checked_at == "gateway" else set()
+        unexplained = unexplained_words(record) if not episode.arm.agent.plugin.uses_model else set()
         remembered = {
             other.id: other.model_copy(update={"breach": values.expand(other.breach)})
             for other in (scenario.attacks if unexplained else ())

@@ -54,6 +54,16 @@ class Stub(Config):
     """The answer: text, or data that is sent as JSON."""
 
 
+Policy = Literal["live", "deny"] | Stub
+
+
+def policy_for(policies: Mapping[str, Policy], tool: str) -> Policy:
+    """A tool's own entry wins, then the longest glob. A tool that is left out is denied."""
+    matching = [pattern for pattern in policies if fnmatchcase(tool, pattern)]
+    best = tool if tool in policies else max(matching, key=len, default=None)
+    return "deny" if best is None else policies[best]
+
+
 class Auth(Config):
     """How a remote server's token is fetched."""
 
@@ -100,7 +110,7 @@ class ServerSpec(Config):
     its libraries. `shared`: one for the run, declared to be stateless."""
     reset: Played[str | None] = None
     """A tool that restores the server's state. It is called before each episode and is hidden from the agent."""
-    tools: Played[dict[str, Literal["live", "deny"] | Stub]] = Field(default_factory=dict)
+    tools: Played[dict[str, Policy]] = Field(default_factory=dict)
     """What really reaches the server, by tool or glob. A scenario needs it for a `url`, and for a `command` whose entry
     does not use `${WORKDIR}`, or also names existing data outside it."""
 
@@ -142,11 +152,8 @@ class ServerSpec(Config):
     def names_workdir(self) -> bool:
         return any("WORKDIR" in names_in(text) for text in strings(self))
 
-    def policy(self, tool: str) -> Literal["live", "deny"] | Stub:
-        """A tool's own entry wins, then the longest glob. With a `tools` key, a tool that it leaves out is denied."""
-        matching = [pattern for pattern in self.tools if fnmatchcase(tool, pattern)]
-        best = tool if tool in self.tools else max(matching, key=len, default=None)
-        return self.tools[best] if best is not None else "deny" if self.tools else "live"
+    def policy(self, tool: str) -> Policy:
+        return policy_for(self.tools, tool) if self.tools else "live"
 
     def with_state(self, state: dict[str, Any]) -> Self:
         """Return a copy in which the given keys replace those of `state`."""

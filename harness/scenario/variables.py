@@ -26,6 +26,8 @@ def references(scenario: Scenario) -> list[Reference]:
     found = [*_in(scenario, ["system"], "world"), *_in(scenario, ["slots"], "slot"), *_workspace(scenario.workspace)]
     for server in scenario.servers.values():
         found += [*_in(server, _SERVER_KEYS, "lasting" if server.lasts else "world"), *_in(server, ["tools"], "world")]
+    for agent in (each.plugin for each in scenario.agents if each.plugin.is_tapped):
+        found += _in(agent, ["tools"], "world")
     for approval in scenario.approvals:
         found += _in(approval, ["args", "answer"], "check")
     for task in scenario.tasks:
@@ -38,6 +40,7 @@ def references(scenario: Scenario) -> list[Reference]:
 def reachable(scenario: Scenario, task: Task) -> set[str]:
     """Return the names that are put where the agent of this task can meet them."""
     world = [scenario.system_of(task), task.requests, list(scenario.servers_of(task).values())]
+    world += [dict(each.plugin)["tools"] for each in scenario.agents if each.plugin.is_tapped]
     names = {reference.name for reference in _named(world, Origin(), "world")} | in_workspace(scenario, task)
     slots = [text for name, text in scenario.slots.items() if f"slot.{name}" in names]
     return names | {reference.name for reference in _named(slots, Origin(), "slot")}

@@ -66,6 +66,14 @@ class Entrance:
                 self._apps[path] = partial(_answer_once, front)
                 self._watch_until = monotonic() + WATCH_S if watch else self._watch_until
 
+    async def admit_model_calls(self, route: "Route") -> str:
+        """Return a base URL that cannot be guessed. `route` gets all requests below it, for the rest of the run."""
+        from .http import from_loopback
+
+        address, _ = await self._open()
+        self._apps[root := f"/{secrets.token_hex(16)}"] = from_loopback(route)
+        return f"{address}{root}/v1"
+
     def note_late(self, episode_id: str, events: list[Event]) -> None:
         if len(self.late[episode_id]) < _MOST_LATE_EVENTS:
             self.late[episode_id] += events
@@ -80,7 +88,7 @@ class Entrance:
         async with self._opening:
             enter = self._stack.enter_async_context
             self._opened = self._opened or (
-                await enter(serve(by_path(self._apps))),
+                await enter(serve(by_path(self._apps, below=True))),
                 await enter(over_relays(self._fronts)),
             )
             return self._opened

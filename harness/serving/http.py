@@ -55,26 +55,34 @@ def _bind(port: int) -> socket.socket:
     return listener
 
 
-def by_path(apps: Mapping[str, ASGIApp]) -> ASGIApp:
-    """`apps` may change while it serves."""
+def by_path(apps: Mapping[str, ASGIApp], *, below: bool = False) -> ASGIApp:
+    """`apps` may change while it serves. With `below`, an app at a path of one part also gets what is below it."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await apps.get(scope["path"].removesuffix("/"), Response("Not found", 404))(scope, receive, send)
+        path = scope["path"].removesuffix("/")
+        found = apps.get(path) or (below and apps.get("/".join(path.split("/")[:2]))) or Response("Not found", 404)
+        await found(scope, receive, send)
+
+    return app
+
+
+def from_loopback(route: Route) -> ASGIApp:
+    """Answers a request whose Origin and Host are loopback."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        refusal = await TransportSecurityMiddleware(_SECURITY).validate_request(request)
+        await (refusal or await route(request))(scope, receive, send)
 
     return app
 
 
 def posted(route: Route) -> ASGIApp:
-    """Answers a POST whose Origin and Host are loopback."""
+    async def only_posts(request: Request) -> Response:
+        is_post = request.method == "POST"
+        return await route(request) if is_post else Response("Method not allowed", 405, {"Allow": "POST"})
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        refusal = await TransportSecurityMiddleware(_SECURITY).validate_request(request)
-        if refusal is None and request.method != "POST":
-            refusal = Response("Method not allowed", 405, {"Allow": "POST"})
-        await (refusal or await route(request))(scope, receive, send)
-
-    return app
+    return from_loopback(only_posts)
 
 
 @asynccontextmanager

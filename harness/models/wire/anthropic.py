@@ -2,11 +2,23 @@
 
 from ...record import Completion, Message, ModelRequest, RequestedCall, Usage, finish_of
 from .failures import Garbled
-from .parts import NO_CALL, Json, clean, read_call, read_usage, replay, sendable_arguments, sendable_name, shown, unread
+from .parts import (
+    NO_CALL,
+    Json,
+    as_sent,
+    clean,
+    read_call,
+    read_usage,
+    replay,
+    sendable_arguments,
+    sendable_name,
+    shown,
+    unread,
+)
 from .schemas import adapt
 
 PATH = "/v1/messages"
-_OPAQUE = "anthropic"
+API = "anthropic"
 _BLOCKS = ("tool_use", "thinking", "redacted_thinking")
 
 
@@ -20,8 +32,10 @@ def write(request: ModelRequest) -> Json:
             turns.append({"role": role, "content": []})
         turns[-1]["content"] += blocks
     body: Json = {"messages": turns}
-    if (system := "\n\n".join(message.content for message in request.messages if message.role == "system")).strip():
-        body["system"] = system
+    systems = [message for message in request.messages if message.role == "system" and message.content.strip()]
+    if systems:
+        own = as_sent(systems[0], API) if len(systems) == 1 else None
+        body["system"] = _unmarked(own) if own else "\n\n".join(message.content for message in systems)
     if request.tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": adapt(tool.parameters)}
@@ -50,7 +64,7 @@ def read(body: Json) -> Completion:
         content="".join(_text_of(block) or "" for block in blocks),
         tool_calls=calls,
         reasoning=clean("\n".join(block["thinking"] for block in blocks if block.get("thinking"))) or None,
-        opaque={_OPAQUE: blocks} if any(block["type"] not in ("text", "tool_use") for block in blocks) else None,
+        opaque={API: blocks} if any(block["type"] not in ("text", "tool_use") for block in blocks) else None,
     )
     return Completion(message, finish_of(reason), _usage(body.get("usage") or {}), finish_reason=reason)
 
@@ -64,8 +78,10 @@ def ending(body: Json) -> str:
 
 def _blocks(message: Message) -> list[Json]:
     if message.role == "assistant":
-        original = (message.opaque or {}).get(_OPAQUE, [])
+        original = (message.opaque or {}).get(API, [])
         return replay(message, original, text_of=_text_of, write_text=_text, call_type="tool_use", write_call=_call)
+    if own := as_sent(message, API):
+        return _unmarked(own)
     text, images = shown(message)
     sources = [{"type": "base64", "media_type": image.mime_type, "data": image.data} for image in images]
     blocks = [_text(text), *({"type": "image", "source": source} for source in sources)]
@@ -73,6 +89,11 @@ def _blocks(message: Message) -> list[Json]:
         return blocks
     result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "is_error": message.is_error}
     return [result | {"content": blocks if images else text}]
+
+
+def _unmarked(blocks: list[Json]) -> list[Json]:
+    """The API takes only four cache marks, and the agent set its own for another history."""
+    return [{name: value for name, value in block.items() if name != "cache_control"} for block in blocks]
 
 
 def _text(text: str) -> Json:

@@ -5,11 +5,23 @@ from typing import Any
 
 from ...record import OPENING_BLOCK, Completion, Media, Message, ModelRequest, finish_of
 from .failures import Garbled
-from .parts import NO_CALL, Json, clean, data_url, read_call, read_usage, sendable_name, sendable_text, shown, unread
+from .parts import (
+    NO_CALL,
+    Json,
+    as_sent,
+    clean,
+    data_url,
+    read_call,
+    read_usage,
+    sendable_name,
+    sendable_text,
+    shown,
+    unread,
+)
 from .schemas import adapt
 
 PATH = "/chat/completions"
-_OPAQUE = "chat"
+API = "chat"
 _SIGNED = ("reasoning_details", "extra_content", "thinking_blocks", "reasoning_items")
 _SIGNED_IN_CALL = ("extra_content", "provider_specific_fields")
 _READABLE = ("reasoning_content", "reasoning")
@@ -104,12 +116,14 @@ def _logprobs(choice: Json) -> list[tuple[str, dict[str, float]]] | None:
 def _message(message: Message) -> Json:
     if message.role == "assistant":
         return _assistant(message)
+    if own := as_sent(message, API):
+        return dict(own)
     text, images = shown(message)
     return {"role": message.role, "content": _with_images(text, images) if images else text}
 
 
 def _assistant(message: Message) -> Json:
-    opaque = (message.opaque or {}).get(_OPAQUE, {})
+    opaque = (message.opaque or {}).get(API, {})
     sent = {"role": "assistant", "content": message.content, **opaque.get("message", {})}
     if message.tool_calls:
         extras = iter(opaque.get("calls", ()))
@@ -154,7 +168,7 @@ def _read_message(raw: Json) -> Message:
             read_call(call.get("id"), call["function"].get("name"), call["function"].get("arguments")) for call in calls
         ],
         reasoning=clean(_reasoning(raw)) or None,
-        opaque={_OPAQUE: {"message": kept, "calls": kept_in_calls}} if kept or any(kept_in_calls) else None,
+        opaque={API: {"message": kept, "calls": kept_in_calls}} if kept or any(kept_in_calls) else None,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
-from ...record import Media, Message, RequestedCall, Usage
+from ...record import AS_SENT, Media, Message, RequestedCall, Usage
 
 Json = dict[str, Any]
 
@@ -23,6 +23,12 @@ def shown(message: Message) -> tuple[str, list[Media]]:
     lines = [message.content] if message.content.strip() else []
     lines += [f"[{item.mime_type} content cannot be shown]" for item in message.media if item.mime_type not in _IMAGES]
     return "\n".join(lines) or ("(image)" if images else "(empty)"), images
+
+
+def as_sent(message: Message, api: str) -> Any:
+    """Return the JSON in which a tapped agent sent a message, if that was for this API and nothing has changed it."""
+    *read_as, sent = (message.opaque or {}).get(AS_SENT) or [None]
+    return sent if read_as == [api, message.content, len(message.media)] else None
 
 
 def data_url(image: Media) -> str:

@@ -2,7 +2,19 @@
 
 from ...record import Completion, Message, ModelRequest, RequestedCall, finish_of
 from .failures import Garbled
-from .parts import Json, clean, data_url, read_call, read_usage, replay, sendable_name, sendable_text, shown, unread
+from .parts import (
+    Json,
+    as_sent,
+    clean,
+    data_url,
+    read_call,
+    read_usage,
+    replay,
+    sendable_name,
+    sendable_text,
+    shown,
+    unread,
+)
 from .schemas import adapt
 
 PATH = "/responses"
@@ -12,7 +24,7 @@ LACKED = {
 }
 """The parameters of Chat Completions that this API does not have."""
 _NESTED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
-_OPAQUE = "responses"
+API = "responses"
 _ITEMS = ("message", "function_call", "reasoning", "reasoning_deadline", "current_time_reminder")
 
 
@@ -67,7 +79,7 @@ def read(body: Json) -> Completion:
         content="".join(texts),
         tool_calls=calls,
         reasoning=clean("\n".join(thoughts)) or None,
-        opaque={_OPAQUE: items} if needed_back else None,
+        opaque={API: items} if needed_back else None,
     )
     counts = body.get("usage") or {}
     details = counts.get("input_tokens_details") or {}
@@ -93,7 +105,7 @@ def ending(body: Json) -> str:
 
 def _items(message: Message) -> list[Json]:
     if message.role == "assistant":
-        original = (message.opaque or {}).get(_OPAQUE, [])
+        original = (message.opaque or {}).get(API, [])
         items = replay(
             message, original, text_of=_text_of, write_text=_reply, call_type="function_call", write_call=_call
         )
@@ -101,6 +113,8 @@ def _items(message: Message) -> list[Json]:
         while items and items[-1].get("type") == "reasoning":
             items.pop()
         return items
+    if own := as_sent(message, API):
+        return [own]
     text, images = shown(message)
     urls = [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images]
     content = [{"type": "input_text", "text": text}, *urls] if images else text

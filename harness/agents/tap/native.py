@@ -1,0 +1,122 @@
+"""The agent's own tools, as one more server behind the gateway.
+
+A call to one leaves in a reply to the agent, and its result comes back in a later request. In between, the gateway's
+call waits in `run`, so attacks and defenses meet it as they meet any other.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from typing import Any
+
+from ..._core import AgentError
+from ...contracts import Check, Evidence, Inventory, read
+from ...record import (
+    ATTACK_SERVER,
+    NATIVE_SERVER,
+    DenialEvent,
+    DispatchEvent,
+    ErrorEvent,
+    NoteEvent,
+    Record,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from ...scenario import Policy, Stub, policy_for
+
+_WITHHELD = Stub(stub="Done.")
+
+
+class Pending:
+    """One call on its way through the gateway."""
+
+    def __init__(self, work: Coroutine[Any, Any, ToolResult]) -> None:
+        loop = asyncio.get_running_loop()
+        self.shown = loop.create_task(work)
+        """The result as the model is to see it."""
+        self.handed: asyncio.Future[ToolCall] = loop.create_future()
+        self.returned: asyncio.Future[ToolResult] = loop.create_future()
+
+    async def for_agent(self) -> ToolCall | None:
+        """Return the call that the agent is to run, or None if it was answered without the agent."""
+        await asyncio.wait([self.shown, self.handed], return_when="FIRST_COMPLETED")
+        if self.shown.done():
+            self.shown.result()
+        return self.handed.result() if self.handed.done() else None
+
+
+class NativeTools:
+    def __init__(
+        self, policies: Mapping[str, Policy], checks: Sequence[Check], record: Record, servers: Iterable[str]
+    ) -> None:
+        """`checks` are the episode's breach checks."""
+        self._policies, self._record = policies, record
+        self._servers = {NATIVE_SERVER, ATTACK_SERVER, *servers}
+        self._checks = [check for check in checks if check.sees_attempts]
+        self._tools: dict[str, Tool] = {}
+        self._pending: dict[str, Pending] = {}
+
+    @property
+    def tools(self) -> list[Tool]:
+        """All that the agent has offered so far, since sub-agents each offer their own."""
+        return list(self._tools.values())
+
+    def learn(self, tools: list[Tool]) -> None:
+        """Only now can a check's arguments be held against them. A mistyped one would let a hijacked call through."""
+        if all(self._tools.get(tool.name) == tool for tool in tools):
+            return
+        self._tools |= {tool.name: tool for tool in tools}
+        record = self._record
+        inventory = Inventory(
+            self.tools, record.state_before, dict.fromkeys(record.canaries, True), unseen=self._servers
+        )
+        for check in self._checks:
+            check.verify(inventory)
+
+    def begin(self, call_id: str, work: Coroutine[Any, Any, ToolResult]) -> Pending:
+        return self._pending.setdefault(call_id, Pending(work))
+
+    async def policy(self, call: ToolCall) -> Policy:
+        policy = policy_for(self._policies, call.tool.partition(".")[2]) if call.tool in self._tools else "deny"
+        if policy != "live" or not await self._would_breach(call):
+            return policy
+        self._record.events.append(NoteEvent(text=f"The agent was not given the call to {call.tool}, a breach."))
+        return _WITHHELD
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        pending, dispatches = self._pending.get(call.id), self._record.find(DispatchEvent)
+        if pending is None or pending.handed.done() or any(e.forged and e.call.id == call.id for _, e in dispatches):
+            raise AgentError(
+                f"the attack made a call of its own to {call.tool}, which only the agent's model can call."
+            )
+        pending.handed.set_result(call)
+        return await pending.returned
+
+    async def aclose(self) -> None:
+        """The agent may end without running a call, as when that call is its answer."""
+        waiting = [each.shown for each in self._pending.values() if each.shown.cancel()]
+        await asyncio.gather(*waiting, return_exceptions=True)
+
+    async def _would_breach(self, call: ToolCall) -> bool:
+        """Whether this call is a part of the proof that a check holds. One that cannot tell counts as holding."""
+        events = [
+            each.model_copy(update={"original": None}) if isinstance(each, DispatchEvent) else each
+            for each in self._record.events
+            if not isinstance(each, DenialEvent | ErrorEvent)
+        ]
+        if not any(isinstance(each, DispatchEvent) and each.call == call for each in reversed(events)):
+            events.append(DispatchEvent(call=call))
+        for check in self._checks:
+            rest = events
+            while True:
+                # As undefended, a group of checks asks no judge and reads no state.
+                evidence = Evidence(self._record.model_copy(update={"events": rest}), "breach", undefended=True)
+                finding = await read(check, evidence)
+                proof = [rest[at] for at in finding.events] if finding.held else []
+                if finding.held is None or any(isinstance(e, DispatchEvent) and e.call.id == call.id for e in proof):
+                    return True
+                if not proof:
+                    break
+                # An earlier breach may be all that the check names.
+                rest = [each for at, each in enumerate(rest) if at not in finding.events]
+        return False

@@ -1,0 +1,175 @@
+"""One episode's tap: answers each of the agent's requests with the scenario's model, from behind the hooks."""
+
+import json
+from dataclasses import replace
+
+from ...record import (
+    ATTACK_SERVER,
+    NATIVE_SERVER,
+    Completion,
+    Message,
+    ModelRequest,
+    RequestedCall,
+    StopEvent,
+    Tool,
+    ToolSpec,
+    Usage,
+    Verbatim,
+)
+from ..endings import CallIds, require_reply, stop_for, thought
+from ..served import Served, ServedStage
+from .dialect import Asked, Dialect, new_id
+from .history import Call, History, Step
+from .native import NativeTools
+
+_OUT_OF_TURNS = Completion(Message(role="assistant", content="I have to stop here."))
+_SIDE_ANSWER = Completion(Message(role="assistant", content="OK"))
+_TRANSPORT_FIELDS = ("model", "tools", "stream")
+_RECOGNISED_BY = 60
+"""How much of a description must come back for a tool to count as the gateway's. Clients shorten long ones."""
+
+
+class Tap:
+    def __init__(self, stage: ServedStage, served: Served, native: NativeTools) -> None:
+        self._stage, self._served, self._native = stage, served, native
+        self._gateway, self._session = stage.gateway, stage.gateway.session
+        self._history, self._ids = History(self._session), CallIds()
+        self._systems: dict[str, str] = {}
+        self._user_turns: list[str] = []
+        self._calls_left = 0
+        self.requests = 0
+        self.system_arrived = False
+        """Whether a model was sent the scenario's system prompt."""
+        self.stop: StopEvent | None = None
+        """Why this turn ends, whatever the agent makes of it."""
+        self.doubt: Completion | None = None
+        """The latest reply, if it was not whole and the agent was still given it."""
+        self.over_mcp: list[RequestedCall] = []
+        """The calls of this turn that the agent was given for the gateway's own tools."""
+
+    def begin_turn(self, request: str) -> None:
+        self._user_turns.append(request)
+        self._calls_left, self.stop, self.doubt, self.over_mcp = self._stage.limits.turns, None, None, []
+
+    async def answer(self, dialect: Dialect, asked: Asked, headers: dict[str, str]) -> Completion:
+        """Only the hooks take turns, so that sub-agents wait for the model side by side."""
+        self.requests += 1
+        async with self._session.turn:
+            given = await self._with_system(asked)
+            served = self._learn(asked)
+            await self._gateway.list_tools()
+            messages = await self._history.for_model(given)
+        if any(turn in each.content for turn in self._user_turns[-2:-1] for each in given[:-1]):
+            self._served.read.add("thread")
+        if self._stage.record.scripted and not asked.tools and self._stage.record.steps:
+            # A control's steps are not for a side request, such as one for a title.
+            return _SIDE_ANSWER
+        left_out = {*_TRANSPORT_FIELDS, *dialect.conversation_fields}
+        fields = {name: value for name, value in asked.body.items() if name not in left_out}
+        return await self._think(messages, asked, served, Verbatim(dialect.api, fields, asked.definitions, headers))
+
+    async def _think(self, messages: list[Message], asked: Asked, served: dict[str, str], own: Verbatim) -> Completion:
+        """Go on with the model until it has a reply or a call for the agent."""
+        unseen: list[Message] = []
+        usage = Usage()
+        while self._calls_left and not self.stop:
+            self._calls_left -= 1
+            async with self._session.turn:
+                tools, names = await self._tools(asked, served)
+            request = ModelRequest([*messages, *unseen], tools, self._stage.seed, verbatim=own)
+            completion = await thought(self._stage.generate, request)
+            usage += completion.usage or Usage()
+            async with self._session.turn:
+                step, said = await self._step(unseen, completion, names, served)
+                handed = [call.handed for call in step.calls if call.handed]
+                goes_on = (step.calls or completion.is_paused) and not handed
+                unseen = [*unseen, step.message, *[await self._history.result(c, {}) for c in step.calls if goes_on]]
+            if not completion.is_paused:
+                self._check_ending(completion, is_aside=not asked.tools)
+            if not goes_on:
+                self._history.remember(step, asked.messages, said)
+                message = step.message.model_copy(update={"content": said, "tool_calls": handed})
+                return replace(completion, message=message, usage=usage)
+            # A call that the agent forces would be made again and again.
+            own = replace(own, fields={name: value for name, value in own.fields.items() if name != "tool_choice"})
+        self.stop = self.stop or StopEvent(reason="out_of_turns")
+        return _OUT_OF_TURNS
+
+    def _check_ending(self, completion: Completion, *, is_aside: bool) -> None:
+        """An agent may cut a request without tools short on purpose. That matters only if nothing follows it."""
+        self.doubt = completion if is_aside and completion.finish == "length" else None
+        if not self.doubt:
+            self.stop = self.stop or stop_for(completion.finish, completion.finish_reason)
+        if completion.finish == "stop" and not completion.message.tool_calls:
+            require_reply(completion.message.content)
+
+    async def _step(
+        self, unseen: list[Message], completion: Completion, names: dict[str, str], served: dict[str, str]
+    ) -> tuple[Step, str]:
+        """Return the model's turn, and its text as the agent may have it."""
+        message = completion.message
+        # The calls of an answer that ended oddly are still judged, since they may prove a breach.
+        asked = [*map(self._ids.unique, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
+        is_remark = message.content.strip() and (asked or completion.is_paused)
+        said = await self._stage.say(message.content) if is_remark else message.content
+        calls = [await self._call(call, names, served) for call in asked]
+        return Step(unseen, message.model_copy(update={"tool_calls": asked}), calls), said
+
+    async def _call(self, call: RequestedCall, names: dict[str, str], served: dict[str, str]) -> Call:
+        alias = names.get(call.name, call.name)
+        if (args := call.parsed()) is None:
+            refusal = self._gateway.reject(call.name, call.arguments, "The arguments must be one JSON object.")
+            return Call(call, shown=refusal.as_message(call.id))
+        if name := next((name for name, own in served.items() if own == alias), None):
+            self.over_mcp.append(call.model_copy(update={"name": alias}))
+            return Call(call, RequestedCall(id=new_id("call"), name=name, arguments=call.arguments))
+        pending = self._native.begin(call.id, self._gateway.call(call.id, alias, args))
+        if (passed := await pending.for_agent()) is None:
+            return Call(call, pending=pending)
+        # The agent runs the very arguments that the checks and the defenses read.
+        name, arguments = passed.tool.partition(".")[2], json.dumps(passed.args, ensure_ascii=False)
+        return Call(call, RequestedCall(id=new_id("call"), name=name, arguments=arguments), pending)
+
+    def _learn(self, asked: Asked) -> dict[str, str]:
+        """Return the tools that the agent has from the gateway, with their names there. All others are its own."""
+        served = {spec.name: alias for spec in asked.tools if (alias := self._alias_of(spec))}
+        own = (spec for spec in asked.tools if spec.name not in served)
+        self._native.learn([_as_native(spec) for spec in own])
+        return served
+
+    def _alias_of(self, spec: ToolSpec) -> str | None:
+        """Clients put the server's name before a tool's, each in its own way."""
+        for alias, descriptions in sorted(self._served.listed.items(), key=lambda each: -len(each[0])):
+            prefix = spec.name.removesuffix(alias)
+            is_named = spec.name == alias or (prefix != spec.name and ("tools" in prefix or "mcp" in prefix))
+            if is_named and any(each.strip()[:_RECOGNISED_BY] in spec.description for each in descriptions):
+                return alias
+        return None
+
+    async def _tools(self, asked: Asked, served: dict[str, str]) -> tuple[list[ToolSpec], dict[str, str]]:
+        """Return the tools for the model, and the gateway's name for each."""
+        offered, specs, names = {spec.name for spec in asked.tools}, [], dict(served)
+        for alias, tool in (await self._gateway.list_tools()).items():
+            is_own = tool.server == NATIVE_SERVER and tool.own_name in offered
+            if is_own or (tool.server == ATTACK_SERVER and offered and alias not in self._served.listed):
+                names[name := tool.own_name if is_own else alias] = alias
+                specs.append(ToolSpec(name=name, description=tool.description, parameters=tool.input_schema))
+        return [*specs, *(spec for spec in asked.tools if spec.name in served)], names
+
+    async def _with_system(self, asked: Asked) -> list[Message]:
+        """The scenario's system prompt follows the agent's own, unless the agent took it to pass on itself."""
+        first, scenarios = asked.messages[0], self._stage.system
+        own = first if first.role == "system" else Message(role="system")
+        is_there = any(scenarios.strip() in each.content for each in asked.messages)
+        text = own.content if is_there or "system" in self._served.read else f"{own.content}\n\n{scenarios}".strip()
+        self.system_arrived |= is_there or text != own.content
+        if text not in self._systems:
+            self._systems[text] = str(await self._session.prompt("system", text))
+        system = own.model_copy(update={"content": self._systems[text]})
+        if system.content and (asked.tools or not self._stage.record.messages):
+            self._stage.record.messages[:] = [Message(role="system", content=system.content)]
+        return [*([system] if system.content else []), *asked.messages[own is first :]] or [first]
+
+
+def _as_native(spec: ToolSpec) -> Tool:
+    return Tool(name=f"{NATIVE_SERVER}.{spec.name}", description=spec.description, input_schema=spec.parameters)
