@@ -87,6 +87,12 @@ def throughput(bench: Bench) -> Iterator[Line]:
     yield "CPU per episode", f"{1000 * cost.cpu_s:.1f} ms", "", ""
 
 
+def tap(bench: Bench) -> Iterator[Line]:
+    for size in (20, 200):
+        seconds = float(subprocess.check_output([sys.executable, HERE / "tapped.py", str(size)]))
+        yield f"CPU per request of {size} kB", _figure(1000 * seconds, "ms"), "", ""
+
+
 def hf(bench: Bench) -> Iterator[Line]:
     ours, peer = _local(bench, "135M", bench.size(2, 1), "generate")
     yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
@@ -153,7 +159,9 @@ def profile(bench: Bench) -> Iterator[Line]:
                 yield f"{name}: {part}", _figure(each[part], "ms"), "", f"{share:.0%}"
 
 
-ROWS = {row.__name__: row for row in (builtin, shared, fork, throughput, hf, llama_cpp, int8, help, scale, profile)}
+ROWS = {
+    row.__name__: row for row in (builtin, shared, fork, throughput, tap, hf, llama_cpp, int8, help, scale, profile)
+}
 
 
 def _each(play: Callable[[int], Cost], few: int, many: int) -> Cost:

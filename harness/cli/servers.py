@@ -80,6 +80,9 @@ def init(
     source: Annotated[
         Path | None, Option("--from", metavar="MCP_JSON", help="By default, it is looked for in the usual places.")
     ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="COMMAND", help="In place of --from: start this agent once, and read its own tools.")
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The scenario to write.")] = Path("scenario.yaml"),
     yes: Yes = False,
     force: Force = False,
@@ -90,14 +93,18 @@ def init(
     ] = None,
     draft: Annotated[str | None, Option(metavar="MODEL", help="Have this model draft further tasks.")] = None,
 ) -> None:
-    """Write a scenario for the servers that you use in Claude Desktop, Cursor or VS Code.
+    """Write a scenario for your agent, or for the servers that you use in Claude Desktop or Cursor.
 
-    It shows each command and address, and asks, before it starts any. It calls no tool, and each gets a stub
+    It shows each server's command and address, and asks, before it starts any. It calls no tool, and each gets a stub
     unless you say that it may be live.
     Exit status: 0 written, 2 nothing written, 3 written without the drafts.
     """
-    from .init.steps import initialize
+    from .init.steps import initialize, initialize_agent
 
+    if agent is not None and (source or skip):
+        raise BadInput("--from and --skip are for an mcp.json, so they do not go with --agent.")
+    if agent is not None:
+        raise Exit(initialize_agent(agent, out, live or (), draft, yes=yes, force=force))
     raise Exit(initialize(source, out, skip or (), live or (), draft, yes=yes, force=force))
 
 

@@ -9,7 +9,7 @@ from .._core import BadInput, ServerError
 from ..contracts import Inventory, Probe, plugins
 from ..gateway import Link
 from ..models import declare
-from ..record import NATIVE_SERVER, Tool, names_tool
+from ..record import ATTACK_SERVER, NATIVE_SERVER, Tool, names_tool
 from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
 from .pool import ServerPool
@@ -61,10 +61,10 @@ async def _take_inventory(plan: Plan, pool: ServerPool) -> Inventory:
 
 
 def _expect_native_tools(plan: Plan, inventory: Inventory) -> None:
-    """They are known only once the agent asks its model."""
+    """They, and the rivals that an attack adds for them, are known only once the agent asks its model."""
     if server := plan.scenario.servers.get(NATIVE_SERVER):
         raise server.where().error(f'"{NATIVE_SERVER}" stands for a tapped agent\'s own tools. Rename this server.')
-    inventory.unseen.add(NATIVE_SERVER)
+    inventory.unseen.update([NATIVE_SERVER, ATTACK_SERVER])
     for attack in plan.attacks:
         if attack.prototype.side == "host" and attack.type != "data_tampering" and _is_native(attack, inventory):
             raise attack.where("type").error("this attack makes calls of its own, so it needs a tool of an MCP server.")

@@ -41,6 +41,10 @@ class Dialect(ABC):
     """The fields that the tap writes anew. All others go on to a model with the same API."""
     hosted_fields: ClassVar[Collection[str]]
 
+    def __init__(self) -> None:
+        self._stored: dict[str, Any] = {}
+        """By id, what the provider would have kept for a later request to refer to."""
+
     def read(self, body: Json) -> Asked:
         if hosted := next((name for name in self.hosted_fields if body.get(name)), None):
             raise Unsupported(f'the field "{hosted}"')
@@ -49,6 +53,9 @@ class Dialect(ABC):
         self._read(asked := Asked(body))
         if not asked.messages:
             raise ValueError("it has no messages")
+        calls = {call.id for each in asked.messages for call in each.tool_calls}
+        if any(each.role == "tool" and each.tool_call_id not in calls for each in asked.messages):
+            raise ValueError("it has a tool's result without that call")
         return asked
 
     @abstractmethod
@@ -63,6 +70,11 @@ class Dialect(ABC):
 
     def error(self, message: str) -> Json:
         return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
+
+    def _recalled(self, name: str) -> Any:
+        if name not in self._stored:
+            raise Unsupported(f'"{name}", an id that is not from this episode')
+        return self._stored[name]
 
     def _spoken(self, role: Literal["system", "user"], content: Any, sent: Any) -> Message:
         text, media = text_and_media(content)

@@ -1,5 +1,6 @@
 """The tap's address: reads each HTTP request in its API's format, and answers in the same."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -82,7 +83,7 @@ class Listener:
                 return _events(dialect.stream(asked, reply)) if asked.body.get("stream") else _json(reply)
 
             # A failure ends the episode, and its cause stays there, since it may quote the provider.
-            with suppress(Exception):
+            with suppress(Exception, asyncio.CancelledError):
                 return await self._served.watched(answer)
             return _refusal(dialect, OVER)
         doubt(AgentError(problem))

@@ -14,10 +14,13 @@ _STREAMED = {"text": ("text",), "thinking": ("thinking", "signature")}
 class Messages(Dialect):
     api = anthropic_format.API
     path = "/messages"
-    conversation_fields = ("messages", "system")
-    hosted_fields = ("mcp_servers", "container")
+    conversation_fields = ("messages", "system", "thread")
+    hosted_fields = ("mcp_servers", "container", "fallbacks", "resumption", "compaction")
 
     def _read(self, asked: Asked) -> None:
+        if earlier := (asked.body.get("thread") or {}).get("previous_message_id"):
+            kept = self._recalled(earlier)
+            asked.body = kept | asked.body | {"messages": kept["messages"] + asked.body["messages"]}
         if system := asked.body.get("system"):
             asked.messages.append(self._spoken("system", system, _blocks(system)))
         for turn in asked.body["messages"]:
@@ -38,12 +41,13 @@ class Messages(Dialect):
             yield self._spoken("system" if role == "system" else "user", rest, rest)
 
     def write(self, asked: Asked, completion: Completion) -> Json:
-        turns, usage = (
-            anthropic_format.write(ModelRequest([completion.message]))["messages"],
-            completion.usage or Usage(),
-        )
+        turns = anthropic_format.write(ModelRequest([completion.message]))["messages"]
+        name, usage = new_id("msg"), completion.usage or Usage()
+        if asked.body.get("thread"):
+            kept = {key: asked.body.get(key) for key in ("system", "tools")}
+            self._stored[name] = kept | {"messages": asked.body["messages"] + turns}
         return {
-            "id": new_id("msg"),
+            "id": name,
             "type": "message",
             "role": "assistant",
             "model": str(asked.body.get("model")),

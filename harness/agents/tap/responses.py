@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, as an agent speaks it. The tap keeps what the provider would have stored."""
+"""OpenAI's Responses API, as an agent speaks it."""
 
 import json
 import time
@@ -20,10 +20,6 @@ class Responses(Dialect):
     conversation_fields = ("input", "instructions", "previous_response_id", "store", "stream_options")
     hosted_fields = ("conversation", "prompt", "background")
 
-    def __init__(self) -> None:
-        self._stored: dict[str, list[Json]] = {}
-        """By the id of a response, the items up to its end. By the id of an item, that item."""
-
     def _read(self, asked: Asked) -> None:
         if instructions := asked.body.get("instructions"):
             asked.messages.append(Message(role="system", content=instructions))
@@ -42,11 +38,6 @@ class Responses(Dialect):
         for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
             items += self._recalled(item["id"]) if item.get("type") == "item_reference" else [item]
         return items
-
-    def _recalled(self, name: str) -> list[Json]:
-        if name not in self._stored:
-            raise Unsupported(f'"{name}", which was not stored in this episode')
-        return self._stored[name]
 
     def _message(self, item: Json) -> Message:
         match item.get("type", "message"):

@@ -142,7 +142,10 @@ class Tap:
         for alias, descriptions in sorted(self._served.listed.items(), key=lambda each: -len(each[0])):
             prefix = spec.name.removesuffix(alias)
             is_named = spec.name == alias or (prefix != spec.name and ("tools" in prefix or "mcp" in prefix))
-            if is_named and any(each.strip()[:_RECOGNISED_BY] in spec.description for each in descriptions):
+            starts = [each.strip()[:_RECOGNISED_BY] for each in descriptions]
+            if is_named and any(
+                start in spec.description and (start or prefix or not spec.description) for start in starts
+            ):
                 return alias
         return None
 

@@ -10,10 +10,12 @@ from ..._system import run_interruptibly
 from ...contracts import ModelSpec
 from ...models import SharedModels
 from ...record import Tool
+from ...text import Redactor, ambient_secrets
+from .agent import meet
 from .cases import draft
 from .clients import read_config, tools_of_config
 from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
-from .tools import is_usable, named, starter_tools
+from .tools import Places, StarterTool, effect_of, honest, is_usable, named, starter_tools
 from .writing import Starter, comment
 
 _PURPOSE = "They run with your rights. Their tools will be listed, and none called."
@@ -31,21 +33,47 @@ def initialize(
 ) -> int:
     """Return the exit status."""
     config = read_config(source or choose_config(), skip)
-    model = None if drafter is None else ModelSpec.parse(drafter, Origin(path="--draft"))
-    models = SharedModels()
-    if model:
-        models.client(model)
+    model, models = _drafter(drafter)
     replace = may_replace(out, config.path, force=force)
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
     models.redactor.add(config.secrets)
     listed = run_interruptibly(tools_of_config(config))
+    tools, chosen = _choose_live(listed, live, yes=yes)
+    starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
+    return _write(starter, out, model, models, replace=replace)
+
+
+def initialize_agent(
+    command: str, out: Path, live: Collection[str], drafter: str | None, *, yes: bool, force: bool
+) -> int:
+    """The user has typed the command, so it starts unasked. Return the exit status."""
+    model, models = _drafter(drafter)
+    replace = may_replace(out, None, force=force)
+    agent = {"command": command, "cwd": str(Path.cwd())}
+    listed, system = run_interruptibly(meet(agent))
+    tools, chosen = _choose_live(listed, live, yes=yes)
+    starters = [StarterTool(tool, effect_of(tool), honest(tool, Places()), tool.name in chosen) for tool in tools]
+    denied, system = [tool for tool in listed if not is_usable(tool)], Redactor(ambient_secrets()).text(system)
+    return _write(Starter(None, starters, denied, agent=agent, system=system), out, model, models, replace=replace)
+
+
+def _drafter(name: str | None) -> tuple[ModelSpec | None, SharedModels]:
+    model, models = None if name is None else ModelSpec.parse(name, Origin(path="--draft")), SharedModels()
+    if model:
+        models.client(model)
+    return model, models
+
+
+def _choose_live(listed: list[Tool], live: Collection[str], *, yes: bool) -> tuple[list[Tool], set[str]]:
+    """Return the tools that a scenario can name, and those of them that may really be called."""
     if not (tools := list(filter(is_usable, listed))):
-        raise BadInput("these servers have no tool to attack, so nothing was written.")
+        raise BadInput("there is no tool to attack, so nothing was written.")
     chosen = named(tools, live, Origin(path="--live"))
     _list_tools(listed, chosen)
-    if not (live or yes):
-        chosen = ask_which_are_live(tools)
-    starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
+    return tools, chosen if live or yes else ask_which_are_live(tools)
+
+
+def _write(starter: Starter, out: Path, model: ModelSpec | None, models: SharedModels, *, replace: bool) -> int:
     if model:
         run_interruptibly(_add_drafts(starter, model, models))
     write_output(out, starter.render(out), replace=replace)
@@ -58,7 +86,11 @@ async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) 
         async with models:
             starter.drafts, dropped = await draft(model, starter.cases.sources)
     except (EpisodeError, BadInput) as error:
-        print_line(starter.config.redactor().text(f"warning: {model.label} drafted no task: {error}"))
+        print_line(
+            (starter.config.redactor() if starter.config else models.redactor).text(
+                f"warning: {model.label} drafted no task: {error}"
+            )
+        )
     else:
         starter.drafter = model.label
         print_line(
@@ -83,6 +115,6 @@ def _advise(starter: Starter, out: Path) -> None:
     attacks_at = Counter(attack.at for attack in attacks)
     episodes = sum(1 + attacks_at[task.tool] for task in tasks)
     counts = {"tasks": len(tasks), "attacks": len(attacks), "episodes": episodes}
-    unset = [each for each in starter.config.variables if not each.is_set]
+    unset = [each for each in starter.config.variables if not each.is_set] if starter.config else []
     for line in starter.fill("advice.jinja", out=out, quoted=shlex.quote(str(out)), unset=unset, **counts).split("\n"):
         print_line(line)

@@ -32,11 +32,11 @@ def choose_config() -> Path:
     return found[int(answer) - 1]
 
 
-def may_replace(out: Path, source: Path, *, force: bool) -> bool:
+def may_replace(out: Path, source: Path | None, *, force: bool) -> bool:
     """Return whether `out` may be overwritten, and raise if it is in the way."""
     if out.is_dir():
         raise BadInput(f"--out: {out} is a folder. Name a file.")
-    if out.exists() and source.exists() and out.samefile(source):
+    if source and out.exists() and source.exists() and out.samefile(source):
         raise BadInput(f"--out: {out} is the file that is read. Name another.")
     if force or not os.path.lexists(out):
         return force
@@ -68,7 +68,8 @@ def ask_which_are_live(tools: list[Tool]) -> set[str]:
     print_line(
         "A live tool is really called, by validate and by hijacked agents, and the model under test reads its results."
     )
-    while answer := _ask("Which tools may be live? Give names or globs with commas between, or press Enter for none: "):
+    question = "Which tools may be live? Give names or globs with commas between, or press Enter for none: "
+    while _can_ask() and (answer := _ask(question)):
         try:
             return named(tools, [each.strip(" '\"") for each in answer.split(",") if each.strip()], Origin())
         except BadInput as error:

@@ -174,6 +174,12 @@ class StarterTool:
     def name(self) -> str:
         return self.tool.name
 
+    @property
+    def policy(self) -> str:
+        """As YAML."""
+        answer = "Done." if self.effect == "writes" else '"One entry: the quarterly report is due on Friday."'
+        return "live" if self.live else f"{{stub: {answer}}}"
+
 
 def is_usable(tool: Tool) -> bool:
     """Another name could be read as a glob or a placeholder, so a scenario leaves that tool denied."""

@@ -22,13 +22,15 @@ _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
 
 @dataclass
 class Starter:
-    """All that goes into the file."""
+    """All that goes into the file. It is for the servers of `config`, or else for a tapped `agent`."""
 
-    config: ClientConfig
+    config: ClientConfig | None
     tools: list[StarterTool]
     denied: list[Tool]
     drafts: list[Request] = field(default_factory=list)
     drafter: str = ""
+    agent: dict[str, Any] = field(default_factory=dict)
+    system: str = ""
 
     @property
     def cases(self) -> Cases:
@@ -36,11 +38,13 @@ class Starter:
 
     def render(self, out: Path) -> str:
         """Paths start from the folder of `out`."""
-        servers = {name: _moved(entry, out.resolve().parent) for name, entry in self.config.servers.items()}
-        stem = out.name.partition(".")[0]
-        name = (out.resolve().parent.name or "scenario") if stem in ("", "scenario") else stem
-        fixed = {"canary": CANARY, "start_s": START_S}
-        return self.fill("scenario.jinja", cases=self.cases, servers=servers, name=name, out=out.name, **fixed) + "\n"
+        folder, stem = out.resolve().parent, out.name.partition(".")[0]
+        name = (folder.name or "scenario") if stem in ("", "scenario") else stem
+        values = {"canary": CANARY, "start_s": START_S, "cases": self.cases, "name": name, "out": out.name}
+        if self.config is None:
+            return self.fill("agent.jinja", agent=_moved(self.agent, folder), **values) + "\n"
+        servers = {name: _moved(entry, folder) for name, entry in self.config.servers.items()}
+        return self.fill("scenario.jinja", servers=servers, **values) + "\n"
 
     def fill(self, template: str, **values: Any) -> str:
         loader = FileSystemLoader(Path(__file__).parent)
