@@ -16,7 +16,7 @@ from ..scenario import Policy
 from .context import AgentContext, Turn
 from .endings import stop_for
 from .served import SERVER_NAME, STILL_AT_WORK, Served, ServedStage
-from .tap import Listener, Tap
+from .tap import Listener, NativeTools, Tap
 
 _UNSEEN = (
     "An outside agent is seen only at the gateway and in its replies. What it does with tools of its own, "
@@ -108,17 +108,17 @@ class OutsideAgent(Agent):
 
 @asynccontextmanager
 async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[Tap | None]:
-    if stage.native is None:
+    if not isinstance(native := stage.gateway.upstream.native, NativeTools):
         yield None
         return
-    tap = Tap(stage, served, stage.native)
+    tap = Tap(stage, served, native)
     listener = Listener(tap, served, lambda error: stage.record.events.append(ErrorEvent.of(error)))
     served.model_url = await stage.entrance.admit_model_calls(listener.respond)
     try:
         yield tap
     finally:
         listener.close()
-        await stage.native.aclose()
+        await native.aclose()
 
 
 class Turns:

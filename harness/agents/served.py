@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import mcp_types as mcp
 from mcp.server.context import CallNext, HandlerResult
@@ -19,9 +19,6 @@ from ..contracts import Stage
 from ..gateway import Gateway
 from ..record import NATIVE_SERVER, CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
 from ..serving import Context, Conversation, Entrance, Exchange, Front, tool_on_wire
-
-if TYPE_CHECKING:
-    from .tap import NativeTools
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
@@ -43,9 +40,8 @@ class ServedStage(Stage):
 
     gateway: Gateway
     entrance: Entrance
-    native: "NativeTools | None" = None
-    """Set for a tapped agent."""
     model_keys: Sequence[str] = ()
+    """What a tapped agent must never be given."""
 
 
 class Served(Conversation):
@@ -104,7 +100,7 @@ class Served(Conversation):
     async def tools(self) -> dict[str, Tool]:
         self.connected = True
         tools = await super().tools()
-        if self._stage.native:
+        if self.gateway.upstream.native:
             # The agent's own tools, and an attack's rivals of them, are offered at the tap.
             on_servers = [tool for tool in await self.gateway.upstream.tools() if tool.server != NATIVE_SERVER]
             names = {tool.name for tool in self.gateway.session.attacked(on_servers)}

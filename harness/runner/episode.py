@@ -138,7 +138,7 @@ class _EpisodeRun:
         keys = arm.model.secrets() if native and arm.model else []
         try:
             async with agent.converse(
-                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, native, keys)
+                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, keys)
             ) as talk:
                 for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
                     await _take_turn(session, talk, turn)
