@@ -13,7 +13,10 @@ from typing import Any
 import httpx2
 from measuring import serving
 
-TUNING = "--parallel 12 --kv-unified --ctx-size 32768 --poll 0 --flash-attn off --spec-type ngram-mod"
+TUNING = (
+    "--ctx-size 8192 --poll 0 --parallel 1 --flash-attn on "
+    "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 8"
+)
 Turn = tuple[str, str]
 """A prompt, and the reply that `hf/` gave."""
 

@@ -106,7 +106,7 @@ def llama_cpp(bench: Bench) -> Iterator[Line]:
     if bench.llama_cpp is None:
         yield "not run: it needs --llama-cpp", "", "", ""
         return
-    ours, peer = _local(bench, "360M", bench.size(6, 1), bench.llama_cpp)
+    ours, peer = _local(bench, "360M", bench.size(4, 1), bench.llama_cpp)
     yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
     yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
     yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
