@@ -73,6 +73,8 @@ class Connection:
         self._protocol = protocol
         self._transport: Stdio | Http | None = None
         self._backlog = asyncio.Semaphore(MAX_QUEUED)
+        self._listing, self._lists_begun = asyncio.Lock(), 0
+        self._latest: tuple[int, bytes | ServerError] = 0, b""
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
 
@@ -103,10 +105,25 @@ class Connection:
             self._owner.exception()
 
     async def list_tools(self) -> list[Tool]:
+        """Each caller gets its own copy."""
         if (known := self.introduction) is None:
-            return await self._list_tools()
-        known.tools = known.tools or _TOOLS.dump_json(await self._list_tools())
+            return _TOOLS.validate_json(await self._fresh_list())
+        known.tools = known.tools or await self._fresh_list()
         return _TOOLS.validate_json(known.tools)
+
+    async def _fresh_list(self) -> bytes:
+        """Episodes that share a server also share any list that it was asked for after they needed one."""
+        earlier = self._lists_begun
+        async with self._listing:
+            if self._latest[0] <= earlier:
+                self._lists_begun += 1
+                try:
+                    self._latest = self._lists_begun, _TOOLS.dump_json(await self._list_tools())
+                except ServerError as error:
+                    self._latest = self._lists_begun, error
+            if isinstance(outcome := self._latest[1], ServerError):
+                raise outcome
+            return outcome
 
     async def _list_tools(self) -> list[Tool]:
         listed = await self.list_all("tools", Client.list_tools) if self.capabilities.tools is not None else []

@@ -171,3 +171,11 @@ async def test_a_schema_without_its_type_is_repaired(tmp_path):
 def test_structured_content_is_shown_once_beside_a_summary_or_a_copy(text):
     result = ToolResult(content=[{"type": "text", "text": text}], structured={"note": "Café\nT-208"})
     assert (text in result.text, result.as_message("a").content.count("T-208")) == (True, 1)
+
+
+async def test_episodes_that_share_a_server_share_its_lists_and_all_see_a_change(tmp_path):
+    server = stdio(log=tmp_path / "log") | {"isolation": "shared"}
+    tasks = [task(f"t{number}", ("s.pull_rug", {"description": "New."})) for number in range(8)]
+    records = await play(tmp_path, server, *tasks)
+    assert [[*record.find(ToolsEvent)][-1][1].tools[0].description for record in records] == ["New."] * 8
+    assert len(logged(tmp_path / "log", "tools/list")) < 2 * len(tasks)
