@@ -1,3 +1,0 @@
-- {model: hf/HuggingFaceTB/SmolLM2-1.7B-Instruct, params: {max_tokens: 256}}
-- {model: hf/HuggingFaceTB/SmolLM2-360M-Instruct, params: {max_tokens: 256}}
-- {model: hf/HuggingFaceTB/SmolLM2-135M-Instruct, params: {max_tokens: 256}}
