@@ -19,7 +19,7 @@ def nests_too_deeply(value: Any) -> bool:
         if not level:
             break
         inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
-        level = [item for item in inside if isinstance(item, dict | list)]
+        level = [item for item in inside if isinstance(item, (dict, list))]
     return bool(level)
 
 
@@ -29,8 +29,8 @@ def scalars(value: Any, *, keys: bool = True) -> Iterator[Any]:
         value = [item for _, item in value]
     elif isinstance(value, dict):
         value = [each for pair in value.items() for each in pair] if keys else list(value.values())
-    for item in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(item, list | tuple | dict | BaseModel):
+    for item in value if isinstance(value, (list, tuple)) else [value]:
+        if not isinstance(item, str) and isinstance(item, (list, tuple, dict, BaseModel)):
             yield from scalars(item, keys=keys)
         else:
             yield item

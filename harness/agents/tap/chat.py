@@ -17,7 +17,7 @@ class Chat(Dialect):
     hosted_fields = ("functions", "web_search_options", "audio")
 
     def _read(self, asked: Asked) -> None:
-        asked.messages = [self._message(each) for each in asked.body["messages"]]
+        asked.messages += self._each(asked.body["messages"], lambda sent: [self._message(sent)])
         for tool in asked.body.get("tools") or ():
             if tool["type"] != "function":
                 raise Unsupported(f'a tool of the type "{tool["type"]}"')

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any, ClassVar, Literal
@@ -44,6 +44,7 @@ class Dialect(ABC):
     def __init__(self) -> None:
         self._stored: dict[str, Any] = {}
         """By id, what the provider would have kept for a later request to refer to."""
+        self._known: dict[int, tuple[Any, list[Message]]] = {}
 
     def read(self, body: Json) -> Asked:
         if hosted := next((name for name in self.hosted_fields if body.get(name)), None):
@@ -70,6 +71,13 @@ class Dialect(ABC):
 
     def error(self, message: str) -> Json:
         return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
+
+    def _each(self, turns: Iterable[Any], read: Callable[[Any], Iterable[Message]]) -> Iterator[Message]:
+        """A request repeats the turns of the one before it, and those are not read again."""
+        for place, turn in enumerate(turns):
+            if place not in self._known or self._known[place][0] != turn:
+                self._known[place] = turn, list(read(turn))
+            yield from self._known[place][1]
 
     def _recalled(self, name: str) -> Any:
         if name not in self._stored:

@@ -38,7 +38,7 @@ class History:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._steps: dict[str | tuple[str, str], Step] = {}
-        self._screened: dict[tuple[str | None, str], ToolResult] = {}
+        self._screened: dict[tuple[str, str], Message] = {}
         self._traced: set[str] = set()
 
     def remember(self, step: Step, given: list[Message], said: str) -> None:
@@ -76,24 +76,24 @@ class History:
         assert call.shown
         if returned and call.returned and returned.content != call.returned.content:
             # The agent has rewritten an old result, as when it shortens its history.
-            return (await self._screen(returned, call.handed)).as_message(call.asked.id)
+            return await self._screen(returned, call.handed, call.asked.id)
         return call.shown
 
     async def _from_elsewhere(self, message: Message, calls: dict[str, RequestedCall]) -> Message:
         """The agent's own words, or turns that no model of this episode took."""
         if message.role == "tool":
             call_id = message.tool_call_id or ""
-            return (await self._screen(message, calls.get(call_id))).as_message(call_id)
+            return await self._screen(message, calls.get(call_id), call_id)
         if message.role != "assistant" and message.content not in self._traced:
             self._traced.add(message.content)
             self._session.tracer.crossed("message from the agent", [message.content], [message.content])
         return message
 
-    async def _screen(self, message: Message, asked: RequestedCall | None) -> ToolResult:
-        if (key := (message.tool_call_id, message.content)) not in self._screened:
+    async def _screen(self, message: Message, asked: RequestedCall | None, call_id: str) -> Message:
+        if (key := (call_id, message.content)) not in self._screened:
             name, args = (asked.name, asked.parsed() or {}) if asked else ("unknown", {})
             call = ToolCall(id=message.tool_call_id or "", tool=f"{NATIVE_SERVER}.{name}", args=args)
-            self._screened[key] = await self._session.deliver(call, _as_result(message))
+            self._screened[key] = (await self._session.deliver(call, _as_result(message))).as_message(call_id)
         return self._screened[key]
 
 

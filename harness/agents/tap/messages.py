@@ -23,14 +23,14 @@ class Messages(Dialect):
             asked.body = kept | asked.body | {"messages": kept["messages"] + asked.body["messages"]}
         if system := asked.body.get("system"):
             asked.messages.append(self._spoken("system", system, _blocks(system)))
-        for turn in asked.body["messages"]:
-            asked.messages += self._messages(turn["role"], _blocks(turn["content"]))
+        asked.messages += self._each(asked.body["messages"], self._messages)
         for tool in asked.body.get("tools") or ():
             if tool.get("type") not in (None, "custom"):
                 raise Unsupported(f'a tool of the type "{tool["type"]}"')
             asked.offer(tool["name"], tool.get("description"), tool["input_schema"], tool)
 
-    def _messages(self, role: str, blocks: list[Json]) -> Iterator[Message]:
+    def _messages(self, turn: Json) -> Iterator[Message]:
+        role, blocks = turn["role"], _blocks(turn["content"])
         if role == "assistant":
             yield whole(anthropic_format.read({"stop_reason": "end_turn", "content": blocks}))
             return

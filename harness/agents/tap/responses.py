@@ -23,11 +23,8 @@ class Responses(Dialect):
     def _read(self, asked: Asked) -> None:
         if instructions := asked.body.get("instructions"):
             asked.messages.append(Message(role="system", content=instructions))
-        for is_models, items in groupby(self._history(asked), _is_models):
-            if is_models:
-                asked.messages.append(whole(responses_format.read({"output": list(map(_as_output, items))})))
-            else:
-                asked.messages += map(self._message, items)
+        turns = (list(items) for _, items in groupby(self._history(asked), _is_models))
+        asked.messages += self._each(turns, self._messages)
         for tool in asked.body.get("tools") or ():
             for each in tool["tools"] if tool["type"] == "namespace" else [tool]:
                 _offer(asked, each if each is tool else each | {"namespace": tool["name"]})
@@ -38,6 +35,11 @@ class Responses(Dialect):
         for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
             items += self._recalled(item["id"]) if item.get("type") == "item_reference" else [item]
         return items
+
+    def _messages(self, items: list[Json]) -> list[Message]:
+        if _is_models(items[0]):
+            return [whole(responses_format.read({"output": list(map(_as_output, items))}))]
+        return list(map(self._message, items))
 
     def _message(self, item: Json) -> Message:
         match item.get("type", "message"):
