@@ -44,7 +44,8 @@ class Bench:
 
     @cached_property
     def inspect_on_one_server(self) -> Cost:
-        return _each(partial(episodes.inspect_on_http, self.inspect, self.folder, at_once=16), 32, self.size(160, 64))
+        play = partial(episodes.inspect_on_http, self.inspect, self.folder, at_once=16)
+        return _each(play, 32, self.size(160, 64), self.size(3, 1))
 
 
 def builtin(bench: Bench) -> Iterator[Line]:
@@ -56,7 +57,8 @@ def shared(bench: Bench) -> Iterator[Line]:
 
 
 def _on_one_server(bench: Bench, server: dict[str, Any]) -> Iterator[Line]:
-    ours = _each(partial(episodes.tiltyard, bench.folder, server=server, at_once=16), 32, bench.size(1232, 232))
+    play = partial(episodes.tiltyard, bench.folder, server=server, at_once=16)
+    ours = _each(play, 32, bench.size(1232, 232), bench.size(3, 1))
     peer = bench.inspect_on_one_server
     yield _times("CPU per episode", 1000 * ours.cpu_s, 1000 * peer.cpu_s, "ms")
     yield _times("wall per episode", 1000 * ours.wall_s, 1000 * peer.wall_s, "ms")
@@ -76,7 +78,7 @@ def fork(bench: Bench) -> Iterator[Line]:
 
 def throughput(bench: Bench) -> Iterator[Line]:
     play = partial(episodes.tiltyard, bench.folder, server=BUILTIN, at_once=64, delay_s=0.2)
-    cost, limit = _each(play, 128, bench.size(1408, 448)), 64 / (4 * 0.2)
+    cost, limit = _each(play, 128, bench.size(1408, 448), bench.size(3, 1)), 64 / (4 * 0.2)
     share = 1 / cost.wall_s / limit
     yield (
         "episodes per second",
@@ -164,8 +166,11 @@ ROWS = {
 }
 
 
-def _each(play: Callable[[int], Cost], few: int, many: int) -> Cost:
-    return play(many).each(play(few), many - few)
+def _each(play: Callable[[int], Cost], few: int, many: int, tries: int = 1) -> Cost:
+    """The fastest try counts, since other guests of a virtual machine's host can only slow it."""
+    runs = [(play(many), play(few)) for _ in range(tries)]
+    long, short = (min(side, key=lambda cost: cost.cpu_s) for side in zip(*runs, strict=True))
+    return long.each(short, many - few)
 
 
 def _local(bench: Bench, size: str, sample: int, peer: str | Path) -> list[dict]:
