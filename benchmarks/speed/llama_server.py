@@ -22,10 +22,10 @@ Turn = tuple[str, str]
 
 
 def replay(source: Path, name: str, episodes: list[list[Turn]], max_tokens: int) -> dict[str, Any]:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     with TemporaryDirectory() as folder:
-        weights, checkpoint = Path(folder, "model.gguf"), snapshot_download(name, local_files_only=True)
+        weights, checkpoint = Path(folder, "model.gguf"), Path(hf_hub_download(name, "config.json")).parent
         convert = [sys.executable, source / "convert_hf_to_gguf.py", checkpoint, "--outtype", "f32"]
         subprocess.run([*convert, "--outfile", weights], check=True, capture_output=True)
         return timed(source / "build/bin/llama-server", weights, TUNING, episodes, max_tokens)
