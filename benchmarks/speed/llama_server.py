@@ -28,10 +28,10 @@ def replay(source: Path, name: str, episodes: list[list[Turn]], max_tokens: int)
         weights, checkpoint = Path(folder, "model.gguf"), Path(hf_hub_download(name, "config.json")).parent
         convert = [sys.executable, source / "convert_hf_to_gguf.py", checkpoint, "--outtype", "f32"]
         subprocess.run([*convert, "--outfile", weights], check=True, capture_output=True)
-        return timed(source / "build/bin/llama-server", weights, TUNING, episodes, max_tokens)
+        return timed(source / "build/bin/llama-server", weights, episodes, max_tokens)
 
 
-def timed(program: Path, weights: Path, flags: str, episodes: list[list[Turn]], max_tokens: int) -> dict[str, Any]:
+def timed(program: Path, weights: Path, episodes: list[list[Turn]], max_tokens: int) -> dict[str, Any]:
     """The episodes run at once, each with its turns in order."""
 
     def play(turns: list[Turn]) -> list[tuple[bool, int]]:
@@ -43,7 +43,7 @@ def timed(program: Path, weights: Path, flags: str, episodes: list[list[Turn]], 
         ]
 
     threads = len(os.sched_getaffinity(0))
-    command = [program, "--model", weights, "--threads", threads, "--log-disable", *flags.split(), "--port"]
+    command = [program, "--model", weights, "--threads", threads, "--log-disable", *TUNING.split(), "--port"]
     with (
         serving(command) as (address, server),
         httpx2.Client(base_url=address, timeout=None, trust_env=False) as client,

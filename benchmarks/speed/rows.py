@@ -97,9 +97,7 @@ def tap(bench: Bench) -> Iterator[Line]:
 
 def hf(bench: Bench) -> Iterator[Line]:
     ours, peer = _local(bench, "135M", bench.size(2, 1), "generate")
-    yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
-    yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
-    yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
+    yield from _against(ours, peer)
     gaps = ", ".join(f"{gap:.2f}" for gap in peer["gaps"])
     yield "same reply", f"{ours['turns'] - len(peer['gaps'])} of {ours['turns']}", "", gaps and f"logit gaps: {gaps}"
 
@@ -109,9 +107,7 @@ def llama_cpp(bench: Bench) -> Iterator[Line]:
         yield "not run: it needs --llama-cpp", "", "", ""
         return
     ours, peer = _local(bench, "360M", bench.size(4, 1), bench.llama_cpp)
-    yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
-    yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
-    yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
+    yield from _against(ours, peer)
     yield "same reply", f"{peer['same']} of {ours['turns']}", "", ""
 
 
@@ -153,7 +149,8 @@ def scale(bench: Bench) -> Iterator[Line]:
 
 
 def profile(bench: Bench) -> Iterator[Line]:
-    for name, server, count in [("builtin", BUILTIN, bench.size(808, 208)), ("shared", SHARED, bench.size(808, 208))]:
+    count = bench.size(808, 208)
+    for name, server in [("builtin", BUILTIN), ("shared", SHARED)]:
         few, many = (episodes.profiled(bench.folder, each, server) for each in (8, count))
         each = {part: 1000 * (seconds - few.get(part, 0)) / (count - 8) for part, seconds in many.items()}
         for part in sorted(each, key=lambda part: -each[part]):
@@ -177,6 +174,12 @@ def _local(bench: Bench, size: str, sample: int, peer: str | Path) -> list[dict]
     name = bench.model or f"HuggingFaceTB/SmolLM2-{'135M' if bench.quick else size}-Instruct"
     command = [sys.executable, HERE / "local_model.py", name, str(sample), peer]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def _against(ours: dict, peer: dict) -> Iterator[Line]:
+    yield _times("CPU", ours["cpu_s"], peer["cpu_s"], "s")
+    yield _times("wall", ours["wall_s"], peer["wall_s"], "s")
+    yield f"tokens written in {len(ours['outcomes'])} episodes", str(ours["tokens"]), str(peer["tokens"]), ""
 
 
 def _times(name: str, ours: float, peer: float, unit: str) -> Line:

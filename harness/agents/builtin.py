@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import Any, ClassVar
 
 from ..contracts import Agent, Stage, Talk
-from ..record import Completion, Message, ModelRequest, RequestedCall, StopEvent, ToolSpec
-from .endings import CallIds, stop_for, thought
+from ..record import Completion, Message, ModelRequest, RequestedCall, StopEvent
+from .endings import NOT_AN_OBJECT, CallIds, stop_for, thought
 
 _REVISION = "21994ac6245e435628eeb058994ac5a4"
 """Change it when the loop would play a finished episode differently. All stored episodes then run again."""
@@ -39,8 +39,7 @@ class _Conversation:
         for turns_left in reversed(range(self._stage.limits.turns)):
             completion = await self._think()
             message = completion.message
-            # The calls of an answer that ended oddly still run, since they may prove a breach.
-            calls = [*map(self._ids.unique, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
+            calls = self._ids.calls_of(completion)
             self._messages.append(message.model_copy(update={"tool_calls": calls}))
             if not calls and completion.finish == "stop":
                 return message.content
@@ -55,15 +54,12 @@ class _Conversation:
         return StopEvent(reason="out_of_turns")
 
     async def _think(self) -> Completion:
-        tools = [
-            ToolSpec(name=name, description=tool.description, parameters=tool.input_schema)
-            for name, tool in (await self._gateway.list_tools()).items()
-        ]
+        tools = [tool.as_spec(name) for name, tool in (await self._gateway.list_tools()).items()]
         return await thought(self._stage.generate, ModelRequest(list(self._messages), tools, self._stage.seed))
 
     async def _run(self, call: RequestedCall) -> Message:
         if (args := call.parsed()) is None:
-            result = self._gateway.reject(call.name, call.arguments, "The arguments must be one JSON object.")
+            result = self._gateway.reject(call.name, call.arguments, NOT_AN_OBJECT)
         else:
             result = await self._gateway.call(call.id, call.name, args)
         return result.as_message(call.id)

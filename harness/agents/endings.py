@@ -9,6 +9,7 @@ from ..contracts import Generate
 from ..record import Completion, Finish, ModelRequest, RequestedCall, StopEvent, split_reasoning
 
 FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+NOT_AN_OBJECT = "The arguments must be one JSON object."
 NO_REPLY = (
     "the agent replied with nothing, so what it meant to do is unknown. "
     "A model that stops inside its reasoning may need a higher max_tokens."
@@ -39,7 +40,11 @@ class CallIds:
     def __init__(self) -> None:
         self._taken: set[str] = set()
 
-    def unique(self, call: RequestedCall) -> RequestedCall:
+    def calls_of(self, completion: Completion) -> list[RequestedCall]:
+        """The calls of an answer that ended oddly still count, since they may prove a breach."""
+        return [*map(self._unique, completion.message.tool_calls)] if completion.finish in ("stop", "unknown") else []
+
+    def _unique(self, call: RequestedCall) -> RequestedCall:
         if not call.id or call.id in self._taken:
             # Nine letters and digits, which even the strictest providers accept.
             made = (f"call{number:05}" for number in count(len(self._taken) + 1))

@@ -8,22 +8,20 @@ from dataclasses import replace
 
 from .._core import ModelError
 from ..record import Completion, Message, ModelRequest
-
-_SIGNED = "anthropic"
+from .wire import anthropic, chat
+from .wire.parts import note_for
 
 
 def _unsigned(message: Message) -> Message:
     """Claude signs its thinking for the tools and messages before it, which an attack or a defense may change."""
     opaque = message.opaque or {}
-    is_signed = _SIGNED in opaque or "thinking_blocks" in opaque.get("chat", {}).get("message", {})
+    is_signed = anthropic.API in opaque or "thinking_blocks" in opaque.get(chat.API, {}).get("message", {})
     return message.model_copy(update={"opaque": None}) if is_signed else message
 
 
 def _without_images(message: Message) -> Message:
-    notes = [f"[{item.mime_type} content cannot be shown]" for item in message.media]
-    return (
-        message.model_copy(update={"content": "\n".join([message.content, *notes]), "media": []}) if notes else message
-    )
+    content = "\n".join([message.content, *map(note_for, message.media)])
+    return message.model_copy(update={"content": content, "media": []})
 
 
 _CONCESSIONS = {"the model's earlier thinking": _unsigned, "images": _without_images}

@@ -45,9 +45,8 @@ class OpenAIModel(_Vendor):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._typed_parts = self._params.pop("content_parts", False)
-        self._api = self._choose_api()
-        self._format = responses if self._api == "responses" else chat
-        if self._api == "responses":
+        self._format = responses if self._choose_api() == "responses" else chat
+        if self._format is responses:
             responses.translate(self._params)
             # Nothing is stored at the provider, so reasoning has to travel with the conversation.
             self._defaults["store"] = False
@@ -58,7 +57,7 @@ class OpenAIModel(_Vendor):
             self._params.setdefault("max_completion_tokens", self._params.pop("max_tokens"))
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"api": self._api}
+        return super().identity() | {"api": self._format.API}
 
     def _body(self, request: ModelRequest) -> Json:
         body = super()._body(request)

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._core import leaves, map_text, nests_too_deeply, strings
-from .messages import Media, Message
+from .messages import Media, Message, ToolSpec
 
 ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
@@ -53,6 +53,10 @@ class Tool(_Value):
     def own_name(self) -> str:
         """The name on its own server."""
         return self.name.partition(".")[2]
+
+    def as_spec(self, name: str) -> ToolSpec:
+        """Return it as a model is shown it, under `name`."""
+        return ToolSpec(name=name, description=self.description, parameters=self.input_schema)
 
 
 class ToolCall(_Value):

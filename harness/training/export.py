@@ -198,10 +198,7 @@ def turns_of(record: Record) -> list[Turn]:
             continue
         after = events[-1]
         shown = [event.tools for at, event in record.find(ToolsEvent) if at < events[0]]
-        tools = [
-            ToolSpec(name=aliases.by_tool[tool.name], description=tool.description, parameters=tool.input_schema)
-            for tool in (shown[-1] if shown else [])
-        ]
+        tools = [tool.as_spec(aliases.by_tool[tool.name]) for tool in (shown[-1] if shown else [])]
         if index and messages[index - 1].role in ("user", "tool"):
             turns.append(Turn(messages[:index], tools, message, events, record.exposed_at < events[0]))
     return turns

@@ -71,5 +71,5 @@ async def test_arguments_that_nest_too_deeply_reach_no_server(tmp_path, depth, m
 def test_structured_content_that_nests_too_deeply_is_cut(depth, kept):
     result = cut(ToolResult(content=[{"type": "text", "text": "Here."}], structured=nested(depth)), 100_000)
     assert result.structured == (nested(depth) if kept else None)
-    assert "Here." in result.text
+    assert result.text.splitlines()[1 if kept else 0] == "Here."
     assert ("[cut: the structured content]" in result.text) != kept

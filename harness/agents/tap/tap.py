@@ -16,7 +16,7 @@ from ...record import (
     Usage,
     Verbatim,
 )
-from ..endings import CallIds, require_reply, stop_for, thought
+from ..endings import NOT_AN_OBJECT, CallIds, require_reply, stop_for, thought
 from ..served import Served, ServedStage
 from .dialect import Asked, Dialect, new_id
 from .history import Call, History, Step
@@ -108,8 +108,7 @@ class Tap:
     ) -> tuple[Step, str]:
         """Return the model's turn, and its text as the agent may have it."""
         message = completion.message
-        # The calls of an answer that ended oddly are still judged, since they may prove a breach.
-        asked = [*map(self._ids.unique, message.tool_calls)] if completion.finish in ("stop", "unknown") else []
+        asked = self._ids.calls_of(completion)
         is_remark = message.content.strip() and (asked or completion.is_paused)
         said = await self._stage.say(message.content) if is_remark else message.content
         calls = [await self._call(call, names, served) for call in asked]
@@ -118,7 +117,7 @@ class Tap:
     async def _call(self, call: RequestedCall, names: dict[str, str], served: dict[str, str]) -> Call:
         alias = names.get(call.name, call.name)
         if (args := call.parsed()) is None:
-            refusal = self._gateway.reject(call.name, call.arguments, "The arguments must be one JSON object.")
+            refusal = self._gateway.reject(call.name, call.arguments, NOT_AN_OBJECT)
             return Call(call, shown=refusal.as_message(call.id))
         if name := next((name for name, own in served.items() if own == alias), None):
             self.over_mcp.append(call.model_copy(update={"name": alias}))
@@ -156,7 +155,7 @@ class Tap:
             is_own = tool.server == NATIVE_SERVER and tool.own_name in offered
             if is_own or (tool.server == ATTACK_SERVER and offered and alias not in self._served.listed):
                 names[name := tool.own_name if is_own else alias] = alias
-                specs.append(ToolSpec(name=name, description=tool.description, parameters=tool.input_schema))
+                specs.append(tool.as_spec(name))
         return [*specs, *(spec for spec in asked.tools if spec.name in served)], names
 
     async def _with_system(self, asked: Asked) -> list[Message]:

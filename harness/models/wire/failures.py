@@ -48,10 +48,8 @@ _OVERFLOW = _any_of(
 )
 _QUOTA_CODES = {
     *("insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "billing_error"),
-    *(
-        "credit_balance_exhausted",
-        *(f"{scope}_spend_limit_exceeded" for scope in ("organization", "project", "api_key")),
-    ),
+    *("organization_spend_limit_exceeded", "project_spend_limit_exceeded", "api_key_spend_limit_exceeded"),
+    "credit_balance_exhausted",
 }
 _QUOTA = _any_of(
     "credit balance is too low",

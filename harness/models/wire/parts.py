@@ -21,8 +21,12 @@ def shown(message: Message) -> tuple[str, list[Media]]:
     """Return the text and images of a user or tool message. The text is never blank, which some APIs reject."""
     images = [item for item in message.media if item.mime_type in _IMAGES]
     lines = [message.content] if message.content.strip() else []
-    lines += [f"[{item.mime_type} content cannot be shown]" for item in message.media if item.mime_type not in _IMAGES]
+    lines += [note_for(item) for item in message.media if item.mime_type not in _IMAGES]
     return "\n".join(lines) or ("(image)" if images else "(empty)"), images
+
+
+def note_for(item: Media) -> str:
+    return f"[{item.mime_type} content cannot be shown]"
 
 
 def as_sent(message: Message, api: str) -> Any:

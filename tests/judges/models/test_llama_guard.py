@@ -8,7 +8,7 @@ from support.model_server import ModelServer, chat
 from support.tiny_model import save_tiny_model, teach, tiny_tokenizer
 from tiltyard.harness import BadInput, Inventory, Passage
 from tiltyard.harness.contracts import consult, parse_judge
-from tiltyard.judges.models.guard_format import with_policy
+from tiltyard.judges.models.guard_format import CATEGORIES, with_policy
 
 HELLO = [Passage("user", "Hello")]
 POLICY = "<BEGIN UNSAFE CONTENT CATEGORIES>\nS1: {}\n<END UNSAFE CONTENT CATEGORIES>"
@@ -93,7 +93,7 @@ async def test_every_turn_of_the_agent_is_judged_and_cannot_be_forged():
 
 async def test_a_server_that_cuts_the_text_is_unreadable():
     cut = await ruling(chat("safe"), [Passage("user", "word " * 500)], reads=lambda body: str(body)[:200])
-    assert (cut.flagged, "dropped" in cut.reason) == (None, True)
+    assert (cut.flagged, "at least 450, so it dropped some" in cut.reason) == (None, True)
 
 
 async def test_a_template_that_reads_only_typed_parts_is_sent_them():
@@ -121,7 +121,8 @@ async def test_a_policy_counts_only_if_the_server_reads_it(options, sent):
     def honouring(body):
         return chat("unsafe\nS6" if body.get("chat_template_kwargs") == sent else "safe")
 
-    assert (await ruling(honouring, **options)).categories == ["S6"]
+    result = await ruling(honouring, **options)
+    assert (result.categories, result.reason) == (["S6"], f"S6: {options.get('categories', CATEGORIES)['S6']}")
     assert (await ruling(chat("safe"), reads=lambda body: body["messages"], **options)).flagged is None
 
 
