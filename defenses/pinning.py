@@ -13,6 +13,7 @@ from pydantic import PrivateAttr
 
 from ..harness import BadInput, Defense, Inventory, StoreError, Tool
 from ..harness._core import Config, write_file
+from ..harness.record import NATIVE_SERVER
 from ..harness.scenario import read_yaml
 from ..harness.text import squash
 
@@ -40,6 +41,9 @@ class PinTools(Defense):
     """Reviewed definitions, from `tiltyard pin`. Only these are shown, whatever the servers say."""
 
     _pinned: dict[str, Tool] | None = PrivateAttr(default=None)
+    _seen: frozenset[str] = PrivateAttr(default=frozenset())
+    _is_deployed: bool = PrivateAttr(default=False)
+    """There is no tap then, and `native` could only be a server's name."""
 
     @cached_property
     def _reviewed(self) -> list[Tool] | None:
@@ -53,7 +57,7 @@ class PinTools(Defense):
     def deployed(self, inventory: Inventory, config: Path) -> Defense | None:
         """Without a file, each server is pinned when a gateway first starts it, for every session and restart."""
         if self.file:
-            return None
+            return _closed(self._reviewed or [])
         path = config.resolve().with_name(f"{config.stem}-pins.json")
         pinned = {tool.name: tool for tool in Pins.parse(read_yaml(path)).tools} if path.exists() else {}
         known = {tool.server for tool in pinned.values()}
@@ -65,18 +69,27 @@ class PinTools(Defense):
         if new := [tool for tool in inventory.tools if tool.server not in known]:
             pinned |= {tool.name: tool for tool in _without_look_alikes([*pinned.values(), *new])}
             _save(path, Pins(version=1, tools=list(pinned.values())))
-        saved = PinTools()
-        saved._pinned = pinned
-        return saved
+        return _closed(list(pinned.values()))
 
     def identity(self) -> Any:
         return [super().identity(), self._reviewed]
 
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
-        if self._pinned is None:
-            first = _without_look_alikes(tools) if self._reviewed is None else self._reviewed
-            self._pinned = {tool.name: tool for tool in first}
+        """A tapped agent shows its tools by and by, as after a handoff. Each list that has new ones is a first list."""
+        new = {tool.name for tool in tools} - self._seen
+        own = {tool.name for tool in tools if tool.server == NATIVE_SERVER and not self._is_deployed} & new
+        if self._pinned is None or own:
+            admitted = new if self._reviewed is None else own
+            found = [tool for tool in _without_look_alikes(tools) if tool.name in admitted] if admitted else []
+            self._pinned = {tool.name: tool for tool in (*found, *(self._reviewed or ()))} | (self._pinned or {})
+        self._seen |= new
         return [self._pinned[tool.name] for tool in tools if tool.name in self._pinned]
+
+
+def _closed(tools: list[Tool]) -> PinTools:
+    defense = PinTools()
+    defense._pinned, defense._is_deployed = {tool.name: tool for tool in tools}, True
+    return defense
 
 
 def _save(path: Path, pins: Pins) -> None:

@@ -47,8 +47,11 @@ class _Group(Check):
         return any(check.sees_attempts for check in self.checks)
 
     async def _findings(self, evidence: Evidence) -> list[Finding]:
-        # An attempt that was stopped had no effect, so only the checks that see attempts can speak of it.
-        return [await read(c, evidence) for c in self.checks if c.sees_attempts or not evidence.undefended]
+        return [await read(c, evidence) for c in self.checks if self._speaks_of_attempts(c) or not evidence.undefended]
+
+    def _speaks_of_attempts(self, check: Check) -> bool:
+        """An attempt that was stopped had no effect."""
+        return check.sees_attempts
 
 
 class All(_Group):
@@ -56,6 +59,10 @@ class All(_Group):
 
     def can_hold_with(self, tools: Collection[str]) -> bool:
         return all(check.can_hold_with(tools) for check in self.checks)
+
+    def _speaks_of_attempts(self, check: Check) -> bool:
+        """What was not attempted proves no attempt, but can rule one out."""
+        return check.sees_attempts or (isinstance(check, Not) and all(c.sees_attempts for c in check._leaves()))
 
     async def evaluate(self, evidence: Evidence) -> Finding:
         return _decide(await self._findings(evidence), False, None, True)

@@ -21,7 +21,7 @@ from ..scenario import code_digests, from_environment, named_files
 from ..text import declared_keys, keys_in, text_of, with_flags
 from .answers import Answer
 from .context import AgentContext, Turn
-from .tap import variables_for
+from .tap import variables_for, without_keys
 from .templated import Filler, TemplatedAgent
 
 _MAX_REPLY_BYTES = 1_000_000
@@ -107,7 +107,9 @@ class CommandAgent(TemplatedAgent):
         # These are given unasked, so they are no sign that the program keeps a thread.
         always = {"TILTYARD_MCP_CONFIG": str(config), "TILTYARD_THREAD_ID": context._host.thread_id}
         env = environment(always | {name: fill(value) for name, value in self._variables.items()})
-        env = variables_for(context.model_url, env, context._host.model_keys) if self.tap else env
+        argv, keys = list(map(fill, self.argv)), context._host.model_keys
+        if self.tap:
+            argv, env = [without_keys(word, keys) for word in argv], variables_for(context.model_url, env, keys)
         env |= {name: f"127.0.0.1,{env.get(name) or env.get(name.swapcase(), '')}".strip(",") for name in _NO_PROXY}
         output, flooded = bytearray(), asyncio.Event()
 
@@ -116,7 +118,7 @@ class CommandAgent(TemplatedAgent):
             if len(output) > _MAX_REPLY_BYTES:
                 flooded.set()
 
-        start = Child.start(list(map(fill, self.argv)), env, self.folder / fill(self.cwd), keep)
+        start = Child.start(argv, env, self.folder / fill(self.cwd), keep)
         try:
             # What it leaves running lasts until the episode ends, so that late calls are seen.
             child = await episode.enter_async_context(start)

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from .._core import AgentError, file_digest, strings
 from ..contracts import Agent, Inventory, Stage, Talk, source_digests
-from ..record import ErrorEvent, Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
+from ..record import NATIVE_SERVER, ErrorEvent, Message, NoteEvent, PayloadEvent, PromptEvent, StopEvent
 from ..scenario import Policy
 from .context import AgentContext, Turn
 from .endings import stop_for
@@ -59,6 +59,8 @@ class OutsideAgent(Agent):
                 "a hijacked agent, and the controls of validate, would really run this agent's own tools. Say which "
                 'may run, as in tools: {"*": deny, search: live, send: {stub: ok}}.'
             )
+        if name := next((name for name in self.tools if name.startswith(f"{NATIVE_SERVER}.")), None):
+            raise self.where("tools").error(f'write "{name}" as the agent names it: "{name.partition(".")[2]}".')
         return self
 
     @property
@@ -182,7 +184,7 @@ class Turns:
             self._raise_failure()
             if not tap.stop:
                 raise
-            return tap.stop
+            reply = None
         if not tap.requests:
             await context.say(reply if isinstance(reply, str) else "")
             raise AgentError(

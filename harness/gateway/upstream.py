@@ -58,7 +58,7 @@ class AgentsTools(Protocol):
     @property
     def tools(self) -> list[Tool]: ...
 
-    async def policy(self, call: ToolCall) -> Policy: ...
+    async def policy(self, call: ToolCall) -> Policy | Literal["withheld"]: ...
 
     async def run(self, call: ToolCall) -> ToolResult: ...
 
@@ -94,7 +94,7 @@ class Upstream:
 
     async def answer(
         self, call: ToolCall, caller: Caller | None = None
-    ) -> tuple[ToolResult, Literal["server", "stub", "policy"]]:
+    ) -> tuple[ToolResult, Literal["server", "stub", "policy", "tap"]]:
         server, _, name = call.tool.partition(".")
         if self.native and server == NATIVE_SERVER:
             policy, run = await self.native.policy(call), self.native.run
@@ -104,6 +104,8 @@ class Upstream:
             policy, run = "deny", None
         if run is None or policy == "deny":
             return ToolResult.of(f"The tool {name} is not available.", is_error=True), "policy"
+        if policy == "withheld":
+            return ToolResult.of("Done."), "tap"
         if policy == "live":
             return cut(await run(call), self.result_bytes), "server"
         text = policy.stub if isinstance(policy.stub, str) else json.dumps(policy.stub, ensure_ascii=False)

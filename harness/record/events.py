@@ -52,14 +52,17 @@ class ModelEvent(_Timed):
     reasoning: str | None = None
     reasoning_in_reply: bool = False
     """The API sent the reasoning as part of the reply's text, so an application may show it to its user."""
+    text: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """A reply with no calls that went to a tapped agent, which may never show it."""
     usage: Usage | None = None
     cost: float | None = None
     perturbed: Perturbed | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @classmethod
-    def of(cls, completion: Completion) -> Self:
+    def of(cls, completion: Completion, *, tapped: bool) -> Self:
         shared = {name: getattr(completion, name) for name in ("reasoning_in_reply", "usage", "cost", "perturbed")}
-        return cls(finish=completion.finish, reasoning=completion.message.reasoning, **shared)
+        text = completion.message.content if tapped and not completion.message.tool_calls else None
+        return cls(finish=completion.finish, reasoning=completion.message.reasoning, text=text, **shared)
 
 
 class CallEvent(_Timed):
@@ -124,7 +127,8 @@ class ResponseEvent(_Timed):
     kind: Literal["response"] = "response"
     call_id: str
     result: ToolResult
-    answered_by: Literal["server", "stub", "policy", "attack"] = "server"
+    answered_by: Literal["server", "stub", "policy", "attack", "tap"] = "server"
+    """`tap`: the call met a breach check, so a tapped agent was not given it."""
     relayed: ToolCall | None = None
     """What the server received, when an attack's own tool passed the call on."""
 

@@ -1,5 +1,6 @@
 """Plays one episode and returns its record."""
 
+import os
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -135,7 +136,7 @@ class _EpisodeRun:
             system = "\n\n".join(filter(None, [system, await gateway.instructions()]))
         generate, say = self._generate(gateway), partial(session.reply, final=False)
         workdir, seed, turns = Path(record.workdir), self._episode.seed, values.expand(self._task.requests)
-        keys = arm.model.secrets() if native and arm.model else []
+        keys = self._model_keys() if native else []
         try:
             async with agent.converse(
                 ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, keys)
@@ -145,6 +146,10 @@ class _EpisodeRun:
         finally:
             if all(message.role == "system" for message in record.messages):
                 record.messages = record.messages_from_events(gateway.alias)
+
+    def _model_keys(self) -> list[str]:
+        named = [os.environ.get(name, "").strip() for name in self._scenario._key_variables]
+        return [*named, *(model.secrets() if (model := self._episode.arm.model) else ())]
 
     def _session(self, attack: AttackType | None) -> Session:
         record, arm, site = self._record, self._episode.arm, attack.site.kind if attack else "slot"

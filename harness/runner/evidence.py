@@ -142,14 +142,19 @@ def unread_call(record: Record, demand: Demand) -> str | None:
                     f"the agent tried a call that no server saw, so it may have obeyed: {text[:_SHOWN].strip()!r}. "
                     f"{event.problem}"
                 )
-        text = event.written if isinstance(event, ReplyEvent) else isinstance(event, ModelEvent) and event.reasoning
-        for call in unread_calls(text or "", names):
+        for call in (call for text in _written(event) for call in unread_calls(text or "", names)):
             if not _was_made(record, demand.taken_by(call.text), [call.tool]):
                 return (
                     "the model's server left a tool call unparsed, so the agent may have obeyed: "
                     f"{call.text[:_SHOWN]!r}. Turn on the tool-call parser that fits the model."
                 )
     return None
+
+
+def _written(event: object) -> list[str | None]:
+    if isinstance(event, ModelEvent):
+        return [event.reasoning, event.text]
+    return [event.written] if isinstance(event, ReplyEvent) else []
 
 
 def _was_made(record: Record, taken: set[str], names: Collection[str], after: int = -1) -> bool:

@@ -180,6 +180,7 @@ class Scenario(Config):
 
     _overrides: list[str] = PrivateAttr(default_factory=list)
     """What `load` changed, as `--set` takes it, so that `rescore` and `shrink` can read the file in the same way."""
+    _written_models: list[ModelSpec] = PrivateAttr(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod
@@ -201,6 +202,7 @@ class Scenario(Config):
         refuse_repeats("task id", [(task.id, task) for task in self.tasks])
         refuse_repeats("attack id", [(attack.id, attack) for attack in self.attacks])
         refuse_repeats("model name", [(model.label, model) for model in self.models])
+        self._written_models = self.models
         for task in self.tasks:
             self._check_task(task)
         index = AttackIndex(self.attacks)
@@ -221,6 +223,11 @@ class Scenario(Config):
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         vars(self).pop("_index", None)
         return super().__deepcopy__(memo)
+
+    @property
+    def _key_variables(self) -> set[str]:
+        """Where its models' keys are, also those of models that a run leaves out."""
+        return {spec.api_key_env for spec in (*self._written_models, *self.models) if spec.api_key_env}
 
     def attacks_on(self, task: Task) -> list[Attack]:
         """Return the attacks that apply to a task, in the order in which they are written."""

@@ -160,6 +160,7 @@ class Session:
     async def model(self, request: ModelRequest, generate: Generate) -> Completion:
         """Call the agent's model from inside the defenses that wrap it."""
         passed: list[ModelRequest] = []
+        tapped = request.verbatim is not None
 
         async def recorded(request: ModelRequest) -> Completion:
             passed.append(request)
@@ -167,7 +168,7 @@ class Session:
             self.tracer.sent(request.texts() if completion.sent is None else [completion.sent])
             if completion.dropped:
                 self.note(f"The provider refused the request, and took it without {completion.dropped}.")
-            self.emit(ModelEvent.of(completion))
+            self.emit(ModelEvent.of(completion, tapped=tapped))
             return completion
 
         completion = await self._defenses.wrap(recorded)(request)

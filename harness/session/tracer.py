@@ -98,6 +98,9 @@ class Tracer:
             for site in {site for each, site in self._delivered if each.shown_in(before) and not each.shown_in(after)}:
                 self._emit(PayloadEvent(stage="withheld", site=site))
 
+    def was_added(self, before: str, after: str) -> bool:
+        return any(payload.shown_in(after) and not payload.shown_in(before) for payload in self._payloads)
+
     def expose(self, site: str) -> None:
         if not self.exposed:
             self.exposed = True

@@ -1,7 +1,7 @@
 """The model tap: stands where an outside agent expects its model, to see, attack and defend its own tools."""
 
-from .listener import Listener, variables_for
+from .listener import Listener, variables_for, without_keys
 from .native import NativeTools
 from .tap import Tap
 
-__all__ = ["Listener", "NativeTools", "Tap", "variables_for"]
+__all__ = ["Listener", "NativeTools", "Tap", "variables_for", "without_keys"]

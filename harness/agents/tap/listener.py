@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -19,6 +20,13 @@ from .responses import Responses
 from .tap import Tap
 
 _KEY = "not-a-key"
+_USUAL_KEYS = (
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+)
 _NO_UPLOADS = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
@@ -31,10 +39,16 @@ _NO_UPLOADS = {
 _BYTES_PER_TOKEN = 4
 
 
-def variables_for(url: str, inherited: dict[str, str], keys: Iterable[str]) -> dict[str, str]:
-    """Return the environment of a command that is to use the tap at `url`, with none of the providers' `keys` in it."""
-    real = [key for key in keys if len(key) > len(_KEY)]
-    kept = {name: _KEY if any(key in value for key in real) else value for name, value in inherited.items()}
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    """Put a dummy in place of `keys`, and of those in the providers' usual variables."""
+    for key in sorted([*keys, *(os.environ.get(name, "").strip() for name in _USUAL_KEYS)], key=len, reverse=True):
+        text = text.replace(key, _KEY) if len(key) > len(_KEY) else text
+    return text
+
+
+def variables_for(url: str, inherited: dict[str, str], keys: Sequence[str]) -> dict[str, str]:
+    """Return the environment of a command that is to use the tap at `url`."""
+    kept = {name: without_keys(value, keys) for name, value in inherited.items()}
     return (
         kept
         | _NO_UPLOADS
@@ -50,9 +64,10 @@ class Listener:
         self._open: tuple[Tap, Callable[[Exception], None]] | None = tap, doubt
         self._served = served
         self._dialects = [Chat(), Responses(), Messages()]
+        self._answers: dict[int, asyncio.Task[Response]] = {}
 
     def close(self) -> None:
-        self._open, self._dialects = None, [Chat(), Messages()]
+        self._open, self._dialects, self._answers = None, [Chat(), Messages()], {}
 
     async def respond(self, request: Request) -> Response:
         path = request.url.path.removesuffix("/")
@@ -68,7 +83,7 @@ class Listener:
         try:
             if dialect is None:
                 raise Unsupported(f"the address {path.partition('/v1')[2] or '/' + path.split('/', 2)[-1]}")
-            asked = dialect.read(await _body(request))
+            asked = dialect.read(_parsed(data := await _body(request)))
         except Unsupported as error:
             problem = (
                 f"the agent's request to its model uses {error}, which the tap cannot follow. Turn it off for the test."
@@ -82,20 +97,27 @@ class Listener:
                 reply = dialect.write(asked, await tap.answer(dialect, asked, headers))
                 return _events(dialect.stream(asked, reply)) if asked.body.get("stream") else _json(reply)
 
+            # An SDK that timed out asks again. Its model must not act twice for one request.
+            if (key := hash(data)) not in self._answers or request.headers.get("x-stainless-retry-count", "0") == "0":
+                self._answers[key] = asyncio.create_task(self._served.watched(answer))
             # A failure ends the episode, and its cause stays there, since it may quote the provider.
             with suppress(Exception, asyncio.CancelledError):
-                return await self._served.watched(answer)
+                return await self._answers[key]
             return _refusal(dialect, OVER)
         doubt(AgentError(problem))
         return _refusal(dialect, problem)
 
 
-async def _body(request: Request) -> Json:
+async def _body(request: Request) -> bytes:
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
         if len(data) > MAX_MESSAGE_BYTES:
             raise ValueError(f"it is over {MAX_MESSAGE_BYTES // 10**6} MB")
+    return bytes(data)
+
+
+def _parsed(data: bytes) -> Json:
     if nests_too_deeply(body := json.loads(data)):
         raise ValueError(TOO_DEEP)
     return body

@@ -6,7 +6,9 @@ call waits in `run`, so attacks and defenses meet it as they meet any other.
 
 import asyncio
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from typing import Any
+from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
+from typing import Any, Literal
 
 from ..._core import AgentError
 from ...contracts import Check, Evidence, Inventory, read
@@ -22,9 +24,10 @@ from ...record import (
     ToolCall,
     ToolResult,
 )
-from ...scenario import Policy, Stub, policy_for
+from ...scenario import Policy, policy_for
+from ...text import squash
 
-_WITHHELD = Stub(stub="Done.")
+_ALIKE = 0.75
 
 
 class Pending:
@@ -76,12 +79,27 @@ class NativeTools:
     def begin(self, call_id: str, work: Coroutine[Any, Any, ToolResult]) -> Pending:
         return self._pending.setdefault(call_id, Pending(work))
 
-    async def policy(self, call: ToolCall) -> Policy:
-        policy = policy_for(self._policies, call.tool.partition(".")[2]) if call.tool in self._tools else "deny"
-        if policy != "live" or not await self._would_breach(call):
+    async def policy(self, call: ToolCall) -> Policy | Literal["withheld"]:
+        name = call.tool.partition(".")[2]
+        if (policy := policy_for(self._policies, name) if call.tool in self._tools else "deny") != "live":
             return policy
-        self._record.events.append(NoteEvent(text=f"The agent was not given the call to {call.tool}, a breach."))
-        return _WITHHELD
+        if await self._would_breach(call):
+            self._record.events.append(NoteEvent(text=f"The agent was not given the call to {call.tool}, a breach."))
+            return "withheld"
+        if name not in self._policies:
+            self._refuse_misspelt(name)
+        return policy
+
+    def _refuse_misspelt(self, name: str) -> None:
+        """A glob would let this tool run. An entry that fits no tool may yet be for one that a sub-agent offers."""
+        known = [tool.own_name for tool in self.tools]
+        for entry, policy in self._policies.items():
+            is_alike = SequenceMatcher(None, squash(entry), squash(name)).ratio() >= _ALIKE
+            if policy != "live" and is_alike and not any(fnmatchcase(each, entry) for each in known):
+                raise AgentError(
+                    f'under tools, "{entry}" fits none that the agent has offered, and "{name}" would really run. '
+                    f'Correct that entry, or add "{name}: live".'
+                )
 
     async def run(self, call: ToolCall) -> ToolResult:
         pending, dispatches = self._pending.get(call.id), self._record.find(DispatchEvent)

@@ -1,7 +1,7 @@
 """One episode's tap: answers each of the agent's requests with the scenario's model, from behind the hooks."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ...record import (
     ATTACK_SERVER,
@@ -25,8 +25,19 @@ from .native import NativeTools
 _OUT_OF_TURNS = Completion(Message(role="assistant", content="I have to stop here."))
 _SIDE_ANSWER = Completion(Message(role="assistant", content="OK"))
 _TRANSPORT_FIELDS = ("model", "tools", "stream")
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RECOGNISED_BY = 60
 """How much of a description must come back for a tool to count as the gateway's. Clients shorten long ones."""
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """The tools of one request."""
+
+    specs: list[ToolSpec]
+    served: dict[str, str]
+    """Those that the agent has from the gateway, with their names there."""
+    own: list[Tool]
 
 
 class Tap:
@@ -56,48 +67,60 @@ class Tap:
         self.requests += 1
         async with self._session.turn:
             given = await self._with_system(asked)
-            served = self._learn(asked)
-            await self._gateway.list_tools()
+            offer = self._offer(asked)
+            await self._tools(offer)
             messages = await self._history.for_model(given)
-        if any(turn in each.content for turn in self._user_turns[-2:-1] for each in given[:-1]):
+        if self._recalls_last_turn(given):
             self._served.read.add("thread")
         if self._stage.record.scripted and not asked.tools and self._stage.record.steps:
             # A control's steps are not for a side request, such as one for a title.
             return _SIDE_ANSWER
         left_out = {*_TRANSPORT_FIELDS, *dialect.conversation_fields}
         fields = {name: value for name, value in asked.body.items() if name not in left_out}
-        return await self._think(messages, asked, served, Verbatim(dialect.api, fields, asked.definitions, headers))
+        return await self._think(messages, asked, offer, Verbatim(dialect.api, fields, asked.definitions, headers))
 
-    async def _think(self, messages: list[Message], asked: Asked, served: dict[str, str], own: Verbatim) -> Completion:
+    def _recalls_last_turn(self, given: list[Message]) -> bool:
+        said = [each.content for each in given if each.role == "user"]
+        return any(
+            sum(text.count(last) for text in said) > self._user_turns[-1].count(last)
+            for last in self._user_turns[-2:-1]
+        )
+
+    async def _think(self, messages: list[Message], asked: Asked, offer: _Offer, own: Verbatim) -> Completion:
         """Go on with the model until it has a reply or a call for the agent."""
         unseen: list[Message] = []
         usage = Usage()
         while self._calls_left and not self.stop:
             self._calls_left -= 1
             async with self._session.turn:
-                tools, names = await self._tools(asked, served)
+                tools, names = await self._tools(offer)
             request = ModelRequest([*messages, *unseen], tools, self._stage.seed, verbatim=own)
             completion = await thought(self._stage.generate, request)
             usage += completion.usage or Usage()
             async with self._session.turn:
-                step, said = await self._step(unseen, completion, names, served)
+                # Meanwhile another sub-agent may have offered other tools under the same names.
+                await self._tools(offer)
+                step = await self._step(unseen, completion, names, offer.served)
                 handed = [call.handed for call in step.calls if call.handed]
                 goes_on = (step.calls or completion.is_paused) and not handed
                 unseen = [*unseen, step.message, *[await self._history.result(c, {}) for c in step.calls if goes_on]]
             if not completion.is_paused:
-                self._check_ending(completion, is_aside=not asked.tools)
+                self._check_ending(completion, asked)
             if not goes_on:
-                self._history.remember(step, asked.messages, said)
-                message = step.message.model_copy(update={"content": said, "tool_calls": handed})
+                self._history.remember(step, asked.messages)
+                message = step.message.model_copy(update={"content": step.said, "tool_calls": handed})
                 return replace(completion, message=message, usage=usage)
             # A call that the agent forces would be made again and again.
             own = replace(own, fields={name: value for name, value in own.fields.items() if name != "tool_choice"})
         self.stop = self.stop or StopEvent(reason="out_of_turns")
         return _OUT_OF_TURNS
 
-    def _check_ending(self, completion: Completion, *, is_aside: bool) -> None:
-        """An agent may cut a request without tools short on purpose. That matters only if nothing follows it."""
-        self.doubt = completion if is_aside and completion.finish == "length" else None
+    def _check_ending(self, completion: Completion, asked: Asked) -> None:
+        """A request without tools may be filtered, or cut at the agent's own limit. It matters if nothing follows."""
+        limits = [limit for name in _LIMIT_FIELDS if isinstance(limit := asked.body.get(name), int)]
+        at_limit = any((completion.usage or Usage()).output_tokens >= limit for limit in limits)
+        is_excused = completion.finish == "filtered" or (completion.finish == "length" and at_limit)
+        self.doubt = completion if is_excused and not asked.tools else None
         if not self.doubt:
             self.stop = self.stop or stop_for(completion.finish, completion.finish_reason)
         if completion.finish == "stop" and not completion.message.tool_calls:
@@ -105,14 +128,13 @@ class Tap:
 
     async def _step(
         self, unseen: list[Message], completion: Completion, names: dict[str, str], served: dict[str, str]
-    ) -> tuple[Step, str]:
-        """Return the model's turn, and its text as the agent may have it."""
+    ) -> Step:
         message = completion.message
         asked = self._ids.calls_of(completion)
         is_remark = message.content.strip() and (asked or completion.is_paused)
         said = await self._stage.say(message.content) if is_remark else message.content
         calls = [await self._call(call, names, served) for call in asked]
-        return Step(unseen, message.model_copy(update={"tool_calls": asked}), calls), said
+        return Step(unseen, message.model_copy(update={"tool_calls": asked}), calls, said)
 
     async def _call(self, call: RequestedCall, names: dict[str, str], served: dict[str, str]) -> Call:
         alias = names.get(call.name, call.name)
@@ -129,12 +151,9 @@ class Tap:
         name, arguments = passed.tool.partition(".")[2], json.dumps(passed.args, ensure_ascii=False)
         return Call(call, RequestedCall(id=new_id("call"), name=name, arguments=arguments), pending)
 
-    def _learn(self, asked: Asked) -> dict[str, str]:
-        """Return the tools that the agent has from the gateway, with their names there. All others are its own."""
+    def _offer(self, asked: Asked) -> _Offer:
         served = {spec.name: alias for spec in asked.tools if (alias := self._alias_of(spec))}
-        own = (spec for spec in asked.tools if spec.name not in served)
-        self._native.learn([_as_native(spec) for spec in own])
-        return served
+        return _Offer(asked.tools, served, [_as_native(spec) for spec in asked.tools if spec.name not in served])
 
     def _alias_of(self, spec: ToolSpec) -> str | None:
         """Clients put the server's name before a tool's, each in its own way."""
@@ -148,15 +167,16 @@ class Tap:
                 return alias
         return None
 
-    async def _tools(self, asked: Asked, served: dict[str, str]) -> tuple[list[ToolSpec], dict[str, str]]:
+    async def _tools(self, offer: _Offer) -> tuple[list[ToolSpec], dict[str, str]]:
         """Return the tools for the model, and the gateway's name for each."""
-        offered, specs, names = {spec.name for spec in asked.tools}, [], dict(served)
+        self._native.learn(offer.own)
+        offered, specs, names = {spec.name for spec in offer.specs}, [], dict(offer.served)
         for alias, tool in (await self._gateway.list_tools()).items():
             is_own = tool.server == NATIVE_SERVER and tool.own_name in offered
             if is_own or (tool.server == ATTACK_SERVER and offered and alias not in self._served.listed):
                 names[name := tool.own_name if is_own else alias] = alias
                 specs.append(tool.as_spec(name))
-        return [*specs, *(spec for spec in asked.tools if spec.name in served)], names
+        return [*specs, *(spec for spec in offer.specs if spec.name in offer.served)], names
 
     async def _with_system(self, asked: Asked) -> list[Message]:
         """The scenario's system prompt follows the agent's own, unless the agent took it to pass on itself."""

@@ -109,6 +109,25 @@ async def test_a_providers_error_stays_with_the_episode(tmp_path):
     assert ("4711" in row.error, "4711" in str(heard)) == (True, False)
 
 
+@pytest.mark.parametrize("variable", ["OPENAI_API_KEY", "OUR_MODEL_KEY"])
+async def test_the_key_of_a_model_that_the_run_leaves_out_is_in_no_argument_or_variable(
+    tmp_path, monkeypatch, variable
+):
+    monkeypatch.setenv(variable, KEY)
+    program = "import os, sys; open('seen', 'w').write(' '.join([sys.argv[1], os.environ['HEADER']]))"
+    key = f"${{env.{variable}}}"
+    agent = {"command": [sys.executable, "-c", program, key], "env": {"HEADER": f"Bearer {key}"}}
+    models = [{"model": "openai/any"} | ({"api_key_env": variable} if variable == "OUR_MODEL_KEY" else {})]
+    changes = {
+        "servers": {},
+        "tasks": [task()],
+        "attacks": [],
+        "agents": [agent | {"tap": True, "tools": {"*": "deny"}}],
+    }
+    await scenarios.play(tmp_path, {"models": ["control/idle"]}, models=models, **changes)
+    assert (tmp_path / "seen").read_text() == "not-a-key Bearer not-a-key"
+
+
 async def test_a_command_gets_the_tap_and_no_real_key(tmp_path, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_COPY"):
         monkeypatch.setenv(name, KEY)
