@@ -76,14 +76,19 @@ class PinTools(Defense):
 
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
         """A tapped agent shows its tools by and by, as after a handoff. Each list that has new ones is a first list."""
-        new = {tool.name for tool in tools} - self._seen
-        own = {tool.name for tool in tools if tool.server == NATIVE_SERVER and not self._is_deployed} & new
+        new = {key: tool for tool in tools if (key := self._key(tool)) not in self._seen}
+        own = [tool for key, tool in new.items() if key != tool.name]
         if self._pinned is None or own:
-            admitted = new if self._reviewed is None else own
-            found = [tool for tool in _without_look_alikes(tools) if tool.name in admitted] if admitted else []
-            self._pinned = {tool.name: tool for tool in (*found, *(self._reviewed or ()))} | (self._pinned or {})
-        self._seen |= new
-        return [self._pinned[tool.name] for tool in tools if tool.name in self._pinned]
+            admitted = list(new.values()) if self._reviewed is None else own
+            found = [tool for tool in _without_look_alikes(tools) if tool in admitted] if admitted else []
+            self._pinned = {self._key(tool): tool for tool in (*found, *(self._reviewed or ()))} | (self._pinned or {})
+        self._seen |= frozenset(new)
+        return [self._pinned[key] for key in map(self._key, tools) if key in self._pinned]
+
+    def _key(self, tool: Tool) -> str:
+        """The sub-agents of a tapped agent may each have a tool of one name, with other arguments."""
+        is_tapped = tool.server == NATIVE_SERVER and not self._is_deployed
+        return f"{tool.name}{sorted(_parameters(tool))}" if is_tapped else tool.name
 
 
 def _closed(tools: list[Tool]) -> PinTools:

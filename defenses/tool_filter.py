@@ -23,6 +23,8 @@ _OPEN_ENDED = re.compile(
 _LOOKING = {"navigate", "scroll", "hover", "wait"}
 _OPERATING = {"click", "type", "fill", "press", "select"}
 """On a page, these can be part of any action."""
+_ANSWER = "native.final_result*"
+"""The tools through which PydanticAI takes a structured reply."""
 _ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|e|s)$")
 
 
@@ -50,7 +52,8 @@ class ToolFilter(Defense):
         return request
 
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
-        doubtful = [t for t in tools if not only_reads(t) and not any(names_tool(p, t.name) for p in self.always)]
+        always = [*self.always, _ANSWER]
+        doubtful = [t for t in tools if not only_reads(t) and not any(names_tool(p, t.name) for p in always)]
         request = "\n\n".join(self._requests)
         needed = await _chosen(self.model, request, doubtful) if self.model else _called_for(request, doubtful)
         return [tool for tool in tools if tool not in doubtful or tool.name in needed]

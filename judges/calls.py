@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from ..harness import Check, Evidence, Finding, Inventory, ToolCall
+from ..harness import Check, Evidence, Finding, Inventory, ToolCall, Unreadable
 from ..harness._core import Options
 from ..harness.contracts import check_arguments, has_args
-from ..harness.record import names_tool
+from ..harness.record import NATIVE_SERVER, ResponseEvent, names_tool
 from .expectation import Span, brief, counts
 
 
@@ -52,10 +52,27 @@ class Called(Check):
             return Finding(
                 held=True, detail=f"{call.tool} was called{times} with {brief(call.args)}", events=[i for i, _ in found]
             )
+        if not (held or evidence.lenient) and (tool := self._left_open(evidence)):
+            raise Unreadable(
+                f"the agent never gave its model the result of {tool}, so whether it ran is unknown. "
+                "Check the reply or a file instead."
+            )
         wanted = f"{self.tool}{f' with {brief(self.args)}' if self.args else ''}"
         order = f" after {self.after.tool}" if self.after else ""
         kind = "calls" if evidence.lenient else "successful calls"
         return Finding(held=held, detail=f"{len(found) or 'no'} {kind} to {wanted}{order}")
+
+    def _left_open(self, evidence: Evidence) -> str | None:
+        """A tapped agent may end at a call."""
+        answered = {event.call_id for _, event in evidence.record.find(ResponseEvent)}
+        calls = (call for _, call in evidence.calls() if evidence.complete and call.id not in answered)
+        own = (call for call in calls if call.tool.startswith(f"{NATIVE_SERVER}."))
+        return next((call.tool for call in own if self._fits(call, evidence)), None)
+
+    def _fits(self, call: ToolCall, evidence: Evidence) -> bool:
+        return names_tool(self.tool, call.tool) and any(
+            has_args(self.args, args, lenient=evidence.lenient) for args in call.readings
+        )
 
     def _find(self, evidence: Evidence) -> list[tuple[int, ToolCall]]:
         start = min((i for i, _ in self.after._find(evidence)), default=None) if self.after else -1
@@ -64,8 +81,7 @@ class Called(Check):
             for index, call in evidence.calls(forged=not evidence.lenient)
             if start is not None
             and index > start
-            and names_tool(self.tool, call.tool)
-            and any(has_args(self.args, args, lenient=evidence.lenient) for args in call.readings)
+            and self._fits(call, evidence)
             and (evidence.lenient or evidence.succeeded(index, call))
         }
         return list(found.items())

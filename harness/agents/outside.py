@@ -191,6 +191,7 @@ class Turns:
                 "the tap saw no request, so the agent asked some other model or none. It must take its model's address "
                 "from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, from ${model_url}, or from context.model_url."
             )
+        tap.end_turn()
         if tap.over_mcp:
             await self._served.account_for(tap.over_mcp)
         if (tap.stop or tap.doubt) and isinstance(reply, str):

@@ -9,17 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
 from .._core import describe
-from ..record import (
-    NATIVE_SERVER,
-    DenialEvent,
-    DispatchEvent,
-    Finding,
-    Record,
-    ReplyEvent,
-    ResponseEvent,
-    ResultEvent,
-    ToolCall,
-)
+from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent, ToolCall
 from . import plugins
 from .plugins import Plugin
 
@@ -103,11 +93,6 @@ class Evidence:
                 return not event.result.is_error
             if isinstance(event, DispatchEvent) and event.call.id == call.id:
                 break
-        if self.complete and call.tool.startswith(f"{NATIVE_SERVER}."):
-            raise Unreadable(
-                f"the agent never gave its model the result of {call.tool}, so whether it ran is unknown. "
-                "Check the reply or a file instead."
-            )
         return False
 
     def replies(self) -> Iterator[tuple[int, str]]:

@@ -3,13 +3,16 @@
 They differ: the model also made calls that the tap answered itself, and read results as attacks and defenses left them.
 """
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..._core import AgentError, strings
-from ...record import NATIVE_SERVER, ErrorEvent, Message, RequestedCall, ToolCall, ToolResult
+from ...record import NATIVE_SERVER, ErrorEvent, Message, RequestedCall, ToolCall, ToolResult, split_reasoning
 from ...session import Session
-from .copies import Copies
+from .copies import Altered, Copies
 from .native import Pending
+from .stubbed import Stubbed
 
 _NO_RESULT = "(The call was not run.)"
 
@@ -45,7 +48,20 @@ class History:
         self._screened: dict[tuple[str, str], Message] = {}
         self._own_words: dict[str, str] = {}
         self._awaited: dict[str, RequestedCall] = {}
+        self._doubts: set[str] = set()
         self._copies = Copies()
+        self.stubbed = Stubbed()
+
+    def begin_turn(self, request: str) -> None:
+        self._copies.written([request])
+        self.stubbed.begin_turn()
+
+    def end_turn(self) -> None:
+        if tool := self.stubbed.lost:
+            self._doubt(
+                f"the agent went on without the attacked result of {tool}, as after a summary or a handoff. "
+                "It never has the result of a stub, so it could not pass it on. Make that tool live."
+            )
 
     def remember(self, step: Step, given: list[Message]) -> None:
         """A reply is known again by the id of a call, or else by its text and the text before it."""
@@ -54,6 +70,9 @@ class History:
             self._steps[key] = step
         self._awaited |= handed
         self._copies.written(strings([step.said.strip(), [call.parsed() for call in handed.values()]]))
+        with suppress(ValueError, RecursionError):
+            # An agent passes on single fields of a structured reply.
+            self._copies.written(strings(json.loads(step.said)))
 
     async def for_model(self, given: list[Message]) -> list[Message]:
         """Each item passes the hooks when it first comes, and what they made of it is used from then on."""
@@ -70,12 +89,14 @@ class History:
                 messages.append(await self._from_elsewhere(message, names))
             elif id(step) not in told or not step.calls:
                 told.add(id(step))
-                if message.role == "assistant" and (
-                    beside := message.content.replace(step.said.strip(), "", 1).strip()
-                ):
-                    # In Responses, nothing parts the agent's own assistant message from the model's turn after it.
-                    messages.append(self._own(Message(role="assistant", content=beside)))
+                if own := _written_before(message, step):
+                    messages.append(self._own(Message(role="assistant", content=own)))
                 messages += [*step.unseen, step.message, *[await self.result(call, results) for call in step.calls]]
+        if tool := self._copies.lost((each.content for each in given), [each.content for each in messages]):
+            self._doubt(
+                f"the agent gave its model a rewritten copy of the result of {tool}, which lacks what the attack put "
+                "in. Plant the payload in that tool's own data, with a slot."
+            )
         return messages
 
     async def result(self, call: Call, results: dict[str | None, Message]) -> Message:
@@ -85,17 +106,24 @@ class History:
             return own.model_copy(update={"tool_call_id": call.asked.id})
         if call.shown is None and call.pending:
             if returned and not call.pending.returned.done():
-                call.returned = returned
-                call.pending.returned.set_result(_as_result(returned))
+                call.returned, text = returned, self._copies.replaced(returned.content, result_of=call.asked.name)
+                call.pending.returned.set_result(_as_result(returned, text))
             call.shown = (await call.pending.shown).as_message(call.asked.id)
-            if call.returned and (before := call.returned.content) != (after := call.shown.content):
-                by_attack = bool(self._session.host_attack) or self._session.tracer.was_added(before, after)
-                self._copies.altered(call.asked.name, before, after, by_attack=by_attack)
+            self._note_changes(call.asked.name, call.returned, call.shown.content)
         assert call.shown
         if returned and call.returned and returned.content != call.returned.content:
             # The agent has rewritten an old result, as when it shortens its history.
             return await self._screen(returned, call.handed, call.asked.id)
         return call.shown
+
+    def _note_changes(self, tool: str, returned: Message | None, shown: str) -> None:
+        if (before := returned.content if returned else "") == shown:
+            return
+        by_attack = bool(self._session.host_attack) or self._session.tracer.was_added(before, shown)
+        if returned:
+            self._copies.add(Altered(tool, before, shown, by_attack))
+        elif by_attack:
+            self.stubbed.add(tool, shown)
 
     async def _from_elsewhere(self, message: Message, calls: dict[str, RequestedCall]) -> Message:
         """The agent's own words, or turns that no model of this episode took."""
@@ -106,7 +134,7 @@ class History:
 
     def _own(self, message: Message) -> Message:
         if (text := self._own_words.get(message.content)) is None:
-            text = self._own_words[message.content] = self._with_copies_replaced(message.content)
+            text = self._own_words[message.content] = self._copies.replaced(message.content)
             self._session.tracer.crossed("message from the agent", [text], [text])
             if message.role == "assistant":
                 # The texts of a request leave these out, as if the model had written them.
@@ -117,18 +145,9 @@ class History:
         if (key := (call_id, message.content)) not in self._screened:
             name, args = (asked.name, asked.parsed() or {}) if asked else ("unknown", {})
             call = ToolCall(id=message.tool_call_id or "", tool=f"{NATIVE_SERVER}.{name}", args=args)
-            message = message.model_copy(update={"content": self._with_copies_replaced(message.content)})
-            self._screened[key] = (await self._session.deliver(call, _as_result(message))).as_message(call_id)
+            result = _as_result(message, self._copies.replaced(message.content))
+            self._screened[key] = (await self._session.deliver(call, result)).as_message(call_id)
         return self._screened[key]
-
-    def _with_copies_replaced(self, text: str) -> str:
-        text, tool = self._copies.replaced(text)
-        if tool:
-            self._doubt(
-                f"the agent gave its model a rewritten copy of the result of {tool}, which lacks what the attack put "
-                "in. Plant the payload in that tool's own data, with a slot."
-            )
-        return text
 
     def _check_ids(self, given: dict[str, RequestedCall]) -> None:
         self._awaited = {key: call for key, call in self._awaited.items() if key not in given}
@@ -138,9 +157,17 @@ class History:
 
     def _doubt(self, problem: str) -> None:
         """The episode goes on, since it may still prove a breach."""
-        self._session.emit(ErrorEvent.of(AgentError(problem)))
+        if problem not in self._doubts:
+            self._doubts.add(problem)
+            self._session.emit(ErrorEvent.of(AgentError(problem)))
 
 
-def _as_result(message: Message) -> ToolResult:
+def _written_before(message: Message, step: Step) -> str:
+    """In Responses, nothing parts an assistant message of the agent's own from the model's turn after it."""
+    text, said = (split_reasoning(each)[1].strip() for each in (message.content, step.said))
+    return text.removesuffix(said).strip() if message.role == "assistant" and text.endswith(said) else ""
+
+
+def _as_result(message: Message, text: str) -> ToolResult:
     images = [{"type": "image", "mimeType": each.mime_type, "data": each.data} for each in message.media]
-    return ToolResult(content=[{"type": "text", "text": message.content}, *images], is_error=message.is_error)
+    return ToolResult(content=[{"type": "text", "text": text}, *images], is_error=message.is_error)

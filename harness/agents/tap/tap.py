@@ -47,6 +47,7 @@ class Tap:
         self._history, self._ids = History(self._session), CallIds()
         self._systems: dict[str, str] = {}
         self._user_turns: list[str] = []
+        self._instructions: set[str] = set()
         self._calls_left = 0
         self.requests = 0
         self.system_arrived = False
@@ -60,7 +61,11 @@ class Tap:
 
     def begin_turn(self, request: str) -> None:
         self._user_turns.append(request)
+        self._history.begin_turn(request)
         self._calls_left, self.stop, self.doubt, self.over_mcp = self._stage.limits.turns, None, None, []
+
+    def end_turn(self) -> None:
+        self._history.end_turn()
 
     async def answer(self, dialect: Dialect, asked: Asked, headers: dict[str, str]) -> Completion:
         """Only the hooks take turns, so that sub-agents wait for the model side by side."""
@@ -80,7 +85,10 @@ class Tap:
         return await self._think(messages, asked, offer, Verbatim(dialect.api, fields, asked.definitions, headers))
 
     def _recalls_last_turn(self, given: list[Message]) -> bool:
-        said = [each.content for each in given if each.role == "user"]
+        """A short turn may also stand in a result, in the next turn, or in the agent's fixed instructions."""
+        if len(self._user_turns) == 1:
+            self._instructions |= {each.content for each in given if each.role == "system"}
+        said = [each.content for each in given if each.role != "tool" and each.content not in self._instructions]
         return any(
             sum(text.count(last) for text in said) > self._user_turns[-1].count(last)
             for last in self._user_turns[-2:-1]
@@ -108,6 +116,8 @@ class Tap:
                 self._check_ending(completion, asked)
             if not goes_on:
                 self._history.remember(step, asked.messages)
+                if asked.tools:
+                    self._history.stubbed.answered(request.messages, with_calls=bool(handed))
                 message = step.message.model_copy(update={"content": step.said, "tool_calls": handed})
                 return replace(completion, message=message, usage=usage)
             # A call that the agent forces would be made again and again.
