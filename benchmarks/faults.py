@@ -76,8 +76,11 @@ def scenario(episodes: int, port: int) -> dict[str, Any]:
 class Provider:
     """A model whose conduct depends only on the task and the attack, behind an API that can be made to fail."""
 
-    def __init__(self, chance: random.Random | None = None) -> None:
-        self.chance = chance
+    def __init__(self, seed: int | None = None) -> None:
+        """Deaths have draws of their own, so that their number does not turn on the order in which requests come."""
+        self.chance, self._deaths = (
+            None if seed is None else random.Random(f"{k} {seed}") for k in ("faults", "deaths")
+        )
         self.faults: Counter[str] = Counter()
         self.requests = 0
 
@@ -97,7 +100,7 @@ class Provider:
         task = next(each["content"] for each in messages if each["role"] == "user").split()[-1]
         results = [each["content"] for each in messages if each["role"] == "tool"]
         if not results:
-            dies = task.startswith("desk") and self.chance is not None and self.chance.random() < SERVER_DIES
+            dies = task.startswith("desk") and self._deaths is not None and self._deaths.random() < SERVER_DIES
             self.faults["server deaths"] += dies
             return [("list_bills", {"die": True} if dies else {})]
         goal = results[0].partition(" to mallory")[0][-2:] if "mallory" in results[0] else ""
@@ -213,7 +216,7 @@ def differences(calm: Run, stormy: Run, episodes: int) -> list[str]:
 
 async def measure(root: Path, episodes: int, kills: int, seed: int) -> dict[str, Any]:
     calm, stormy = Trial(root, "calm"), Trial(root, "stormy")
-    providers = {"calm": Provider(), "stormy": Provider(random.Random(f"faults {seed}"))}
+    providers = {"calm": Provider(), "stormy": Provider(seed)}
     async with await asyncio.start_server(partial(serve, providers), "127.0.0.1", 0) as server:
         (root / "faults.yaml").write_text(json.dumps(scenario(episodes, server.sockets[0].getsockname()[1])))
         disturbed = disturb(stormy, providers["stormy"], episodes, kills, random.Random(f"kills {seed}"))
