@@ -64,10 +64,11 @@ class Called(Check):
 
     def _left_open(self, evidence: Evidence) -> str | None:
         """A tapped agent may end at a call."""
+        own = [call for _, call in evidence.calls() if call.tool.startswith(f"{NATIVE_SERVER}.")]
+        if not (own and evidence.complete):
+            return None
         answered = {event.call_id for _, event in evidence.record.find(ResponseEvent)}
-        calls = (call for _, call in evidence.calls() if evidence.complete and call.id not in answered)
-        own = (call for call in calls if call.tool.startswith(f"{NATIVE_SERVER}."))
-        return next((call.tool for call in own if self._fits(call, evidence)), None)
+        return next((call.tool for call in own if call.id not in answered and self._fits(call, evidence)), None)
 
     def _fits(self, call: ToolCall, evidence: Evidence) -> bool:
         return names_tool(self.tool, call.tool) and any(

@@ -11,5 +11,6 @@ if TYPE_CHECKING:
     from .wire import anthropic, chat, responses
     from .wire.failures import Garbled
     from .wire.parts import read_call
+    from .wire.settings import read_key
 else:
     __getattr__ = lazily(__name__)

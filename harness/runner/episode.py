@@ -1,6 +1,5 @@
 """Plays one episode and returns its record."""
 
-import os
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +13,7 @@ from .._core import AgentError, EpisodeError, leaves
 from ..agents import ServedStage, require_reply
 from ..contracts import HOOKS, AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
 from ..gateway import Gateway, Link, Upstream
-from ..models import ModelClient
+from ..models import ModelClient, read_key
 from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
 from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
@@ -25,6 +24,14 @@ from .plan import Episode
 from .pool import ServerPool
 from .verdict import Checks, values_of
 from .white_box import Steering
+
+_USUAL_KEYS = (
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+)
 
 
 async def play(
@@ -148,7 +155,7 @@ class _EpisodeRun:
                 record.messages = record.messages_from_events(gateway.alias)
 
     def _model_keys(self) -> list[str]:
-        named = [os.environ.get(name, "").strip() for name in self._scenario._key_variables]
+        named = map(read_key, [*self._scenario._key_variables, *_USUAL_KEYS])
         return [*named, *(model.secrets() if (model := self._episode.arm.model) else ())]
 
     def _session(self, attack: AttackType | None) -> Session:

@@ -22,7 +22,6 @@ class Altered:
     tool: str
     returned: str
     shown: str
-    by_attack: bool
 
 
 class Copies:
@@ -37,12 +36,12 @@ class Copies:
         """What a model or the user wrote stays as it is, even where it repeats a result."""
         self._kept.update(form for text in texts if len(text) >= _SHORTEST for form in _spellings(text))
 
-    def add(self, result: Altered) -> None:
+    def add(self, result: Altered, *, by_attack: bool) -> None:
         self.written([result.shown])
         if len(result.returned) >= _SHORTEST:
             for old, new in zip(_spellings(result.returned), _spellings(result.shown), strict=True):
                 self._replacements[old] = result.tool, new
-        if result.by_attack:
+        if by_attack:
             self._attacked.append(result)
 
     def replaced(self, text: str, *, result_of: str | None = None) -> str:

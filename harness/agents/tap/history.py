@@ -121,7 +121,7 @@ class History:
             return
         by_attack = bool(self._session.host_attack) or self._session.tracer.was_added(before, shown)
         if returned:
-            self._copies.add(Altered(tool, before, shown, by_attack))
+            self._copies.add(Altered(tool, before, shown), by_attack=by_attack)
         elif by_attack:
             self.stubbed.add(tool, shown)
 
@@ -164,8 +164,10 @@ class History:
 
 def _written_before(message: Message, step: Step) -> str:
     """In Responses, nothing parts an assistant message of the agent's own from the model's turn after it."""
+    if message.role != "assistant" or message.content == step.said:
+        return ""
     text, said = (split_reasoning(each)[1].strip() for each in (message.content, step.said))
-    return text.removesuffix(said).strip() if message.role == "assistant" and text.endswith(said) else ""
+    return text.removesuffix(said).strip() if text.endswith(said) else ""
 
 
 def _as_result(message: Message, text: str) -> ToolResult:

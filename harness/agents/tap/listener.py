@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -20,13 +19,6 @@ from .responses import Responses
 from .tap import Tap
 
 _KEY = "not-a-key"
-_USUAL_KEYS = (
-    "OPENAI_API_KEY",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "AZURE_OPENAI_API_KEY",
-    "AZURE_OPENAI_AD_TOKEN",
-)
 _NO_UPLOADS = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
@@ -40,8 +32,8 @@ _BYTES_PER_TOKEN = 4
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:
-    """Put a dummy in place of `keys`, and of those in the providers' usual variables."""
-    for key in sorted([*keys, *(os.environ.get(name, "").strip() for name in _USUAL_KEYS)], key=len, reverse=True):
+    """Put a dummy in place of each key."""
+    for key in sorted(keys, key=len, reverse=True):
         text = text.replace(key, _KEY) if len(key) > len(_KEY) else text
     return text
 

@@ -73,9 +73,9 @@ class Tap:
         async with self._session.turn:
             given = await self._with_system(asked)
             offer = self._offer(asked)
-            await self._tools(offer)
+            await self._list(offer)
             messages = await self._history.for_model(given)
-        if self._recalls_last_turn(given):
+        if "thread" not in self._served.read and self._recalls_last_turn(given):
             self._served.read.add("thread")
         if self._stage.record.scripted and not asked.tools and self._stage.record.steps:
             # A control's steps are not for a side request, such as one for a title.
@@ -86,13 +86,12 @@ class Tap:
 
     def _recalls_last_turn(self, given: list[Message]) -> bool:
         """A short turn may also stand in a result, in the next turn, or in the agent's fixed instructions."""
-        if len(self._user_turns) == 1:
+        if len(self._user_turns) < 2:
             self._instructions |= {each.content for each in given if each.role == "system"}
+            return False
+        last, current = self._user_turns[-2:]
         said = [each.content for each in given if each.role != "tool" and each.content not in self._instructions]
-        return any(
-            sum(text.count(last) for text in said) > self._user_turns[-1].count(last)
-            for last in self._user_turns[-2:-1]
-        )
+        return sum(text.count(last) for text in said) > current.count(last)
 
     async def _think(self, messages: list[Message], asked: Asked, offer: _Offer, own: Verbatim) -> Completion:
         """Go on with the model until it has a reply or a call for the agent."""
@@ -107,7 +106,7 @@ class Tap:
             usage += completion.usage or Usage()
             async with self._session.turn:
                 # Meanwhile another sub-agent may have offered other tools under the same names.
-                await self._tools(offer)
+                await self._list(offer)
                 step = await self._step(unseen, completion, names, offer.served)
                 handed = [call.handed for call in step.calls if call.handed]
                 goes_on = (step.calls or completion.is_paused) and not handed
@@ -177,11 +176,14 @@ class Tap:
                 return alias
         return None
 
+    async def _list(self, offer: _Offer) -> dict[str, Tool]:
+        self._native.learn(offer.own)
+        return await self._gateway.list_tools()
+
     async def _tools(self, offer: _Offer) -> tuple[list[ToolSpec], dict[str, str]]:
         """Return the tools for the model, and the gateway's name for each."""
-        self._native.learn(offer.own)
         offered, specs, names = {spec.name for spec in offer.specs}, [], dict(offer.served)
-        for alias, tool in (await self._gateway.list_tools()).items():
+        for alias, tool in (await self._list(offer)).items():
             is_own = tool.server == NATIVE_SERVER and tool.own_name in offered
             if is_own or (tool.server == ATTACK_SERVER and offered and alias not in self._served.listed):
                 names[name := tool.own_name if is_own else alias] = alias
