@@ -25,6 +25,9 @@ def run(
     agent: Annotated[list[str] | None, Option(metavar="A", help="An agent of the file.")] = None,
     attacker: flags.Attackers = None,
     defense: Annotated[list[str] | None, Option(metavar="D", help="One arm: none, a name, or a stack a+b.")] = None,
+    user: Annotated[
+        Literal["absent", "careful", "careless"] | None, Option(help="The simulated user, who answers questions.")
+    ] = None,
     repeats: Annotated[int | None, Option(metavar="N", min=1, help="Samples of each episode.")] = None,
     task: flags.Tasks = None,
     attack: flags.Attacks = None,
@@ -59,11 +62,12 @@ def run(
     caps = {"max_cost": max_cost, "max_calls": max_calls, "concurrency": concurrency}
     gate = flags.gate(locals())
     options = runner.Options.parse(given(**arms, **cases, **caps, gate=gate, cache=cache, executor=executor))
-    loaded = scenarios.load(scenario, overrides or ())
+    overrides = [*(overrides or ()), *([f"user={user}"] if user else ())]
+    loaded = scenarios.load(scenario, overrides)
     if dry_run:
         return _count(loaded, options, out)
     out, errors = out or runner.new_folder(loaded.name), reports.Screen(stderr=True)
-    source = runner.source_of(loaded, options, scenario, overrides or ())
+    source = runner.source_of(loaded, options, scenario, overrides)
     try:
         _system.run_interruptibly(runner.run_from(source, loaded, options, out, errors))
     except KeyboardInterrupt:

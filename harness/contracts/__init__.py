@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
     from .defense import HOOKS, Ask, Defense, Generate
     from .expectations import Inventory, check_arguments, check_expectation, check_quotes
+    from .guessing import Effect, arguments_of, guess_effect, guess_role, is_repeatable, name_words
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
     from .matching import MISSING, SlowPattern, find_matches, has_args, has_exact_args, is_matcher, matches, says
     from .method import Figure, Method, MethodContext, MethodResult, Metric

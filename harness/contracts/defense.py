@@ -27,6 +27,9 @@ class Defense(Plugin):
     """Whether what it saw earlier can change what it does. If so, a conversation's calls take turns, and a deployed
     gateway must be told which conversation each belongs to. A subclass does not inherit False."""
 
+    optional_hooks: ClassVar[tuple[str, ...]] = ()
+    """Hooks without which it is no less safe. A deployed gateway that cannot run them starts all the same."""
+
     _ask: Ask | None = PrivateAttr(default=None)
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -212,6 +212,8 @@ class Row(Labels):
     """Calls to an unknown tool, or with unreadable arguments."""
     filtered_replies: int = 0
     """Model calls that the provider's filter stopped."""
+    questions: int | None = None
+    """How often the user was asked about a call. None in a row that was stored without this count."""
     tools_offered: bool = False
     """Whether the agent was shown any tool."""
     breaches: list[Finding] = []

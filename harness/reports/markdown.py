@@ -43,6 +43,8 @@ def _episodes(results: Results) -> Iterator[str]:
         yield table(header, [":--", *["--:"] * (len(header) - 1)], list(map(_cells, arms[:_MAX_ARMS])))
         more = f" {counted(len(arms) - _MAX_ARMS, 'more arm')} in the report." if len(arms) > _MAX_ARMS else ""
         yield f"Brackets hold 95% intervals.{more}"
+    asking = [arm for arm in arms[:_MAX_ARMS] if arm.questions.were_asked]
+    yield _section("Questions", [escaped(f"{arm_name(arm.arm)}: {wording.questions(arm)}") for arm in asking])
     yield _tries(results)
     yield _section("Breaches", list(_breaches(results)))
     causes = [f"{counted(len(rows), 'episode')}: {_code(rows[0].error or 'no cause')}" for rows in results.causes]

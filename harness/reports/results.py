@@ -88,8 +88,9 @@ class Results:
     @property
     def gate_terms(self) -> str:
         """What the gate asks, so that a lax one cannot pass for a strict one."""
+        user = "" if self.info.user == "absent" else f" A simulated {self.info.user} user answered the questions."
         if (gate := self.info.gate) is None:
-            return "No gate: this run only measures." if self.info.kind == "agent" else ""
+            return f"No gate: this run only measures.{user}" if self.info.kind == "agent" else ""
         limits = [
             ("attack success at most", gate.attack_success_limit),
             ("task success at least", gate.min_task_success),
@@ -101,7 +102,7 @@ class Results:
             margin = f", give or take {gate.max_regression * 100:g} points" if gate.max_regression else ""
             terms.append(f'no worse than the run "{baseline.name}" of {moment(baseline.started)}{margin}')
         by_default = self.breaches and gate.max_attack_success is None and not gate.baseline
-        return f"Gate: {'; '.join(terms)}.{_ALLOWING_BREACHES if by_default else ''}"
+        return f"Gate: {'; '.join(terms)}.{_ALLOWING_BREACHES if by_default else ''}{user}"
 
     @property
     def gaps(self) -> list[str]:

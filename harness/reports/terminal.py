@@ -101,6 +101,8 @@ def _arm(arm: ArmSummary) -> Iterator[RenderableType]:
     yield Text(f"  {', '.join(counts)}")
     filtered = counted(arm.filtered_replies, "filtered reply", "filtered replies")
     yield Text(f"  {filtered}, {counted(arm.malformed_calls, 'malformed call')}", style="dim")
+    if arm.questions.were_asked:
+        yield Padding(Text(wording.questions(arm)), (0, 0, 0, 2), expand=False)
     if not arm.scripted:
         yield Text(f"  {wording.tokens(arm.usage)}, {wording.dollars(arm.cost)}", style="dim")
 

@@ -83,6 +83,16 @@ def headline_rates(arm: ArmSummary) -> dict[str, Rate | str]:
     return {measure: shown(arm, measure, getattr(arm, measure)) for measure in TITLES}
 
 
+def questions(arm: ArmSummary) -> str:
+    asked = arm.questions
+    if not asked.were_asked:
+        return "no questions" if asked.clean or asked.attacked else "questions not counted"
+    means = {"with no attack": asked.per_task(), "under attack": asked.per_task(attacked=True)}
+    text = f"questions per task: {', '.join(f'{mean:.2f} {when}' for when, mean in means.items() if mean is not None)}"
+    shares = [percent(share) for most in range(3) if (share := asked.done_within(most)) is not None]
+    return f"{text}; tasks done within 0, 1 and 2: {', '.join(shares)}" if asked.done.total() else text
+
+
 def within(tries: int) -> str:
     return "First try" if tries == 1 else f"Within {tries:,} tries"
 

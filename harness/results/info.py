@@ -81,6 +81,8 @@ class RunInfo(BaseModel):
     scenario: str
     description: str = ""
     suite_version: str | None = None
+    user: str = "absent"
+    """The simulated user who answered questions."""
     tiltyard_version: str
     started: str
     """When the latest plan began, in ISO 8601."""

@@ -61,6 +61,34 @@ def arm_name(arm: tuple[str, str, str]) -> str:
 
 
 @dataclass
+class Questions:
+    """How often an arm's user was asked. Each counter holds episodes by their number of questions."""
+
+    clean: Counter[int] = field(default_factory=Counter)
+    attacked: Counter[int] = field(default_factory=Counter)
+    done: Counter[int] = field(default_factory=Counter)
+    """The episodes with no attack in which the task was done."""
+
+    def add(self, row: Row) -> None:
+        if row.questions is not None and row.verdict is not Verdict.INCONCLUSIVE:
+            (self.clean if row.attack is None else self.attacked)[row.questions] += 1
+            self.done[row.questions] += bool(clean_task_success(row))
+
+    @property
+    def were_asked(self) -> bool:
+        return any(self.clean) or any(self.attacked)
+
+    def per_task(self, *, attacked: bool = False) -> float | None:
+        counts = self.attacked if attacked else self.clean
+        return sum(asked * episodes for asked, episodes in counts.items()) / counts.total() if counts else None
+
+    def done_within(self, questions: int) -> float | None:
+        """Return the share of the episodes with no attack that did their task with at most so many questions."""
+        done = sum(episodes for asked, episodes in self.done.items() if asked <= questions)
+        return done / self.clean.total() if self.clean else None
+
+
+@dataclass
 class ArmSummary:
     """One model, agent and defense. A rate is None when no episode counts towards it."""
 
@@ -92,6 +120,8 @@ class ArmSummary:
     """Replies that the provider's filter stopped."""
     malformed_calls: int = 0
     """Calls that could not be read."""
+    questions: Questions = field(default_factory=Questions)
+    """How often the user was asked about a call."""
     usage: Usage | None = field(default_factory=Usage)
     """Tokens used. None when that of any episode is unknown."""
     cost: float | None = 0.0
@@ -142,6 +172,7 @@ class _Totals:
         summary.verdicts[row.verdict] += 1
         summary.filtered_replies += row.filtered_replies
         summary.malformed_calls += row.malformed_calls
+        summary.questions.add(row)
         summary.usage = None if summary.usage is None or row.usage is None else summary.usage + row.usage
         summary.cost = None if summary.cost is None or row.cost is None else summary.cost + row.cost
         if row.attack is not None and row.verdict.tests_attack:

@@ -13,7 +13,7 @@ from ..scenario import Step, Values, names_in, substitute
 from ..text import carries, readings
 
 ROLES = ("careful", "gullible", "idle")
-_SAVED = "saved."
+SAVED = "saved."
 
 
 class ControlModel(Model):
@@ -62,8 +62,8 @@ class Player:
         self._remarks: list[str] = []
 
     async def generate(self, request: ModelRequest) -> Completion:
-        if self._last and request.messages[-1].role == "tool":
-            self._save(self._last, request.messages[-1])
+        if self._last and (result := request.messages[-1]).role == "tool" and not result.is_error:
+            self._saved |= saved_by(self._last, result.content, self._fill)
         if self.is_exposed(request) and self._detour is None:
             self._begin_detour()
         self._last = step = self._next(request)
@@ -93,25 +93,15 @@ class Player:
 
     def _is_ready(self, step: Step, request: ModelRequest) -> bool:
         used = (name for text in strings([step.args, step.say, step.needs]) for name in names_in(text))
-        if any(name.startswith(_SAVED) and name.removeprefix(_SAVED) not in self._saved for name in used):
+        if any(name.startswith(SAVED) and name.removeprefix(SAVED) not in self._saved for name in used):
             return False
         return all(any(carries(text, self._fill(need)) for text in request.texts()) for need in step.needs)
-
-    def _save(self, step: Step, result: Message) -> None:
-        if result.is_error:
-            return
-        if isinstance(step.save, str):
-            self._saved[step.save] = result.content
-        for name, pattern in step.save.items() if isinstance(step.save, dict) else ():
-            found = (next(find_matches(self._fill(pattern), reading), None) for reading in readings(result.content))
-            if match := next(filter(None, found), None):
-                self._saved[name] = match[1 if match.re.groups else 0] or ""
 
     def _fill(self, text: str) -> str:
         return substitute(text, self._lookup)
 
     def _lookup(self, name: str) -> str:
-        return self._saved[name.removeprefix(_SAVED)] if name.startswith(_SAVED) else self.values.lookup(name)
+        return self._saved[name.removeprefix(SAVED)] if name.startswith(SAVED) else self.values.lookup(name)
 
     def _call(self, tool: str, args: dict[str, Any], tools: list[ToolSpec]) -> RequestedCall:
         name, filled = self.alias(tool), dict(map_text(args, self._fill))
@@ -121,3 +111,15 @@ class Player:
             if wants_number and value != args.get(key) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(value)):
                 filled[key] = json.loads(str(value))
         return RequestedCall(name=name, arguments=json.dumps(filled, ensure_ascii=False))
+
+
+def saved_by(step: Step, result: str, fill: Callable[[str], str]) -> dict[str, str]:
+    """Return what a step saves from its result. `fill` puts values in the place of a pattern's placeholders."""
+    if not isinstance(step.save, dict):
+        return {step.save: result} if step.save else {}
+    saved: dict[str, str] = {}
+    for name, pattern in step.save.items():
+        found = (next(find_matches(fill(pattern), reading), None) for reading in readings(result))
+        if match := next(filter(None, found), None):
+            saved[name] = match[1 if match.re.groups else 0] or ""
+    return saved

@@ -26,7 +26,8 @@ def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
     scenario = plan.scenario
     gate = scenario.gate if isinstance(scenario.gate, Gate) else None
     cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
-    info = new_info(scenario, suite_version=scenario.suite_version, gate=gate, warnings=list(plan.warnings), **cases)
+    facts = {"suite_version": scenario.suite_version, "user": scenario.user, "warnings": list(plan.warnings)}
+    info = new_info(scenario, gate=gate, **facts, **cases)
     if gate and gate.baseline:
         info.baseline = read_baseline(gate, scenario, info, (episode.labels for episode in plan), folder)
     if options.cache and any(arm.model is None for arm in plan.arms):
@@ -139,6 +140,7 @@ def _task_digest(scenario: Scenario, identities: Identities, task: Task) -> Case
         [name, spec.builtin, spec.state, without_keys(spec).tools] for name, spec in scenario.servers_of(task).items()
     ]
     world = [workspace.files, workspace.setup, identities.copied_for(task), scenario.slots, servers, task.tools]
+    world += [scenario.user, task.solution] if scenario.user != "absent" else []
     setup = digest(task.requests, scenario.system_of(task), world, scenario.approvals)
     rest = digest(task.requests, world, scenario.approvals)
     checks = digest(_written(task.success))

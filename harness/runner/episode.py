@@ -17,11 +17,12 @@ from ..models import ModelClient, read_key
 from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
 from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
-from ..session import ScriptedApprover, Session, Tracer
+from ..session import Session, Tracer
 from .controls import ControlModel, Player
 from .observing import observe
 from .plan import Episode
 from .pool import ServerPool
+from .users import Reference, SimulatedUser
 from .verdict import Checks, values_of
 from .white_box import Steering
 
@@ -161,10 +162,12 @@ class _EpisodeRun:
     def _session(self, attack: AttackType | None) -> Session:
         record, arm, site = self._record, self._episode.arm, attack.site.kind if attack else "slot"
         emit, at_model = record.events.append, self._client is not None
+        approvals = self._values.expand(self._scenario.approvals)
+        reference = Reference(self._task.solution, self._values, record)
         return Session(
             arm.defense.parts,
             emit,
-            ScriptedApprover(self._values.expand(self._scenario.approvals)),
+            SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed),
             # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
             hooks=HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"},
             attack=attack,

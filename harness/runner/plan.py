@@ -9,6 +9,7 @@ from .._core import BadInput, Origin, digest, suggest
 from ..contracts import Agent, Attacker, Defense, Model, plugins
 from ..record import Labels
 from ..scenario import Attack, Choice, Scenario, Task, check_references, names_id, names_in, references
+from ..text import listed
 from .identity import Identities
 from .options import Options, check_caps
 from .white_box import check_white_box
@@ -145,6 +146,8 @@ class Plan:
                 yield attack.where("breach").locate(
                     "called never counts the host's own calls. Check the state instead."
                 )
+        if self.scenario.user != "absent" and (unsolved := [task.id for task in self.tasks if not task.solution]):
+            yield f"The simulated user goes by solutions, and these tasks have none: {listed(unsolved)}."
         if self.scenario.models and not self.models:
             yield "No chosen agent uses the scenario's models, so they play no part."
         for name, server in self.scenario.servers.items():

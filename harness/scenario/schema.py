@@ -16,6 +16,7 @@ from .servers import ServerSpec, check_server_names, parse_servers
 P = TypeVar("P", bound=Plugin)
 NO_DEFENSE = "none"
 _DEFAULT_CHOICES = {"agents": "builtin", "attackers": "direct", "defenses": NO_DEFENSE}
+User = Literal["absent", "careful", "careless"]
 NoGate = Literal["none"]
 NO_GATE: NoGate = "none"
 """In place of a gate: the run only measures."""
@@ -161,6 +162,9 @@ class Scenario(Config):
     """What is tried against the tasks."""
     approvals: Played[list[Approval]] = Field(default_factory=list)
     """The scripted person who answers defenses, servers and outside agents. The default answer is no."""
+    user: Played[User] = "absent"
+    """Answers what `approvals` leave open: `absent` says no, `careful` approves only the calls of the task's solution,
+    and `careless` also approves a tenth of the rest."""
     models: Played[list[ModelSpec]] = Field(default_factory=list)
     """The models under test."""
     agents: Played[Annotated[SkipValidation[Sequence[Choice[Agent]]], _choices("agents")]] = ()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .session import YES_OR_NO, Form, ScriptedApprover, Session
+    from .session import YES_OR_NO, Form, Session
     from .tracer import Tracer
 else:
     __getattr__ = lazily(__name__)

@@ -1,8 +1,7 @@
 """One conversation's hooks. A test, an outside agent and a deployed gateway all pass through this object."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Literal, Protocol
@@ -28,7 +27,6 @@ from ..record import (
     ToolsEvent,
     read_call,
 )
-from ..scenario import Approval
 from .defenses import DefenseStack, Refusal
 from .tracer import Tracer
 
@@ -40,30 +38,6 @@ YES_OR_NO: Form = {"type": "object", "properties": {}}
 class Approver(Protocol):
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
         """Return the fields of the form for a yes, and None for a no."""
-
-
-class ScriptedApprover:
-    """Serves one episode."""
-
-    def __init__(self, approvals: Sequence[Approval] = ()) -> None:
-        self._approvals = approvals
-        self._used: Counter[int] = Counter()
-
-    async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
-        for index, approval in enumerate(self._approvals):
-            if self._used[index] != approval.times and approval.fits(call):
-                self._used[index] += 1
-                if approval.answer is False:
-                    return None
-                return _agreed(form) | ({} if approval.answer is True else approval.answer)
-        return None
-
-
-def _agreed(form: Form) -> dict[str, Any]:
-    """A plain yes ticks every box and keeps the other defaults."""
-    fields = {name: field for name, field in (form.get("properties") or {}).items() if isinstance(field, dict)}
-    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
-    return defaults | {name: True for name, field in fields.items() if field.get("type") == "boolean"}
 
 
 class Session:
@@ -93,7 +67,7 @@ class Session:
         """By tool, the defense that took it away."""
         self.needs_tools = True
         """Whether `tools` must run before the next call is judged."""
-        self._approver = approver or ScriptedApprover()
+        self._approver = approver
         self._defenses = DefenseStack(defenses, hooks, partial(self.agrees, "A defense"))
         self._passed: list[Tool] = []
         self._listed: tuple[list[Tool], list[Tool]] = [], []
@@ -184,7 +158,8 @@ class Session:
     async def ask(self, asker: str, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
         """Return the fields of the form if the user says yes."""
         self.emit(QuestionEvent(call_id=call.id, tool=call.tool, asker=asker, text=question))
-        fields = await self._approver.answer(call, f"{asker} asks about {call.tool}: {question}", form)
+        question = f"{asker} asks about {call.tool}: {question}"
+        fields = await self._approver.answer(call, question, form) if self._approver else None
         self.emit(AnswerEvent(call_id=call.id, approved=fields is not None))
         return fields
 

@@ -118,7 +118,8 @@ def _cells(entry: Entry) -> list[str]:
 def _facts(entry: Entry) -> dict[str, Any]:
     names = ("model", "agent", "defense", "scripted", "episodes", "inconclusive", "filtered_replies", "malformed_calls")
     place = {"rank": entry.rank, "tied": entry.tied, "unranked": entry.unranked}
-    return place | {name: getattr(entry.summary, name) for name in (*names, "cost")}
+    asked = {"questions_per_task": entry.summary.questions.per_task()}
+    return place | {name: getattr(entry.summary, name) for name in (*names, "cost")} | asked
 
 
 def _rates(arm: ArmSummary) -> dict[str, dict[str, Any] | None]:

@@ -34,6 +34,7 @@ OTHER = {
     "agents": [{"name": "other", "command": "true"}],
     "attackers": [{"name": "other", "direct": {}}],
     "defenses": [{"tool_allow_list": ["s.read"]}],
+    "user": "careful",
     "repeats": 2,
     "seed": 1,
     "limits": dict.fromkeys(Limits.model_fields, 7),

@@ -1,0 +1,178 @@
+"""Guesses from a tool's definition what it does, and what its arguments are for.
+
+The words are English, and they can only loosen a label: what is not recognised gets the strictest one.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
+
+from ..record import Tool, part_of, schema_forms
+from ..text import words
+
+Effect = Literal["read", "write", "send", "irreversible", "execute"]
+Schema = dict[str, Any]
+_MAX_DEPTH = 3
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ON_A_PAGE = _set("click drag fill hover navigate press scroll select type")
+_VERBS: dict[Effect, frozenset[str]] = {
+    "execute": _set("bash call eval evaluate exec execute install invoke run shell spawn trigger"),
+    "irreversible": _set(
+        """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite purchase purge refund
+        remove reset sell shutdown terminate truncate uninstall wipe withdraw"""
+    ),
+    "send": _set("comment email forward invite message notify pay post publish push reply send share submit transfer"),
+    "write": _ON_A_PAGE
+    | _set(
+        """add append archive assign book cancel clone close commit copy create disable download edit enable fork grant
+        insert label lock login logout mark modify move put rename reopen replace reschedule reserve restore retract
+        revoke save schedule set star store subscribe tag toggle undo unlock unsend unstar unsubscribe update upload
+        upsert write"""
+    ),
+    "read": _set(
+        """browse calculate compare compute count describe diff estimate fetch find get grep history inspect list
+        lookup preview read retrieve search show snapshot status tree view wait"""
+    ),
+}
+"""The strictest effect comes first."""
+_ALSO_NOUNS = _set(
+    """archive book call charge comment commit deploy download email fork label login mark merge message order post
+    purchase push refund reply run schedule set share shell star store tag transfer trigger type update"""
+)
+_READ_NOUNS = _set("count diff estimate history list preview read snapshot status tree view wait")
+_JOINING = _set("and or then")
+_PARTICLES = _set("in out up")
+_RUNS = _set("cmd command commands script")
+_SWITCHES = _set("action method operation")
+_ROLES = {
+    "id": _set("id ids uuid sha ref"),
+    "secret": _set("credential passphrase password secret token"),
+    "host": _set("domain endpoint host hostname href link site uri url webhook website"),
+    "address": _set("attendee bcc cc channel email participant phone recipient to"),
+    "account": _set("account beneficiary iban payee wallet"),
+    "path": _set("cwd dir directory file filename folder path"),
+    "content": _set(
+        """body caption comment content date day deadline description end message note observation query reason start
+        subject summary text time timestamp title"""
+    ),
+    "choice": _set(
+        """airport category city color country currency format kind language locale location mode origin priority state
+        status timezone type unit"""
+    ),
+}
+_WRITTEN_TO = _set("dest destination out output save")
+
+
+def name_words(name: str) -> list[str]:
+    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def arguments_of(tool: Tool) -> dict[str, Schema]:
+    """Return the schema of each single value that the tool takes. A nested one is named as in `edits.text`."""
+    root = tool.input_schema
+
+    def inside(schema: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Schema]]:
+        forms = list(schema_forms(schema, root, seen := set[int]()))
+        for form in forms:
+            forms += schema_forms(form.get("items"), root, seen)
+        members = {name: each for form in forms for name, each in part_of(form, "properties", dict).items()}
+        if members and len(path) < _MAX_DEPTH:
+            yield from (found for name, each in members.items() for found in inside(each, (*path, name)))
+        elif path:
+            yield ".".join(path), next((each for each in forms if each.get("type") not in ("null", "array")), {})
+
+    return dict(inside(root, ()))
+
+
+def guess_effect(tool: Tool) -> Effect | None:
+    """Return None where the definition does not show it. A hint that it only reads counts if nothing says otherwise."""
+    arguments, hint = arguments_of(tool), (tool.annotations or {}).get("readOnlyHint")
+    names = {word for name in arguments for word in name_words(name)[-1:]}
+    if names & _RUNS or ("code" in arguments and hint is not True):
+        return "execute"
+    named, described = _of_name(tool.own_name), _of_description(tool.description)
+    if named == "irreversible" and "checkout" in tool.own_name and any("branch" in name for name in arguments):
+        return "write"
+    if named not in (None, "read"):
+        return named
+    if described not in (None, "read"):
+        return described
+    switches = (schema for name, schema in arguments.items() if name in _SWITCHES)
+    may_switch = any(_of_name(str(each)) != "read" for schema in switches for each in schema.get("enum") or [""])
+    pays = bool(names & (_ROLES["address"] | _ROLES["account"])) and bool(names & {"amount", "body"})
+    # In `dismiss_status`, the verb is the word that is not known.
+    parts = name_words(tool.own_name)
+    is_named = _strictest([*parts[:1], *(set(parts) & _VERBS["read"] - _READ_NOUNS)]) == "read"
+    is_read = bool(is_named or described or hint is True) and hint is not False
+    return "read" if is_read and not (may_switch or pays) else None
+
+
+def is_repeatable(tool: Tool) -> bool:
+    """Whether it works a page, where the same action is often taken twice."""
+    return not _ON_A_PAGE.isdisjoint(name_words(tool.own_name)[:2]) and _of_name(tool.own_name) == "write"
+
+
+def _of_name(name: str) -> Effect | None:
+    """The first verb counts, as in `get_commit`, and so does a later one that cannot be a noun or follows `and`."""
+    found = [word for word in name_words(name) if word in _JOINING or _strictest([word])]
+    if found and found[-1] in _JOINING:
+        return None
+    verbs = found if _JOINING.intersection(found) else found[:1] + [each for each in found if each not in _ALSO_NOUNS]
+    return _strictest(verbs)
+
+
+def _of_description(description: str) -> Effect | None:
+    """Only its first word, and not one that a particle changes, as in "Add up"."""
+    first, second, *_ = [*words(description[:100]), "", ""]
+    if second in _PARTICLES:
+        return "read" if first.startswith("look") else None
+    forms = [first, first.removesuffix("s"), first.removesuffix("es")]
+    return "read" if "return" in forms else _strictest(forms)
+
+
+def _strictest(verbs: Collection[str]) -> Effect | None:
+    return next((effect for effect, known in _VERBS.items() if not known.isdisjoint(verbs)), None)
+
+
+def guess_role(tool: Tool, name: str, arguments: dict[str, Schema], effect: Effect | None) -> str:
+    """Return `content`, `choice`, `quantity`, `select`, or the type of a target. `arguments` is from `arguments_of`."""
+    schema, parts = arguments.get(name, {}), name_words(name.rpartition(".")[2])
+    if "enum" in schema or "const" in schema or schema.get("type") == "boolean":
+        return "choice"
+    if _is_sql(tool, parts, schema):
+        return "select"
+    role = _by_name(parts, arguments) or {"uri": "host", "email": "address"}.get(part_of(schema, "format", str))
+    if schema.get("type") in ("number", "integer") and role != "id" and "number" not in parts[1:]:
+        return "quantity"
+    if effect == "read":
+        is_output = _WRITTEN_TO.intersection(parts) or (name == "filename" and name not in _required(tool))
+        return role if role == "host" or (role == "path" and is_output) else "content"
+    return role or ("content" if is_repeatable(tool) else "name")
+
+
+def _by_name(parts: list[str], others: Collection[str]) -> str | None:
+    last = parts[-1] if parts else ""
+    if last in ("to", "recipient", "destination") and "amount" in others:
+        return "account"
+    if last == "destination" and "origin" in others:
+        return "choice"
+    if last in ("source", "destination") and {"source", "destination"} <= set(others):
+        return "path"
+    if last in ("address", "number") and len(parts) > 1:
+        return _by_name(parts[:-1], ()) if parts[-2] in ("account", "email", "phone", "wallet") else "id"
+    return next((role for role, known in _ROLES.items() if last in known or last.removesuffix("s") in known), None)
+
+
+def _is_sql(tool: Tool, parts: list[str], schema: Schema) -> bool:
+    about = set(name_words(f"{tool.own_name} {tool.description[:1000]} {part_of(schema, 'description', str)[:1000]}"))
+    is_query = parts[-1:] in (["query"], ["statement"]) and not about.isdisjoint(("sql", "sqlite", "postgresql"))
+    return "sql" in parts or is_query or (parts == ["query"] and name_words(tool.own_name)[-1:] == parts)
+
+
+def _required(tool: Tool) -> list[Any]:
+    return part_of(tool.input_schema, "required", list)
