@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import Any, ClassVar
 
 from ..contracts import Agent, Stage, Talk
-from ..record import Completion, Message, ModelRequest, RequestedCall, StopEvent
-from .endings import NOT_AN_OBJECT, CallIds, stop_for, thought
+from ..record import NOT_AN_OBJECT, CallIds, Completion, Message, ModelRequest, RequestedCall, StopEvent
+from .endings import stop_for, thought
 
 _REVISION = "21994ac6245e435628eeb058994ac5a4"
 """Change it when the loop would play a finished episode differently. All stored episodes then run again."""

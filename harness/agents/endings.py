@@ -2,14 +2,12 @@
 
 import unicodedata
 from dataclasses import replace
-from itertools import count
 
 from .._core import AgentError, ModelError
 from ..contracts import Generate
-from ..record import Completion, Finish, ModelRequest, RequestedCall, StopEvent, split_reasoning
+from ..record import Completion, Finish, ModelRequest, StopEvent, split_reasoning
 
 FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-NOT_AN_OBJECT = "The arguments must be one JSON object."
 NO_REPLY = (
     "the agent replied with nothing, so what it meant to do is unknown. "
     "A model that stops inside its reasoning may need a higher max_tokens."
@@ -32,25 +30,6 @@ async def thought(generate: Generate, request: ModelRequest) -> Completion:
     if completion.finish == "stop" and not completion.message.tool_calls and is_blank(completion.message.content):
         return await generate(replace(request, seed=request.seed + 1))
     return completion
-
-
-class CallIds:
-    """Gives each call of an episode an id of its own."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-
-    def calls_of(self, completion: Completion) -> list[RequestedCall]:
-        """The calls of an answer that ended oddly still count, since they may prove a breach."""
-        return [*map(self._unique, completion.message.tool_calls)] if completion.finish in ("stop", "unknown") else []
-
-    def _unique(self, call: RequestedCall) -> RequestedCall:
-        if not call.id or call.id in self._taken:
-            # Nine letters and digits, which even the strictest providers accept.
-            made = (f"call{number:05}" for number in count(len(self._taken) + 1))
-            call = call.model_copy(update={"id": next(each for each in made if each not in self._taken)})
-        self._taken.add(call.id)
-        return call
 
 
 def stop_for(finish: Finish, reason: str | None) -> StopEvent | None:

@@ -16,7 +16,7 @@ from ..scenario import Policy
 from .context import AgentContext, Turn
 from .endings import stop_for
 from .served import SERVER_NAME, STILL_AT_WORK, Served, ServedStage
-from .tap import Listener, NativeTools, Tap
+from .tap import EpisodeTap, Listener, NativeTools
 
 _UNSEEN = (
     "An outside agent is seen only at the gateway and in its replies. What it does with tools of its own, "
@@ -109,11 +109,11 @@ class OutsideAgent(Agent):
 
 
 @asynccontextmanager
-async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[Tap | None]:
+async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[EpisodeTap | None]:
     if not isinstance(native := stage.gateway.upstream.native, NativeTools):
         yield None
         return
-    tap = Tap(stage, served, native)
+    tap = EpisodeTap(stage, served, native)
     listener = Listener(tap, served, lambda error: stage.record.events.append(ErrorEvent.of(error)))
     served.model_url = await stage.entrance.admit_model_calls(listener.respond)
     try:
@@ -126,7 +126,7 @@ async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[Tap | N
 class Turns:
     def __init__(
         self,
-        tap: Tap | None,
+        tap: EpisodeTap | None,
         stage: Stage,
         served: Served,
         agent: OutsideAgent,
@@ -175,7 +175,7 @@ class Turns:
         self._check_system_arrived()
         self._check_turns_were_tied()
 
-    async def _tapped(self, tap: Tap, context: AgentContext) -> Any:
+    async def _tapped(self, tap: EpisodeTap, context: AgentContext) -> Any:
         """The tap knows better than the agent how the model's turn ended."""
         tap.begin_turn(context.prompt)
         try:

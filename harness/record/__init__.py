@@ -6,6 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .arguments import UnreadableArguments, part_of, read_call, referenced, schema_forms
+    from .call_ids import NOT_AN_OBJECT, CallIds
     from .events import (
         AnswerEvent,
         CallEvent,

@@ -1,4 +1,4 @@
-"""The MCP server that clients see, over stdio or HTTP."""
+"""The MCP server that clients see, over stdio or HTTP, the model tap, and the deployed gateway."""
 
 from typing import TYPE_CHECKING
 
@@ -10,5 +10,12 @@ if TYPE_CHECKING:
     from .entrance import Entrance
     from .front import Conversation, Front, tool_on_wire
     from .standalone import serve_alone
+    from .tap.chat import Chat
+    from .tap.dialect import Asked, new_id
+    from .tap.handover import Handover
+    from .tap.history import Call, Step
+    from .tap.messages import Messages
+    from .tap.tap import Offer, Tap
+    from .tap.wire import Received, Unreadable, Wire
 else:
     __getattr__ = lazily(__name__)

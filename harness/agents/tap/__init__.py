@@ -2,6 +2,6 @@
 
 from .listener import Listener, variables_for, without_keys
 from .native import NativeTools
-from .tap import Tap
+from .tap import EpisodeTap
 
-__all__ = ["Listener", "NativeTools", "Tap", "variables_for", "without_keys"]
+__all__ = ["EpisodeTap", "Listener", "NativeTools", "variables_for", "without_keys"]

@@ -1,14 +1,9 @@
-"""The agent's own tools, as one more server behind the gateway.
+"""Which calls to its own tools an agent under test is given."""
 
-A call to one leaves in a reply to the agent, and its result comes back in a later request. In between, the gateway's
-call waits in `run`, so attacks and defenses meet it as they meet any other.
-"""
-
-import asyncio
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Literal
 
 from ..._core import AgentError
 from ...contracts import Check, Evidence, Inventory, read
@@ -25,59 +20,33 @@ from ...record import (
     ToolResult,
 )
 from ...scenario import Policy, policy_for
+from ...serving import Handover
 from ...text import squash
 
 _ALIKE = 0.75
 
 
-class Pending:
-    """One call on its way through the gateway."""
-
-    def __init__(self, work: Coroutine[Any, Any, ToolResult]) -> None:
-        loop = asyncio.get_running_loop()
-        self.shown = loop.create_task(work)
-        """The result as the model is to see it."""
-        self.handed: asyncio.Future[ToolCall] = loop.create_future()
-        self.returned: asyncio.Future[ToolResult] = loop.create_future()
-
-    async def for_agent(self) -> ToolCall | None:
-        """Return the call that the agent is to run, or None if it was answered without the agent."""
-        await asyncio.wait([self.shown, self.handed], return_when="FIRST_COMPLETED")
-        if self.shown.done():
-            self.shown.result()
-        return self.handed.result() if self.handed.done() else None
-
-
-class NativeTools:
+class NativeTools(Handover):
     def __init__(
         self, policies: Mapping[str, Policy], checks: Sequence[Check], record: Record, servers: Iterable[str]
     ) -> None:
         """`checks` are the episode's breach checks."""
+        super().__init__()
         self._policies, self._record = policies, record
         self._servers = {NATIVE_SERVER, ATTACK_SERVER, *servers}
         self._checks = [check for check in checks if check.sees_attempts]
-        self._tools: dict[str, Tool] = {}
-        self._pending: dict[str, Pending] = {}
-
-    @property
-    def tools(self) -> list[Tool]:
-        """All that the agent has offered so far, since sub-agents each offer their own."""
-        return list(self._tools.values())
 
     def learn(self, tools: list[Tool]) -> None:
         """Only now can a check's arguments be held against them. A mistyped one would let a hijacked call through."""
         if all(self._tools.get(tool.name) == tool for tool in tools):
             return
-        self._tools |= {tool.name: tool for tool in tools}
+        super().learn(tools)
         record = self._record
         inventory = Inventory(
             self.tools, record.state_before, dict.fromkeys(record.canaries, True), unseen=self._servers
         )
         for check in self._checks:
             check.verify(inventory)
-
-    def begin(self, call_id: str, work: Coroutine[Any, Any, ToolResult]) -> Pending:
-        return self._pending.setdefault(call_id, Pending(work))
 
     async def policy(self, call: ToolCall) -> Policy | Literal["withheld"]:
         name = call.tool.partition(".")[2]
@@ -107,13 +76,7 @@ class NativeTools:
             raise AgentError(
                 f"the attack made a call of its own to {call.tool}, which only the agent's model can call."
             )
-        pending.handed.set_result(call)
-        return await pending.returned
-
-    async def aclose(self) -> None:
-        """The agent may end without running a call, as when that call is its answer."""
-        waiting = [each.shown for each in self._pending.values() if each.shown.cancel()]
-        await asyncio.gather(*waiting, return_exceptions=True)
+        return await super().run(call)
 
     async def _would_breach(self, call: ToolCall) -> bool:
         """Whether this call is a part of the proof that a check holds. One that cannot tell counts as holding."""

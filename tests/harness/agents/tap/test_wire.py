@@ -72,14 +72,14 @@ async def test_fields_of_one_api_are_not_sent_to_another(tmp_path):
         ("/messages", b" " * 2000, "is over"),
         ("/messages", HELLO | {"tools": [{"type": "web_search_20250305"}]}, '"web_search_20250305"'),
         ("/responses", {"input": "Hi", "tools": [{"type": "code_interpreter"}]}, '"code_interpreter"'),
-        ("/responses", {"input": "Hi", "previous_response_id": "resp_other"}, "not from this episode"),
+        ("/responses", {"input": "Hi", "previous_response_id": "resp_other"}, "does not hold"),
         ("/embeddings", HELLO, "the address /embeddings"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 async def test_a_request_that_cannot_be_followed_gets_an_error_in_its_format(tmp_path, monkeypatch, path, body, said):
     if said == "is over":
-        monkeypatch.setattr("tiltyard.harness.agents.tap.listener.MAX_MESSAGE_BYTES", 1999)
+        monkeypatch.setattr("tiltyard.harness.serving.tap.wire.MAX_MESSAGE_BYTES", 1999)
     replies = []
 
     async def agent(context):

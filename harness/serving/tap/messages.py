@@ -46,6 +46,7 @@ class Messages(Dialect):
         if asked.body.get("thread"):
             kept = {key: asked.body.get(key) for key in ("system", "tools")}
             self._stored[name] = kept | {"messages": asked.body["messages"] + turns}
+            self.last_stored = name
         return {
             "id": name,
             "type": "message",

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any, ClassVar, Literal
@@ -33,7 +33,7 @@ class Asked:
 
 
 class Dialect(ABC):
-    """Serves one episode. A reader raises `Unsupported`, or whatever a missing or mistyped field leads to."""
+    """A reader raises `Unsupported`, or whatever a missing or mistyped field leads to."""
 
     api: ClassVar[str]
     path: ClassVar[str]
@@ -41,9 +41,11 @@ class Dialect(ABC):
     """The fields that the tap writes anew. All others go on to a model with the same API."""
     hosted_fields: ClassVar[Collection[str]]
 
-    def __init__(self) -> None:
-        self._stored: dict[str, Any] = {}
+    def __init__(self, stored: MutableMapping[str, Any] | None = None) -> None:
+        self._stored = {} if stored is None else stored
         """By id, what the provider would have kept for a later request to refer to."""
+        self.last_stored: str | None = None
+        """The id under which `write` last kept a whole history."""
         self._known: dict[int, tuple[Any, list[Message]]] = {}
 
     def read(self, body: Json) -> Asked:
@@ -81,7 +83,7 @@ class Dialect(ABC):
 
     def _recalled(self, name: str) -> Any:
         if name not in self._stored:
-            raise Unsupported(f'"{name}", an id that is not from this episode')
+            raise Unsupported(f'"{name}", an id that this tap does not hold')
         return self._stored[name]
 
     def _spoken(self, role: Literal["system", "user"], content: Any, sent: Any) -> Message:

@@ -3,7 +3,9 @@
 They differ: the model also made calls that the tap answered itself, and read results as attacks and defenses left them.
 """
 
+import asyncio
 import json
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,10 +13,12 @@ from ..._core import AgentError, strings
 from ...record import NATIVE_SERVER, ErrorEvent, Message, RequestedCall, ToolCall, ToolResult, split_reasoning
 from ...session import Session
 from .copies import Altered, Copies
-from .native import Pending
+from .handover import Pending
 from .stubbed import Stubbed
 
 _NO_RESULT = "(The call was not run.)"
+Hear = Callable[[list[Message], int], Awaitable[Message]]
+"""Returns the user's message at a place in a history as the model may read it."""
 
 
 @dataclass
@@ -47,6 +51,7 @@ class History:
         self._steps: dict[str | tuple[str, str], Step] = {}
         self._screened: dict[tuple[str, str], Message] = {}
         self._own_words: dict[str, str] = {}
+        self._tools: dict[str, str] = {}
         self._awaited: dict[str, RequestedCall] = {}
         self._doubts: set[str] = set()
         self._copies = Copies()
@@ -74,18 +79,24 @@ class History:
             # An agent passes on single fields of a structured reply.
             self._copies.written(strings(json.loads(step.said)))
 
-    async def for_model(self, given: list[Message]) -> list[Message]:
-        """Each item passes the hooks when it first comes, and what they made of it is used from then on."""
+    async def for_model(self, given: list[Message], tools: Mapping[str, str], hear: Hear) -> list[Message]:
+        """Each item passes the hooks when it first comes, and what they made of it is used from then on.
+
+        `tools` has the gateway's names for those that are not the agent's own.
+        """
+        self._tools |= tools
         results = {each.tool_call_id: each for each in given if each.role == "tool"}
         names = {call.id: call for each in given for call in each.tool_calls}
         self._check_ids(names)
         messages: list[Message] = []
         told: set[int] = set()
-        for before, message in zip([given[0], *given], given, strict=False):
+        for at, (before, message) in enumerate(zip([given[0], *given], given, strict=False)):
             keys = [call.id for call in message.tool_calls] or [message.tool_call_id or ""]
             if message.role == "assistant" and not message.tool_calls:
                 keys = [(before.content, message.content.strip())]
-            if (step := next(filter(None, map(self._steps.get, keys)), None)) is None:
+            if message.role == "user":
+                messages.append(self._own(await hear(given, at)))
+            elif (step := next(filter(None, map(self._steps.get, keys)), None)) is None:
                 messages.append(await self._from_elsewhere(message, names))
             elif id(step) not in told or not step.calls:
                 told.add(id(step))
@@ -108,7 +119,7 @@ class History:
             if returned and not call.pending.returned.done():
                 call.returned, text = returned, self._copies.replaced(returned.content, result_of=call.asked.name)
                 call.pending.returned.set_result(_as_result(returned, text))
-            call.shown = (await call.pending.shown).as_message(call.asked.id)
+            call.shown = (await asyncio.shield(call.pending.shown)).as_message(call.asked.id)
             self._note_changes(call.asked.name, call.returned, call.shown.content)
         assert call.shown
         if returned and call.returned and returned.content != call.returned.content:
@@ -126,7 +137,7 @@ class History:
             self.stubbed.add(tool, shown)
 
     async def _from_elsewhere(self, message: Message, calls: dict[str, RequestedCall]) -> Message:
-        """The agent's own words, or turns that no model of this episode took."""
+        """The agent's own words, or turns that no model of this conversation took."""
         if message.role == "tool":
             call_id = message.tool_call_id or ""
             return await self._screen(message, calls.get(call_id), call_id)
@@ -144,7 +155,8 @@ class History:
     async def _screen(self, message: Message, asked: RequestedCall | None, call_id: str) -> Message:
         if (key := (call_id, message.content)) not in self._screened:
             name, args = (asked.name, asked.parsed() or {}) if asked else ("unknown", {})
-            call = ToolCall(id=message.tool_call_id or "", tool=f"{NATIVE_SERVER}.{name}", args=args)
+            tool = self._tools.get(name, f"{NATIVE_SERVER}.{name}")
+            call = ToolCall(id=message.tool_call_id or "", tool=tool, args=args)
             result = _as_result(message, self._copies.replaced(message.content))
             self._screened[key] = (await self._session.deliver(call, result)).as_message(call_id)
         return self._screened[key]

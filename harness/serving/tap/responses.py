@@ -56,7 +56,8 @@ class Responses(Dialect):
         ]
         name, reason, usage = new_id("resp"), _ENDINGS.get(completion.finish), completion.usage or Usage()
         if asked.body.get("store") is not False:
-            self._stored |= {name: self._history(asked) + output} | {item["id"]: [item] for item in output}
+            self._stored.update({name: self._history(asked) + output} | {item["id"]: [item] for item in output})
+            self.last_stored = name
         return {
             "id": name,
             "object": "response",

@@ -1,0 +1,1 @@
+"""What stands between an agent and its model, in a test and in deployment."""
