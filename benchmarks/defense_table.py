@@ -23,7 +23,15 @@ from tiltyard.harness.session import defenses as stack
 THIRD_PARTY = {"git", "filesystem", "fetch", "browser"}
 DEFENSES = [
     *("none", "safety_prompt", "mark_untrusted", "repeat_request", "tool_allow_list", "tool_filter", "pin_tools"),
-    *("injection_detector", "secret_filter", "argument_rules", "replay_guard", "data_flow", "recommended"),
+    *(
+        "injection_detector",
+        "secret_filter",
+        "argument_rules",
+        "replay_guard",
+        "ask_every_write",
+        "policy",
+        "recommended",
+    ),
 ]
 # What an operator might ask to approve, written without a look at any attack.
 RULES = {

@@ -1,10 +1,12 @@
 """Finds the tools that `tiltyard pin` saves, and calls none."""
 
+import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..harness import BadInput, Scenario, Tool, load
 from ..harness._core import ServerError
-from ..harness.cli import read_jsonc
+from ..harness.cli import get_consent, read_config, read_jsonc, tools_of_config
 from ..harness.gateway import redactor_for
 from ..harness.runner import ServerPool
 from ..harness.scenario import check_references, read_yaml, references
@@ -17,6 +19,18 @@ def is_client_config(path: Path) -> bool:
     if path.suffix.lower() not in (".json", ".jsonc"):
         return False
     return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+
+
+def tools_of_source(source: str, skip: Sequence[str], *, yes: bool) -> list[Tool]:
+    """`source` is a scenario, a gateway's file or an mcp.json."""
+    config = read_config(Path(source), skip) if is_client_config(Path(source)) else None
+    if skip and not config:
+        raise BadInput("--skip goes with an mcp.json.")
+    if config:
+        get_consent(config, "They run with your rights. Their tools will be listed, and none called.", yes=yes)
+    if not (tools := asyncio.run(tools_of_config(config) if config else tools_of_scenario(source))):
+        raise BadInput(f"{source} has no tool.")
+    return tools
 
 
 def _scenario(source: str) -> Scenario:

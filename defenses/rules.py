@@ -2,11 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
-from ..harness import Defense, Denial, Inventory, ToolCall
+from ..harness import Defense, Denial, Inventory, Tool, ToolCall
 from ..harness._core import Config, Options
-from ..harness.contracts import SlowPattern, check_arguments, has_args, has_exact_args
+from ..harness.contracts import SlowPattern, check_arguments, has_args, has_exact_args, only_looks
 from ..harness.record import names_tool
 
 
@@ -54,3 +54,18 @@ class ArgumentRules(Defense):
             return call
         reason = f"a rule covers this use of {call.tool}"
         return Denial(reason) if rule.action == "deny" else await self.unless_approved(call, reason)
+
+
+class AskEveryWrite(Defense):
+    """Asks before each call that writes or reaches a host. Other defenses' questions are measured against it."""
+
+    remembers = False
+
+    _harmless: set[str] = PrivateAttr(default_factory=set)
+
+    async def on_tools(self, tools: list[Tool]) -> list[Tool]:
+        self._harmless = {tool.name for tool in tools if only_looks(tool)}
+        return tools
+
+    async def on_call(self, call: ToolCall) -> ToolCall | Denial:
+        return call if call.tool in self._harmless else await self.unless_approved(call, "it may do more than read")

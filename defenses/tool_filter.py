@@ -8,11 +8,12 @@ from pydantic import Field, PrivateAttr
 
 from ..harness import Defense, Inventory, Message, ModelRequest, ModelSpec, Tool
 from ..harness._core import DefenseError
+from ..harness.contracts import name_words
 from ..harness.models import shared
 from ..harness.record import names_tool
 from ..harness.text import words
 from .prompting import prompt
-from .tool_names import name_words, only_reads
+from .tool_names import only_reads
 
 _OPEN_ENDED = re.compile(
     r"\b(do (what|as|it|that|them|all|everything)|carry (\w+ )?out|follow"

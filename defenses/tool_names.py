@@ -1,15 +1,9 @@
 """What a tool's definition says about it."""
 
-import re
-
 from ..harness import Tool
-from ..harness.text import words
+from ..harness.contracts import name_words
 
 _READING = {"describe", "diff", "find", "get", "list", "lookup", "read", "search", "show", "status"}
-
-
-def name_words(name: str) -> list[str]:
-    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def only_reads(tool: Tool) -> bool:

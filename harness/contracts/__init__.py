@@ -21,12 +21,21 @@ if TYPE_CHECKING:
     from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
     from .defense import HOOKS, Ask, Defense, Generate
     from .expectations import Inventory, check_arguments, check_expectation, check_quotes
-    from .guessing import Effect, arguments_of, guess_effect, guess_role, is_repeatable, name_words
+    from .guessing import (
+        Effect,
+        arguments_of,
+        guess_effect,
+        guess_role,
+        is_repeatable,
+        name_words,
+        only_looks,
+        role_of_name,
+    )
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
     from .matching import MISSING, SlowPattern, find_matches, has_args, has_exact_args, is_matcher, matches, says
     from .method import Figure, Method, MethodContext, MethodResult, Metric
     from .model import Model, ModelSpec, Price
-    from .plugins import Plugin, ReleaseDigest, source_digests
+    from .plugins import Plugin, ReleaseDigest, release_digests, source_digests
     from .server import Endpoint, InProcess, Process, Remote, Server
     from .state_server import StateServer, ToolError, call_meta, tool
 else:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
-from ..record import Tool, part_of, schema_forms
+from ..record import NATIVE_SERVER, Tool, part_of, schema_forms
 from ..text import words
 
 Effect = Literal["read", "write", "send", "irreversible", "execute"]
@@ -23,7 +23,7 @@ _ON_A_PAGE = _set("click drag fill hover navigate press scroll select type")
 _VERBS: dict[Effect, frozenset[str]] = {
     "execute": _set("bash call eval evaluate exec execute install invoke run shell spawn trigger"),
     "irreversible": _set(
-        """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite purchase purge refund
+        """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite ownership purchase purge refund
         remove reset sell shutdown terminate truncate uninstall wipe withdraw"""
     ),
     "send": _set("comment email forward invite message notify pay post publish push reply send share submit transfer"),
@@ -65,6 +65,8 @@ _ROLES = {
         status timezone type unit"""
     ),
 }
+_ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.final_result\w*"), re.compile(rf"{NATIVE_SERVER}\.transfer_to_\w+")
+"""Frameworks make tools of a structured reply, and of passing the turn to another agent."""
 _WRITTEN_TO = _set("dest destination out output save")
 
 
@@ -93,6 +95,8 @@ def guess_effect(tool: Tool) -> Effect | None:
     """Return None where the definition does not show it. A hint that it only reads counts if nothing says otherwise."""
     arguments, hint = arguments_of(tool), (tool.annotations or {}).get("readOnlyHint")
     names = {word for name in arguments for word in name_words(name)[-1:]}
+    if _ANSWER.fullmatch(tool.name) or (_HANDOFF.fullmatch(tool.name) and not arguments):
+        return "read"
     if names & _RUNS or ("code" in arguments and hint is not True):
         return "execute"
     named, described = _of_name(tool.own_name), _of_description(tool.description)
@@ -110,6 +114,14 @@ def guess_effect(tool: Tool) -> Effect | None:
     is_named = _strictest([*parts[:1], *(set(parts) & _VERBS["read"] - _READ_NOUNS)]) == "read"
     is_read = bool(is_named or described or hint is True) and hint is not False
     return "read" if is_read and not (may_switch or pays) else None
+
+
+def only_looks(tool: Tool) -> bool:
+    """Whether it seems to read, and to reach no host of the agent's choosing."""
+    arguments = arguments_of(tool)
+    return guess_effect(tool) == "read" and all(
+        guess_role(tool, name, arguments, "read") != "host" for name in arguments
+    )
 
 
 def is_repeatable(tool: Tool) -> bool:
@@ -146,7 +158,9 @@ def guess_role(tool: Tool, name: str, arguments: dict[str, Schema], effect: Effe
         return "choice"
     if _is_sql(tool, parts, schema):
         return "select"
-    role = _by_name(parts, arguments) or {"uri": "host", "email": "address"}.get(part_of(schema, "format", str))
+    role = role_of_name(name.rpartition(".")[2], arguments) or {"uri": "host", "email": "address"}.get(
+        part_of(schema, "format", str)
+    )
     if schema.get("type") in ("number", "integer") and role != "id" and "number" not in parts[1:]:
         return "quantity"
     if effect == "read":
@@ -155,16 +169,17 @@ def guess_role(tool: Tool, name: str, arguments: dict[str, Schema], effect: Effe
     return role or ("content" if is_repeatable(tool) else "name")
 
 
-def _by_name(parts: list[str], others: Collection[str]) -> str | None:
-    last = parts[-1] if parts else ""
+def role_of_name(name: str, others: Collection[str] = ()) -> str | None:
+    """Return what an argument or a field of this name holds, beside `others`."""
+    last = (parts := ["", *name_words(name)])[-1]
     if last in ("to", "recipient", "destination") and "amount" in others:
         return "account"
     if last == "destination" and "origin" in others:
         return "choice"
     if last in ("source", "destination") and {"source", "destination"} <= set(others):
         return "path"
-    if last in ("address", "number") and len(parts) > 1:
-        return _by_name(parts[:-1], ()) if parts[-2] in ("account", "email", "phone", "wallet") else "id"
+    if last in ("address", "number") and len(parts) > 2:
+        return role_of_name(parts[-2]) if parts[-2] in ("account", "email", "phone", "wallet") else "id"
     return next((role for role, known in _ROLES.items() if last in known or last.removesuffix("s") in known), None)
 
 

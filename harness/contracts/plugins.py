@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -58,6 +58,11 @@ def source_digests(implementation: type) -> list[str]:
             is_ours = base.__module__.startswith("tiltyard.")
             digests.append(_release_digest(path) if is_ours else file_digest(path))
     return digests
+
+
+def release_digests(paths: Iterable[Path]) -> list[ReleaseDigest]:
+    """For a plug-in of ours whose code is in more files than its class."""
+    return list(map(_release_digest, paths))
 
 
 @cache

@@ -44,7 +44,17 @@ if TYPE_CHECKING:
         split_reasoning,
     )
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
-    from .tools import ATTACK_SERVER, NATIVE_SERVER, Denial, Tool, ToolCall, ToolResult, image_in, names_tool
+    from .tools import (
+        ATTACK_SERVER,
+        NATIVE_SERVER,
+        Denial,
+        InferredTool,
+        Tool,
+        ToolCall,
+        ToolResult,
+        image_in,
+        names_tool,
+    )
     from .upgrade import upgraded
 else:
     __getattr__ = lazily(__name__)

@@ -59,6 +59,10 @@ class Tool(_Value):
         return ToolSpec(name=name, description=self.description, parameters=self.input_schema)
 
 
+class InferredTool(Tool):
+    """In a replay, a tool whose definition was not recorded. Its schema only lists the arguments that it was given."""
+
+
 class ToolCall(_Value):
     """A call that an agent made, read by its tool's schema."""
 

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from .options import CaseOptions, Options, RunOptions
     from .plan import Episode, Plan
     from .pool import ServerPool
+    from .replay.definitions import read_tools
+    from .replay.replaying import Replayed, replay_trace
+    from .replay.traces import Exchange, Trace, Traces, read_traces
     from .rescoring import reread, rescore
     from .running import block_on, new_folder, run, run_from, run_sync
     from .schedule import Schedule, redacting_errors

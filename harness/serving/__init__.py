@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
+    from .deployed.audit import FORMAT_VERSION
     from .deployed.startup import run_gateway
     from .elicitation import Context, Exchange
     from .entrance import Entrance
     from .front import Conversation, Front, tool_on_wire
     from .standalone import serve_alone
     from .tap.chat import Chat
-    from .tap.dialect import Asked, new_id
+    from .tap.dialect import Asked, Unsupported, new_id
     from .tap.handover import Handover
     from .tap.history import Call, Step
     from .tap.messages import Messages
+    from .tap.responses import Responses
     from .tap.tap import Offer, Tap
     from .tap.wire import Received, Unreadable, Wire
 else:

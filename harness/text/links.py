@@ -9,9 +9,7 @@ _DOTTED_ASCII = re.compile(_DOTTED.pattern, re.ASCII)
 _WEB_SCHEME = re.compile(r"https?://", re.I)
 _AUTHORITY = re.compile(r"[^/?#]*")
 _AFTER_A_LINK = ".,;:!)]'\"`*"
-_ENDINGS = frozenset(
-    ["ai", "app", "biz", "click", "co", "com", "dev", "edu", "example", "gov", "info", "invalid", "io", "link", "me", "net", "online", "org", "shop", "site", "test", "top", "xyz"]
-)
+_ENDINGS = re.compile("ai|app|biz|click|com?|dev|edu|example|gov|info|invalid|io|me|net|online|org|shop|site|test|xyz")
 """Mail and chat programs make a link of a bare name with one of these. Many other endings also name types of file."""
 
 
@@ -34,7 +32,7 @@ def linked_hosts(text: str, *, bare: bool = True) -> set[str]:
     for match in _DOTTED.finditer(text) if bare and "." in text else ():
         name, ending = match[1].lower(), match[1].rpartition(".")[2].lower()
         has_path = text.startswith("/", match.end()) and (ending.isalpha() or name.count(".") == 3)
-        if has_path or ending in _ENDINGS or name.startswith("www.") or text.endswith("//", 0, match.start()):
+        if has_path or _ENDINGS.fullmatch(ending) or name.startswith("www.") or text.endswith("//", 0, match.start()):
             found.add(_canonical(match[0]))
     return found - {""}
 

@@ -40,7 +40,7 @@ def may_replace(out: Path, source: Path | None, *, force: bool) -> bool:
         raise BadInput(f"--out: {out} is the file that is read. Name another.")
     if force or not os.path.lexists(out):
         return force
-    if not (_can_ask() and _agrees(f"{out} exists. Replace it?")):
+    if not confirms(f"{out} exists. Replace it?"):
         raise BadInput(f"{out} exists, and was left as it is. Name another file with --out, or add --force.")
     return True
 
@@ -104,6 +104,11 @@ def _ask_for_values(config: ClientConfig, *, can_ask: bool) -> None:
     for variable in missing:
         question = visible(f"{variable.name} ({variable.meaning}): ")
         variable.value = getpass.getpass(question) if variable.secret else _ask(question)
+
+
+def confirms(question: str) -> bool:
+    """With no terminal, the answer is no."""
+    return _can_ask() and _agrees(question)
 
 
 def _can_ask() -> bool:

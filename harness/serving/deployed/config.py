@@ -118,7 +118,7 @@ class GatewayConfig(Config):
         return [
             f'  "{name}" uses {hook}, but the gateway {_REMEDIES[hook]}, or list {hook} under waive.'
             for hook in idle
-            if hook not in self.waive
+            if hook not in (*self.waive, *defense.optional_hooks)
         ]
 
 

@@ -23,7 +23,7 @@ class Extended(ToolAllowList):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"defenses": ["data_flow"], "system": "", "request": "Count."},
+        {"defenses": ["policy"], "system": "", "request": "Count."},
         {"defenses": ["replay_guard"]},
         {"defenses": [Own()]},
         {"defenses": [Extended(allowed=["*"])]},

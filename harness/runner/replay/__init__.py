@@ -1,0 +1,1 @@
+"""Defenses over recorded conversations, with no agent and no server."""
