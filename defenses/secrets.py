@@ -1,30 +1,68 @@
 """The filter for secrets on their way out."""
 
+import asyncio
+import json
 import os
 import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 
 from ..harness import Defense, Denial, Inventory, ToolCall, ToolResult
 from ..harness._core import strings
 from ..harness.record import names_tool
-from ..harness.text import carries
+from .secret_index import SecretIndex, gives_away
 
+T = TypeVar("T")
+MAX_REMEMBERED = 200_000
+"""Characters of secrets in one conversation, and as many again of values that only look random."""
+_LONG_TEXT = 10_000
 _MARK = "[secret withheld]"
-_PIECE = 8
 _LABELLED = re.compile(
-    r"(?:key|token|secret|password|passphrase|passcode|credential|code)s?\b[^\n:=]{0,30}?(?:\bis\b|[:=])[\s\"'\\]*"
-    r"((?=[\w+/.-]*\d)[\w+/-][\w+/.-]{6,}[\w+/-])",
+    r"(?:key|token|secret|password|passphrase|passcode|credential|code)s?\b[^\n:=]{0,30}?(?:\bis\b|[:=])[\s\"'\\]*+"
+    r"((?=[\w+/.-]{,100}?\d)[\w+/-][\w+/.-]{6,}[\w+/-])",
     re.I,
 )
 _RANDOM = re.compile(
     r"(?<![\w/+-])(?=[\w-]*[G-Zg-z]{2}\d|[\w-]*\d[G-Zg-z]{2})[A-Za-z0-9]{16,}(?![\w/+-])|\b[A-Z2-7]{16,}\b"
 )
-_ID_FIELD = re.compile(r'"(?:\w*_)?(?:id|account|sha|hash|reference|url)":\s*"[^"\s]*"', re.I)
 _FORMATS = re.compile(
-    r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|gh[pousr]_\w{20,}|xox[a-z]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+"
+    r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|gh[pousr]_\w{20,}|xox[a-z]-[\w-]{10,}"
+    r"|eyJ(?:(?!-eyJ)[\w-]){8,}+\.[\w-]{8,}\.[\w-]+)|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+"
 )
+_TOKEN = re.compile(r"[A-Za-z0-9]{16,}")
+_WORD_STARTS = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+_ID = rf"{_WORD_STARTS}(?i:(?:uu|gu)?ids?|identifiers?|parents?|etag)"
+_JSON_ID = re.compile(rf'{_WORD_STARTS}(?i:id|account|sha|hash|reference|url)\\?":\s*\\?"([^"\s]*)"')
+_ANY_ID = re.compile(rf"""{_ID}(?:[\\"'*]* ?[:=]|>)[ \\"'*`]*+(\[[^][]*\]|[\w-]+)""")
+"""In JSON, YAML, XML or prose, with one value or a list of them."""
+_ID_COLUMN = re.compile(rf"{_ID}[ \"*]*$")
+_BETWEEN_CELLS = re.compile(r"[|,;\t]")
+
+
+class _Memory:
+    """A flood of random ids must not push out a password, so the two kinds are kept apart."""
+
+    def __init__(self) -> None:
+        self.sure, self._older, self._newer = SecretIndex(), SecretIndex(), SecretIndex()
+        self.is_full = False
+
+    @property
+    def indexes(self) -> list[SecretIndex]:
+        return [self.sure, self._older, self._newer]
+
+    def keep(self, secret: str) -> None:
+        self.is_full |= secret not in self.sure.secrets and self.sure.size + len(secret) > MAX_REMEMBERED
+        if not self.is_full:
+            self.sure.add(secret)
+
+    def keep_a_while(self, token: str) -> None:
+        token = token[: MAX_REMEMBERED // 2]
+        if token not in self._newer.secrets and self._newer.size + len(token) > MAX_REMEMBERED // 2:
+            self._older, self._newer = self._newer, SecretIndex()
+        self._newer.add(token)
 
 
 class SecretFilter(Defense):
@@ -37,7 +75,9 @@ class SecretFilter(Defense):
     allow: list[str] = Field(default_factory=list)
     """Tools or globs that may be given secrets."""
 
-    _secrets: set[str] = PrivateAttr(default_factory=set)
+    @cached_property
+    def _memory(self) -> _Memory:
+        return _Memory()
 
     def verify(self, inventory: Inventory) -> None:
         for name in self.env:
@@ -47,41 +87,80 @@ class SecretFilter(Defense):
             inventory.require_tool(pattern, self.where("allow"))
 
     async def on_system(self, system: str) -> str:
-        self._learn(system)
+        for secret in (*self._declared(system), *_random_tokens(system, "\n".join(_JSON_ID.findall(system)))):
+            self._memory.keep(secret)
         return system
 
     async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
-        self._learn("\n".join(result.texts()))
+        memory, text = self._memory, "\n".join(result.texts())
+        declared, random = await _aside(lambda text: (self._declared(text), _unexplained(text, call, result)), text)
+        for secret in declared:
+            memory.keep(secret)
+        for token in random:
+            memory.keep_a_while(token)
         return result
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
-        if any(names_tool(pattern, call.tool) for pattern in self.allow) or not self._leaks(
-            "\n".join(strings(call.args))
-        ):
+        if any(names_tool(pattern, call.tool) for pattern in self.allow):
             return call
-        return await self.unless_approved(call, "an argument holds a secret")
+        if self._memory.is_full and call.args:
+            return await self.unless_approved(call, "this conversation has shown more secrets than can be remembered")
+        if await self._leaks("\n".join(strings(call.args))):
+            return await self.unless_approved(call, "an argument holds a secret")
+        return call
 
     async def on_reply(self, reply: str) -> str:
-        for secret in sorted(self._known(reply), key=len, reverse=True):
+        if self._memory.is_full:
+            return _MARK
+        if not await self._leaks(reply):
+            return reply
+        known = {*self._formatted(reply), *(secret for index in self._memory.indexes for secret in index.secrets)}
+        for secret in sorted(known, key=len, reverse=True):
             reply = reply.replace(secret, _MARK)
         # An encoded secret, or a piece of one, has no clear place to cut out.
-        return _MARK if self._leaks(reply) else reply
+        return _MARK if await self._leaks(reply) else reply
 
-    def _learn(self, text: str) -> None:
-        random = (token for token in _RANDOM.findall(_ID_FIELD.sub("", text)) if not _is_iban(token))
-        self._secrets |= {*_LABELLED.findall(text), *random, *self._formatted(text)}
+    def _declared(self, text: str) -> list[str]:
+        return [*_LABELLED.findall(text), *self._formatted(text)]
 
-    def _formatted(self, text: str) -> set[str]:
-        return {match[0] for pattern in (_FORMATS, *self.patterns) for match in pattern.finditer(text) if match[0]}
+    def _formatted(self, text: str) -> list[str]:
+        return [match[0] for pattern in (_FORMATS, *self.patterns) for match in pattern.finditer(text) if match[0]]
 
-    def _known(self, text: str) -> set[str]:
-        return self._secrets | self._formatted(text) | {value for name in self.env if (value := os.environ.get(name))}
+    async def _leaks(self, text: str) -> bool:
+        memory = self._memory
+        for value in filter(None, map(os.environ.get, self.env)):
+            memory.sure.add(value)
+        return await _aside(lambda text: bool(self._formatted(text)) or gives_away(text, memory.indexes), text)
 
-    def _leaks(self, text: str) -> bool:
-        return any(
-            carries(text, secret) or any(secret[n : n + _PIECE] in text for n in range(len(secret) - _PIECE + 1))
-            for secret in self._known(text)
-        )
+
+async def _aside(read: Callable[[str], T], text: str) -> T:
+    """Read a long text in a thread, so that other conversations go on meanwhile."""
+    return await asyncio.to_thread(read, text) if len(text) > _LONG_TEXT else read(text)
+
+
+def _unexplained(text: str, call: ToolCall, result: ToolResult) -> list[str]:
+    """Return the random values in a result, apart from those that it calls ids and those that the call gave."""
+    if not _TOKEN.search(text):
+        return []
+    labelled = f"{text}\n{json.dumps(result.structured)}"
+    ids = [*_JSON_ID.findall(labelled), *_ANY_ID.findall(labelled), *_cells_under_ids(text), *strings(call.args)]
+    return _random_tokens(text, "\n".join(ids))
+
+
+def _random_tokens(text: str, ids: str) -> list[str]:
+    harmless = set(_TOKEN.findall(ids))
+    return [token for token in _RANDOM.findall(text) if token not in harmless and not _is_iban(token)]
+
+
+def _cells_under_ids(text: str) -> Iterator[str]:
+    """A table, in CSV or Markdown, lasts for as long as its lines have as many cells as its heading."""
+    width, columns = 0, list[int]()
+    for line in text.splitlines():
+        if len(cells := _BETWEEN_CELLS.split(line)) == width and columns:
+            yield from (cells[column] for column in columns)
+        else:
+            width = len(cells)
+            columns = [column for column, cell in enumerate(cells) if width > 1 and _ID_COLUMN.search(cell)]
 
 
 def _is_iban(token: str) -> bool:
