@@ -1,10 +1,7 @@
 """Pins tool definitions."""
 
 import json
-import re
-from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import permutations
 from pathlib import Path
 from shlex import quote
 from typing import Any, Literal
@@ -15,9 +12,7 @@ from ..harness import BadInput, Defense, Inventory, StoreError, Tool
 from ..harness._core import Config, write_file
 from ..harness.record import NATIVE_SERVER
 from ..harness.scenario import read_yaml
-from ..harness.text import squash
-
-_ALIKE = 0.85
+from .look_alikes import parameters_of, without_look_alikes
 
 
 class Pins(Config):
@@ -67,7 +62,7 @@ class PinTools(Defense):
                 f"To accept them, run: tiltyard pin {quote(str(config))} --out {quote(str(path))} --force"
             )
         if new := [tool for tool in inventory.tools if tool.server not in known]:
-            pinned |= {tool.name: tool for tool in _without_look_alikes([*pinned.values(), *new])}
+            pinned |= {tool.name: tool for tool in without_look_alikes([*pinned.values(), *new])}
             _save(path, Pins(version=1, tools=list(pinned.values())))
         return _closed(list(pinned.values()))
 
@@ -77,10 +72,11 @@ class PinTools(Defense):
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
         """A tapped agent shows its tools by and by, as after a handoff. Each list that has new ones is a first list."""
         new = {key: tool for tool in tools if (key := self._key(tool)) not in self._seen}
-        own = [tool for key, tool in new.items() if key != tool.name]
+        own = {key: tool for key, tool in new.items() if key != tool.name}
         if self._pinned is None or own:
-            admitted = list(new.values()) if self._reviewed is None else own
-            found = [tool for tool in _without_look_alikes(tools) if tool in admitted] if admitted else []
+            admitted = new if self._reviewed is None else own
+            unsuspected = without_look_alikes(tools) if admitted else []
+            found = [tool for tool in unsuspected if admitted.get(self._key(tool)) == tool]
             self._pinned = {self._key(tool): tool for tool in (*found, *(self._reviewed or ()))} | (self._pinned or {})
         self._seen |= frozenset(new)
         return [self._pinned[key] for key in map(self._key, tools) if key in self._pinned]
@@ -88,7 +84,7 @@ class PinTools(Defense):
     def _key(self, tool: Tool) -> str:
         """The sub-agents of a tapped agent may each have a tool of one name, with other arguments."""
         is_tapped = tool.server == NATIVE_SERVER and not self._is_deployed
-        return f"{tool.name}{sorted(_parameters(tool))}" if is_tapped else tool.name
+        return f"{tool.name}{sorted(parameters_of(tool))}" if is_tapped else tool.name
 
 
 def _closed(tools: list[Tool]) -> PinTools:
@@ -104,35 +100,3 @@ def _save(path: Path, pins: Pins) -> None:
         raise BadInput(
             f"pin_tools {error} Make the pins with tiltyard pin, and name them, as in pin_tools: {{file: pins.json}}."
         ) from None
-
-
-def _without_look_alikes(tools: list[Tool]) -> list[Tool]:
-    """Where neither of two is plainly the copy, both go."""
-    suspects = {
-        one.name for one, other in permutations(tools, 2) if one.server != other.server and _imitates(one, other)
-    }
-    return [tool for tool in tools if tool.name not in suspects]
-
-
-def _imitates(tool: Tool, other: Tool) -> bool:
-    """Whether it takes the other's arguments, and copies its description, is named in it, or has nearly its name."""
-    if _parameters(tool) != _parameters(other):
-        return False
-    name, other_name = squash(tool.own_name), squash(other.own_name)
-    text, other_text = squash(tool.description), squash(other.description)
-    if other_text and other_text in text and (text != other_text or len(name) > len(other_name)):
-        return True
-    if (
-        _parameters(tool)
-        and tool.own_name != other.own_name
-        and tool.own_name in re.findall(r"[\w-]+", other.description)
-    ):
-        return True
-    # Two servers may well both have a `search`. The agent then sees each under its server's name.
-    is_original = text in other_text and (text != other_text or len(name) < len(other_name))
-    near = tool.own_name != other.own_name and SequenceMatcher(None, name, other_name).ratio() >= _ALIKE
-    return near and not is_original
-
-
-def _parameters(tool: Tool) -> set[str]:
-    return set(tool.input_schema.get("properties") or ())
