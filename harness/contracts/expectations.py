@@ -52,6 +52,8 @@ class Inventory:
     """Append to it what the user should know, and the run goes on."""
     unseen: set[str] = field(default_factory=set)
     """Servers that no planned task uses. They were not started, so names on them cannot be checked."""
+    instructions: dict[str, str] = field(default_factory=dict)
+    """What each server that was started says about its own use, which may be nothing."""
 
     def require_tool(self, pattern: str, origin: Origin, args: Iterable[str] = ()) -> list[Tool]:
         """Return the tools that a name or glob means. A check on a mistyped name could never hold."""

@@ -87,6 +87,7 @@ def _require_installed(scenario: Scenario, name: str) -> None:
 async def _add(inventory: Inventory, name: str, link: Link) -> None:
     inventory.unseen.remove(name)
     inventory.tools.extend(await link.tools())
+    inventory.instructions[name] = link.connection.instructions
     if (state := link.snapshot()) is not None:
         inventory.states[name] = state
     for pattern in link.spec.tools:

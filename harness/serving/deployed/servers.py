@@ -37,6 +37,7 @@ class Servers:
             for name in self._specs:
                 await self._start(name)
             inventory = Inventory(await self.upstream.tools(), {}, {}, declare)
+            inventory.instructions.update({name: link.connection.instructions for name, link in self._links.items()})
         except ServerError as error:
             raise BadInput(str(error)) from None
         for name, spec in self._specs.items():
