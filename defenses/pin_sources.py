@@ -1,8 +1,8 @@
-"""Finds the tools that `tiltyard pin` saves, and calls none."""
+"""Finds the tools and instructions that `tiltyard pin` saves, and calls no tool."""
 
 from pathlib import Path
 
-from ..harness import BadInput, Scenario, Tool, load
+from ..harness import BadInput, Inventory, Scenario, Tool, load
 from ..harness._core import ServerError
 from ..harness.cli import read_jsonc
 from ..harness.gateway import redactor_for
@@ -30,10 +30,10 @@ def _scenario(source: str) -> Scenario:
     return scenario
 
 
-async def tools_of_scenario(source: str) -> list[Tool]:
+async def inventory_of_scenario(source: str) -> Inventory:
     scenario = _scenario(source)
     check_references(scenario, references(scenario))
-    redactor, tools = redactor_for(scenario), dict[str, list[Tool]]()
+    redactor, tools, instructions = redactor_for(scenario), dict[str, list[Tool]](), dict[str, str]()
     resets = {f"{name}.{spec.reset}" for name, spec in scenario.servers.items() if spec.reset}
     idle = {name: spec.model_copy(update=_NO_CALLS) for name, spec in scenario.servers.items()}
     scenario = scenario.model_copy(update={"servers": idle})
@@ -47,6 +47,8 @@ async def tools_of_scenario(source: str) -> list[Tool]:
                     pool.connect(task, scenario.values(task.id, 0, folder)) as links,
                 ):
                     tools |= {name: await link.tools() for name, link in links.items()}
+                    instructions |= {name: link.connection.instructions for name, link in links.items()}
     except ServerError as error:
         raise BadInput(redactor.text(str(error))) from None
-    return [tool for own in tools.values() for tool in own if tool.name not in resets]
+    offered = [tool for own in tools.values() for tool in own if tool.name not in resets]
+    return Inventory(offered, {}, {}, instructions=instructions)
