@@ -12,9 +12,9 @@ from typing import Any
 import json5
 
 from ..._core import TOO_DEEP, BadInput, Block, Origin, ServerError, map_text, origin_of, strings, suggest
-from ...contracts import Limits
+from ...contracts import Inventory, Limits
 from ...gateway import Blanker, Launcher, blanker_of
-from ...record import ATTACK_SERVER, Tool
+from ...record import ATTACK_SERVER
 from ...scenario import ServerSpec, located, names_in, read_data, read_text, substitute
 from ...text import Redactor, ambient_secrets
 from .entries import Entry, Translator, Variable, Variables, parse_inputs
@@ -99,17 +99,18 @@ def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
     return config
 
 
-async def tools_of_config(config: ClientConfig) -> list[Tool]:
-    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
+async def inventory_of_config(config: ClientConfig) -> Inventory:
+    launcher, inventory = Launcher(Limits(start_s=START_S), config.blanker()), Inventory([], {}, {})
     for name in config.servers:
         try:
             link = await launcher.start(name, config.spec(name), Path.cwd())
             async with aclosing(link.connection):
-                tools += await link.tools()
+                inventory.tools.extend(await link.tools())
+                inventory.instructions[name] = link.connection.instructions
         except ServerError as error:
             hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
             raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
-    return tools
+    return inventory
 
 
 def _entries(data: Any, path: Path) -> Iterator[tuple[str, Any, Origin, Block]]:

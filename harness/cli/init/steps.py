@@ -13,7 +13,7 @@ from ...record import Tool
 from ...text import Redactor, ambient_secrets
 from .agent import meet
 from .cases import draft
-from .clients import read_config, tools_of_config
+from .clients import inventory_of_config, read_config
 from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
 from .tools import Places, StarterTool, effect_of, honest, is_usable, named, starter_tools
 from .writing import Starter, comment
@@ -37,7 +37,7 @@ def initialize(
     replace = may_replace(out, config.path, force=force)
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
     models.redactor.add(config.secrets)
-    listed = run_interruptibly(tools_of_config(config))
+    listed = run_interruptibly(inventory_of_config(config)).tools
     tools, chosen = _choose_live(listed, live, yes=yes)
     starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
     return _write(starter, out, model, models, replace=replace)
