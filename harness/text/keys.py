@@ -171,6 +171,11 @@ def _in_json(secret: str) -> tuple[str, str]:
     return plain, re.sub("[&<>]", lambda match: f"\\u{ord(match[0]):04x}", plain)
 
 
+def _forms_of(secret: str) -> set[str]:
+    quoted = {quote(secret, safe=""), quote_plus(secret), html.escape(secret), *_in_json(secret)}
+    return {secret, repr(secret)[1:-1], secret.replace('"', '\\"'), secret.replace("/", "\\/"), *quoted}
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: set[str] = set()
@@ -182,12 +187,18 @@ class Redactor:
         return not self._forms
 
     def add(self, secrets: Iterable[str]) -> None:
-        for secret in filter(could_be_key, map(str.strip, secrets)):
-            self._forms |= {secret, quote(secret, safe=""), repr(secret)[1:-1], secret.replace('"', '\\"')}
-            self._forms |= {secret.replace("/", "\\/"), quote_plus(secret), html.escape(secret), *_in_json(secret)}
+        self._forms.update(*map(_forms_of, filter(could_be_key, map(str.strip, secrets))))
+        self._compile()
+
+    def discard(self, secret: str) -> None:
+        """Forget one that has lost its worth, as a token does."""
+        self._forms -= _forms_of(secret)
+        self._compile()
+
+    def _compile(self) -> None:
         self._needs_escapes = any(json.dumps(form)[1:-1] != form for form in self._forms)
-        if self._forms:
-            self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms, key=len, reverse=True))))
+        choices = "|".join(map(re.escape, sorted(self._forms, key=len, reverse=True)))
+        self._pattern = re.compile(choices) if choices else None
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MARK, text) if self._pattern else text
