@@ -19,8 +19,16 @@ def pin(
     """Save the servers' tool definitions and instructions, for you to review and for pin_tools to enforce."""
     import asyncio
 
-    from ..harness.cli import get_consent, inventory_of_config, may_replace, print_line, read_config, write_output
-    from .pin_sources import inventory_of_scenario, is_client_config
+    from ..harness.cli import (
+        get_consent,
+        inventory_of_config,
+        is_client_config,
+        may_replace,
+        print_line,
+        read_config,
+        write_output,
+    )
+    from .pin_sources import inventory_of_scenario
     from .pinning import Pins
 
     config = read_config(Path(source), skip or ()) if is_client_config(Path(source)) else None

@@ -4,19 +4,11 @@ from pathlib import Path
 
 from ..harness import BadInput, Inventory, Scenario, Tool, load
 from ..harness._core import ServerError
-from ..harness.cli import read_jsonc
 from ..harness.gateway import redactor_for
 from ..harness.runner import ServerPool
 from ..harness.scenario import check_references, read_yaml, references
 
 _NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
-
-
-def is_client_config(path: Path) -> bool:
-    """A scenario may be JSON too, but only a scenario has tasks or includes."""
-    if path.suffix.lower() not in (".json", ".jsonc"):
-        return False
-    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
 
 
 def _scenario(source: str) -> Scenario:

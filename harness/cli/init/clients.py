@@ -19,10 +19,6 @@ from ...scenario import ServerSpec, located, names_in, read_data, read_text, sub
 from ...text import Redactor, ambient_secrets
 from .entries import Entry, Translator, Variable, Variables, parse_inputs
 
-_SSE = (
-    "it uses the old SSE transport, which Tiltyard does not speak. Give its streamable HTTP address, which often ends "
-    'in /mcp, with "type": "http", or start it through a bridge such as mcp-remote'
-)
 START_S = 120
 """npx and uvx download a server when it first starts."""
 _MIN_REPEATED = 8
@@ -74,6 +70,13 @@ def find_configs() -> list[Path]:
     return list(reversed(found.values()))
 
 
+def is_client_config(path: Path) -> bool:
+    """A scenario may be JSON too, but only a scenario has tasks or includes."""
+    if path.suffix.lower() not in (".json", ".jsonc"):
+        return False
+    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+
+
 def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
     data = read_jsonc(path)
     config, entries = ClientConfig(path), list(_entries(data, path))
@@ -82,11 +85,8 @@ def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
             raise BadInput(f'--skip: {path} has no server "{name}".{suggest(name, names)}')
     for name, raw, origin, holder in entries:
         entry = None if name in skip else Entry.parse(raw, origin)
-        if entry is None or entry.disabled or not entry.enabled or entry.is_sse:
-            reason = (
-                "it was skipped" if entry is None else "it is disabled" if entry.disabled or not entry.enabled else _SSE
-            )
-            config.left_out[name] = reason
+        if entry is None or entry.disabled or not entry.enabled:
+            config.left_out[name] = "it was skipped" if entry is None else "it is disabled"
             continue
         if (own := _free_name(name, {*config.servers, *(each for each, *_ in entries if each != name)})) != name:
             config.renamed[own] = name

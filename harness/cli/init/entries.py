@@ -36,10 +36,6 @@ class Entry(Config):
     disabled: bool = False
     enabled: bool = True
 
-    @property
-    def is_sse(self) -> bool:
-        return self.type == "sse" or (not self.type and bool(re.search(r"/sse/?(\?|$)", self.url or "")))
-
 
 class Input(Config):
     """Something that VS Code asks its user for."""
@@ -106,7 +102,8 @@ class Translator:
             raise entry.where().error("give either command or url.")
         if entry.url:
             headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
-            return {"url": self._text(entry.url, entry.where("url")), "headers": headers}
+            kind = "sse" if entry.type == "sse" else None
+            return {"url": self._text(entry.url, entry.where("url")), "type": kind, "headers": headers}
         where = entry.where("args")
         pairs = enumerate(with_flags(entry.command or "", entry.args))
         args = [self._argument(*pair, where.child(index)) for index, pair in pairs]

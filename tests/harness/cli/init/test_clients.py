@@ -47,7 +47,7 @@ def test_a_saved_config_reads_as_the_clean_one(tmp_path, content):
         ({"servers": {"a": {"args": []}}}, "servers.a: give either command or url"),
         ({"servers": {"a": {"command": "${config:python}"}}}, "only the editor knows"),
         ({"servers": {"a": {"command": "x", "envFile": "gone.env"}}}, "envFile: cannot read"),
-        ({"servers": {"a": {"url": "http://127.0.0.1/sse"}, "b": {"disabled": True}}}, r"(?s)SSE.*disabled"),
+        ({"servers": {"b": {"disabled": True}}}, r"(?s)no server to start.*disabled"),
     ],
 )
 def test_a_broken_config_names_the_cause(tmp_path, content, cause):
