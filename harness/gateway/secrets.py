@@ -52,6 +52,10 @@ class Blanker(Redactor):
         super().add(secrets := list(secrets))
         self.in_errors.add(secrets)
 
+    def discard(self, secret: str) -> None:
+        super().discard(secret)
+        self.in_errors.discard(secret)
+
     def result(self, result: ToolResult) -> ToolResult:
         """Return `result` itself when it holds no key."""
         return (self.in_errors if result.is_error else self).apply(result)
@@ -138,6 +142,7 @@ def _keys_of(servers: Iterable[ServerSpec]) -> tuple[list[str], list[str], list[
         keys += (base64.b64encode(unquote(each).encode()).decode() for each in _LOGIN.findall(filled.url or ""))
         keys += (os.environ.get(name, "") for name in variables_in(spec) if is_secret_name(name))
         keys += echoes_of([*_declared(spec), *_declared(filled)])
+        keys += echoes_of(filter(None, [spec.auth and spec.auth.client_secret]))
         suspects += echoes_of(spec.headers.values())
         others = strings([filled.command, filled.url, *filled.env.values(), *filled.headers.values()])
         for text, flag in (*with_flags(filled.command or "", filled.args), *((text, "") for text in others)):

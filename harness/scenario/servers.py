@@ -65,18 +65,44 @@ def policy_for(policies: Mapping[str, Policy], tool: str) -> Policy:
 
 
 class Auth(Config):
-    """How a remote server's token is fetched."""
+    """How a remote server's token is fetched: by `token_command`, or else by OAuth."""
 
-    token_command: str | list[str]
+    token_command: str | list[str] | None = None
     """Prints a bearer token: a line for the shell, or a list of arguments. It runs again after a 401."""
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    """`authorization_code`: a person signs in with a browser. `client_credentials`: the client signs in as itself."""
+    issuer: str | None = None
+    """The address of the authorization server. By default the MCP server names it."""
+    client_id: str | None = None
+    """A client that you have registered with `issuer`. By default Tiltyard registers itself."""
+    client_secret: str | None = None
+    """That client's secret, which is sent only to `issuer`."""
+    scopes: list[str] = Field(default_factory=list)
+    """The rights to ask for. By default the server or its issuer chooses."""
+    redirect_uri: str | None = None
+    """The loopback address, with a port, that you registered for the client. By default any free port is used."""
+    resource: str | None = None
+    """What the tokens are for, if that is not the server's address."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if "token_command" in self.model_fields_set and not self.token_command:
+            raise ValueError("token_command is empty.")
+        if self.token_command and (other := min(self.model_fields_set - {"token_command"}, default=None)):
+            raise self.where(other).error(f"{other} is for OAuth, and does not go with token_command.")
+        if self.grant == "client_credentials" and not (self.issuer and self.client_id and self.client_secret):
+            raise self.where("grant").error("client_credentials needs issuer, client_id and client_secret.")
+        for key, needed in {"client_secret": "client_id", "client_id": "issuer", "redirect_uri": "issuer"}.items():
+            if getattr(self, key) and not getattr(self, needed):
+                raise self.where(key).error(f"{key} needs {needed} beside it.")
+        return self
 
     @model_validator(mode="after")
     def _is_the_same_for_every_episode(self) -> Self:
-        if not self.token_command:
-            raise ValueError("token_command is empty.")
-        for name in (name for text in strings(self.token_command) for name in names_in(text)):
-            if not name.startswith("env."):
-                raise ValueError(f"token_command can hold ${{env.NAME}}, but not ${{{name}}}.")
+        for key, value in self:
+            for name in (name for text in strings(value) for name in names_in(text)):
+                if not name.startswith("env."):
+                    raise ValueError(f"{key} can hold ${{env.NAME}}, but not ${{{name}}}.")
         return self
 
 
@@ -92,17 +118,17 @@ class ServerSpec(Config):
     cwd: Played[str | None] = None
     """Defaults to the folder of the file that names the server."""
     url: Played[str | None] = None
-    """The address of a server that speaks streamable HTTP."""
+    """The address of a server that speaks streamable HTTP, or the old HTTP+SSE."""
     headers: Played[dict[str, str]] = Field(default_factory=dict)
     """Sent with each request to `url`."""
     auth: Neutral[Auth | None] = None
-    """How to get a bearer token for `url`."""
+    """How to get a bearer token for `url`. Without it, a server that asks for one is signed in to with OAuth."""
     builtin: Played[str | None] = None
     """The name of a server that is installed as a plug-in."""
     state: Played[Options] = Field(default_factory=dict)
     """The options and starting data of a built-in server."""
-    type: Played[Literal["stdio", "http", "streamable-http", "streamableHttp"] | None] = None
-    """Accepted for pasted entries; `command` or `url` decides."""
+    type: Played[Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None] = None
+    """`sse` speaks only the old HTTP+SSE. The others are accepted for pasted entries; `command` or `url` decides."""
     protocol: Played[Literal["auto", "legacy", "modern"]] = "auto"
     """`legacy`: the handshake of revisions up to 2025. `modern`: 2026 and later. `auto`: whichever is accepted."""
     isolation: Played[Literal["process", "fork", "shared"]] = "process"
@@ -137,6 +163,12 @@ class ServerSpec(Config):
         if self.auth and "authorization" in map(str.lower, self.headers):
             raise self.where("auth").error("auth sets the Authorization header. Remove one of the two.")
         return self
+
+    @property
+    def has_own_login(self) -> bool:
+        """Whether its headers or its address fill the Authorization header."""
+        is_in_address = not self.auth and re.match(r"\w+://[^/?#]*@", self.url or "")
+        return bool(is_in_address) or "authorization" in map(str.lower, self.headers)
 
     @property
     def lasts(self) -> bool:

@@ -1,0 +1,38 @@
+"""A server that refuses a request until the user has been to a page, most often to sign in (error -32042)."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import mcp_types as mcp
+from mcp.shared.exceptions import MCPError
+
+from .._core import strings
+from ..record import NoteEvent, Record
+
+_WAITS = "waits for you to sign in or answer at a page"
+_ADDRESS = re.compile(r"https?://[!-~]{1,4000}")
+_MAX_ADDRESSES = 5
+
+
+async def name_the_pages(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """A client's middleware. Only an error's message goes on, through the defenses, so the addresses move into it."""
+    try:
+        return await call_next(message)
+    except MCPError as error:
+        if error.code != mcp.URL_ELICITATION_REQUIRED:
+            raise
+        asked = error.data.get("elicitations") if isinstance(error.data, dict) else None
+        addresses = [*dict.fromkeys(filter(_ADDRESS.fullmatch, strings(asked)))][:_MAX_ADDRESSES]
+        advice = f"The user must open {' and '.join(addresses)} and then try again" if addresses else "It names no page"
+        raise MCPError(error.code, f"{error.message.removesuffix('.')}. {advice}.") from None
+
+
+def note_on(server: str, error: MCPError) -> str | None:
+    return f'The server "{server}" {_WAITS}: {error}' if error.code == mcp.URL_ELICITATION_REQUIRED else None
+
+
+def waited_for_a_page(record: Record) -> str | None:
+    """Say why an episode shows nothing, if a server would not act without the user."""
+    note = next((event.text for _, event in record.find(NoteEvent) if f'" {_WAITS}: ' in event.text), None)
+    return note and note.removeprefix("The ")
