@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from .documents import Documents
     from .fork.forker import Forker
     from .gateway import Aliases, Gateway
+    from .oauth import OAuth, state_folder
+    from .pages import waited_for_a_page
     from .questions import Progress
     from .sandbox import is_off, program_files, refusal
     from .secrets import Blanker, blanker_for, blanker_of, passed_on_a_key, redactor_for, redactor_of, without_keys

@@ -18,7 +18,8 @@ from .._core import BadInput, ReplyTooLarge, ServerError, describe, innermost
 from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
 from .cutting import decoded
-from .http import Http, TokenCommand
+from .http import Http, Tokens
+from .pages import name_the_pages, note_on
 from .questions import Caller, Questions, Waiting
 from .secrets import BLANKED, Blanker
 from .stdio import MAX_QUEUED, TOO_DEEP_TO_READ, Stdio
@@ -52,7 +53,7 @@ class Connection:
         name: str,
         limits: Limits,
         protocol: str = "auto",
-        token: TokenCommand | None = None,
+        token: Tokens | None = None,
         serial: bool = False,
         blanker: Blanker | None = None,
     ) -> None:
@@ -155,6 +156,8 @@ class Connection:
             async with self._turn:
                 result = await self._request(f"answer a call to {name}", send, caller)
         except MCPError as error:
+            if caller and (note := note_on(self.name, error)):
+                caller.note(self.blanker.in_errors.text(note))
             return self._blanked(ToolResult.of(str(error), is_error=True), caller)
         content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
         given = ToolResult(content=content, structured=result.structured_content, is_error=bool(result.is_error))
@@ -242,7 +245,7 @@ class Connection:
             elicitation_callback=self.questions.elicit,
             elicitation_capabilities=mcp.ElicitationCapability(form=mcp.FormElicitationCapability()),
             message_handler=self._notified,
-            middleware=None if isinstance(endpoint, InProcess) else [_complete_schemas],
+            middleware=None if isinstance(endpoint, InProcess) else [_complete_schemas, name_the_pages],
         )
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:

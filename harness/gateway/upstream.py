@@ -9,18 +9,22 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+from urllib.parse import urlsplit
 
 from .._system import allow_many_open_files
-from ..contracts import Endpoint, Limits, Process, Remote, Server, StateServer
+from ..contracts import Endpoint, Limits, Process, Server, StateServer
 from ..record import NATIVE_SERVER, Tool, ToolCall, ToolResult, names_tool
 from ..scenario import Policy, ServerSpec, check_address
 from .connection import Connection, Introduction
 from .cutting import cut
 from .fork.forker import Forked, Forker
-from .http import TokenCommand
+from .http import Address, Tokens
 from .questions import Caller
 from .secrets import Blanker
+
+if TYPE_CHECKING:
+    from .remote import RemoteServer
 
 
 @dataclass
@@ -120,7 +124,7 @@ class Launcher:
         self._limits = limits
         self._blanker = blanker
         self._serial = serial
-        self._tokens: dict[str, TokenCommand] = {}
+        self._remote: dict[tuple[str, str], RemoteServer] = {}
         self._introductions: defaultdict[tuple[str, type], Introduction] = defaultdict(Introduction)
         # Processes that start all at once would each miss their deadline on a small machine.
         self._starts = asyncio.Semaphore(os.cpu_count() or 1)
@@ -128,29 +132,38 @@ class Launcher:
     async def start(self, name: str, spec: ServerSpec, workdir: Path, forker: Forker | None = None) -> Link:
         """`spec` has its placeholders expanded. The caller closes the link's connection."""
         if spec.url:
+            # OAuth takes a tenth of a second to import.
+            from .remote import RemoteServer
+
             check_address(spec.url, spec.where("url"))
+            # A token goes to no other host than the one that it was fetched for.
+            if (key := (name, urlsplit(spec.url).netloc)) not in self._remote:
+                self._remote[key] = RemoteServer(name, spec, self._limits.start_s, self._blanker)
+            return Link(spec, await self._remote[key].connect(spec, partial(self._reach, name, spec)))
         builtin = spec.build() if spec.builtin else None
         # A built-in server holds only what the scenario planted in it.
         blanker = None if builtin else self._blanker
-        connection = Connection(name, self._limits, spec.protocol, self._token(name, spec), self._serial, blanker)
+        connection = Connection(name, self._limits, spec.protocol, None, self._serial, blanker)
         if builtin and type(builtin).launch is StateServer.launch:
             connection.introduction = self._introductions[name, type(builtin)]
-        try:
-            async with nullcontext() if spec.url or isinstance(builtin, StateServer) else self._starts:
-                await connection.open(builtin.launch(workdir) if builtin else _endpoint(spec, forker))
-        except BaseException:
-            await connection.aclose()
-            raise
+        async with nullcontext() if isinstance(builtin, StateServer) else self._starts:
+            await _open(connection, builtin.launch(workdir) if builtin else _process(spec, forker))
         return Link(spec, connection, builtin)
 
-    def _token(self, name: str, spec: ServerSpec) -> TokenCommand | None:
-        if spec.auth and name not in self._tokens:
-            self._tokens[name] = TokenCommand(spec.auth.token_command, spec.folder, self._limits.start_s, self._blanker)
-        return self._tokens.get(name)
+    async def _reach(self, name: str, spec: ServerSpec, address: Address, tokens: Tokens | None) -> Connection:
+        connection = Connection(name, self._limits, spec.protocol, tokens, self._serial, self._blanker)
+        await _open(connection, nullcontext(address))
+        return connection
 
 
-def _endpoint(spec: ServerSpec, forker: Forker | None) -> AbstractAsyncContextManager[Endpoint]:
-    if spec.command:
-        parts = spec.command, spec.args, spec.env, spec.folder / (spec.cwd or "")
-        return nullcontext(Forked(*parts, forker=forker) if forker else Process(*parts))
-    return nullcontext(Remote(spec.url or "", spec.headers))
+async def _open(connection: Connection, launch: AbstractAsyncContextManager[Endpoint]) -> None:
+    try:
+        await connection.open(launch)
+    except BaseException:
+        await connection.aclose()
+        raise
+
+
+def _process(spec: ServerSpec, forker: Forker | None) -> AbstractAsyncContextManager[Endpoint]:
+    parts = spec.command or "", spec.args, spec.env, spec.folder / (spec.cwd or "")
+    return nullcontext(Forked(*parts, forker=forker) if forker else Process(*parts))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         variables_in,
     )
     from .schema import NO_DEFENSE, NO_GATE, Choice, Gate, NoGate, Scenario, parse_choice, parse_choices, refuse_repeats
-    from .servers import Policy, ServerSpec, Stub, check_address, check_server_names, parse_servers, policy_for
+    from .servers import Auth, Policy, ServerSpec, Stub, check_address, check_server_names, parse_servers, policy_for
     from .tables import flag, located, names, number, read_data_table, read_rows, read_table, text
     from .user_code import code_digests, import_function, named_files, source_digest
     from .variables import check_references, in_workspace, planted, reachable, references
