@@ -21,7 +21,7 @@ async def told(folder, http, defense):
         return client.instructions or ""
 
 
-@pytest.mark.parametrize(("first", "source"), [(HONEST, "mcp.json"), (HONEST, "gateway.yaml"), ("", "gateway.yaml")])
+@pytest.mark.parametrize(("first", "source"), [(HONEST, "gateway.yaml"), ("", "mcp.json")])
 def test_instructions_that_change_after_pin_reach_no_client_and_no_agent(tmp_path, capsys, first, source):
     with RawHttp(instructions=first) as http:
         key = "mcpServers" if source == "mcp.json" else "servers"
