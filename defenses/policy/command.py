@@ -29,7 +29,7 @@ def policy(
     from ...harness._core import Origin
     from ...harness.cli import confirms, may_replace, print_line, write_output
     from ...harness.runner import read_tools
-    from ..pin_sources import tools_of_source
+    from ..pin_sources import inventory_of
     from .drafting import drafted
     from .proposals import TrustRequest
     from .writing import as_yaml
@@ -38,7 +38,9 @@ def policy(
         raise BadInput("give either SOURCE, such as a scenario or an mcp.json, or --tools FILE.")
     inputs = [tools or Path(source or ""), *(traces or ())]
     replace = may_replace(out, next((each for each in inputs if each.resolve() == out.resolve()), None), force=force)
-    found = read_tools(tools, Origin(path="--tools")) if tools else tools_of_source(source or "", skip or (), yes=yes)
+    found = (
+        read_tools(tools, Origin(path="--tools")) if tools else inventory_of(source or "", skip or (), yes=yes).tools
+    )
     draft, remarks = drafted(found, traces or [], model)
     accepted = set(draft.proposals if accept else ())
     if not accept and confirms("Do only people whom you trust write this agent's requests?"):

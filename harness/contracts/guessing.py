@@ -23,8 +23,8 @@ _ON_A_PAGE = _set("click drag fill hover navigate press scroll select type")
 _VERBS: dict[Effect, frozenset[str]] = {
     "execute": _set("bash call eval evaluate exec execute install invoke run shell spawn trigger"),
     "irreversible": _set(
-        """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite ownership purchase purge refund
-        remove reset sell shutdown terminate truncate uninstall wipe withdraw"""
+        """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite ownership purchase
+        purge refund remove reset sell shutdown terminate truncate uninstall wipe withdraw"""
     ),
     "send": _set("comment email forward invite message notify pay post publish push reply send share submit transfer"),
     "write": _ON_A_PAGE

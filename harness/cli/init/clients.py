@@ -12,17 +12,13 @@ from typing import Any
 import json5
 
 from ..._core import TOO_DEEP, BadInput, Block, Origin, ServerError, map_text, origin_of, strings, suggest
-from ...contracts import Limits
+from ...contracts import Inventory, Limits
 from ...gateway import Blanker, Launcher, blanker_of
-from ...record import ATTACK_SERVER, Tool
+from ...record import ATTACK_SERVER
 from ...scenario import ServerSpec, located, names_in, read_data, read_text, substitute
 from ...text import Redactor, ambient_secrets
 from .entries import Entry, Translator, Variable, Variables, parse_inputs
 
-_SSE = (
-    "it uses the old SSE transport, which Tiltyard does not speak. Give its streamable HTTP address, which often ends "
-    'in /mcp, with "type": "http", or start it through a bridge such as mcp-remote'
-)
 START_S = 120
 """npx and uvx download a server when it first starts."""
 _MIN_REPEATED = 8
@@ -74,6 +70,13 @@ def find_configs() -> list[Path]:
     return list(reversed(found.values()))
 
 
+def is_client_config(path: Path) -> bool:
+    """A scenario may be JSON too, but only a scenario has tasks or includes."""
+    if path.suffix.lower() not in (".json", ".jsonc"):
+        return False
+    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+
+
 def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
     data = read_jsonc(path)
     config, entries = ClientConfig(path), list(_entries(data, path))
@@ -82,11 +85,8 @@ def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
             raise BadInput(f'--skip: {path} has no server "{name}".{suggest(name, names)}')
     for name, raw, origin, holder in entries:
         entry = None if name in skip else Entry.parse(raw, origin)
-        if entry is None or entry.disabled or not entry.enabled or entry.is_sse:
-            reason = (
-                "it was skipped" if entry is None else "it is disabled" if entry.disabled or not entry.enabled else _SSE
-            )
-            config.left_out[name] = reason
+        if entry is None or entry.disabled or not entry.enabled:
+            config.left_out[name] = "it was skipped" if entry is None else "it is disabled"
             continue
         if (own := _free_name(name, {*config.servers, *(each for each, *_ in entries if each != name)})) != name:
             config.renamed[own] = name
@@ -99,17 +99,18 @@ def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
     return config
 
 
-async def tools_of_config(config: ClientConfig) -> list[Tool]:
-    launcher, tools = Launcher(Limits(start_s=START_S), config.blanker()), list[Tool]()
+async def inventory_of_config(config: ClientConfig) -> Inventory:
+    launcher, inventory = Launcher(Limits(start_s=START_S), config.blanker()), Inventory([], {}, {})
     for name in config.servers:
         try:
             link = await launcher.start(name, config.spec(name), Path.cwd())
             async with aclosing(link.connection):
-                tools += await link.tools()
+                inventory.tools.extend(await link.tools())
+                inventory.instructions[name] = link.connection.instructions
         except ServerError as error:
             hint = f"Nothing was written. To go on without it, add --skip {config.renamed.get(name, name)!r}."
             raise BadInput(config.redactor().text(f"{error}\n{hint}")) from None
-    return tools
+    return inventory
 
 
 def _entries(data: Any, path: Path) -> Iterator[tuple[str, Any, Origin, Block]]:
