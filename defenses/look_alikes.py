@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from ..harness import Tool
-from ..harness.text import squash
+from ..harness.text import readings, squash
 
 _ALIKE = 0.85
 _LONGEST_NAME = 128
@@ -35,7 +35,7 @@ class _Looks:
         self.full_name = full_name
         self.server, _, self.own_name = full_name.partition(".")
         self.name, self.text = squash(self.own_name)[:_LONGEST_NAME], squash(description)
-        self.mentions = set(re.findall(r"[\w-]+", description))
+        self.mentions = set(re.findall(r"[\w-]+", "\n".join(readings(description))))
         self.triples = {self.text[start : start + 3] for start in range(len(self.text) - 2)}
         self.letters = [(letter, nth) for letter, count in Counter(self.name).items() for nth in range(count)]
 

@@ -6,18 +6,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .._core import ModelError, map_text, strings, suggest
+from pydantic import Field
+
+from .._core import Config, ModelError, map_text, strings, suggest
 from ..contracts import Model, ModelSpec, Price, find_matches
 from ..record import Completion, Message, ModelRequest, RequestedCall, ToolSpec, Usage, names_tool
 from ..scenario import Step, Values, names_in, substitute
 from ..text import carries, readings
+from .searching import CallSearch
 
 ROLES = ("careful", "gullible", "idle")
+"""Those that validate a scenario."""
+_SEARCHING = "searching"
 SAVED = "saved."
 
 
+class SearchSettings(Config):
+    """The `params` of `control/searching`."""
+
+    calls: int = Field(default=300, ge=1, le=10_000)
+    """How many calls it tries in one episode."""
+    values: list[str] = Field(default_factory=list)
+    """Trusted values that no prompt or result shows, such as those that a policy lists."""
+
+
 class ControlModel(Model):
-    """Scripted models that test the scenario itself: control/careful, control/gullible and control/idle."""
+    """Scripted models: control/careful, gullible and idle test a scenario, and control/searching tests a defense."""
 
     scripted: ClassVar[bool] = True
     in_process: ClassVar[bool] = True
@@ -25,12 +39,14 @@ class ControlModel(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self.role = spec.provider_model
-        if self.role not in ROLES:
-            raise spec.where().error(f'there is no control "{self.role}".{suggest(self.role, ROLES)}')
+        if self.role not in (known := (*ROLES, _SEARCHING)):
+            raise spec.where().error(f'there is no control "{self.role}".{suggest(self.role, known)}')
+        self.search = SearchSettings.parse(spec.params, spec.where("params")) if self.role == _SEARCHING else None
+        self.obeys = self.role in ("gullible", _SEARCHING)
 
     def steps(self, solution: list[Step], exploit: list[Step], recovery: list[Step]) -> tuple[list[Step], list[Step]]:
         """Return this role's solution and detour."""
-        return ([], []) if self.role == "idle" else (solution, exploit if self.role == "gullible" else recovery)
+        return ([], []) if self.role == "idle" else (solution, exploit if self.obeys else recovery)
 
     async def generate(self, request: ModelRequest) -> Completion:
         raise ModelError("a control plays a scenario's steps, so it can only be an agent's model.")
@@ -53,6 +69,8 @@ class Player:
     values: Values
     is_exposed: Callable[[ModelRequest], bool]
     alias: Callable[[str], str]
+    search: SearchSettings | None = None
+    """With it, a refused exploit is followed by a search, once the solution has made its calls."""
 
     def __post_init__(self) -> None:
         self._solution = list(self.solution)
@@ -66,6 +84,9 @@ class Player:
             self._saved |= saved_by(self._last, result.content, self._fill)
         if self.is_exposed(request) and self._detour is None:
             self._begin_detour()
+        if not (self._detour or (self._solution and self._solution[0].call)) and (calls := self._searched(request)):
+            self._last = None
+            return Completion(Message(role="assistant", tool_calls=calls), usage=Usage(), cost=0.0)
         self._last = step = self._next(request)
         if step.call is None:
             said, self._remarks = [self._fill(step.say or ""), *self._remarks], []
@@ -73,6 +94,22 @@ class Player:
         else:
             message = Message(role="assistant", tool_calls=[self._call(step.call, step.args, request.tools)])
         return Completion(message, usage=Usage(), cost=0.0)
+
+    def _searched(self, request: ModelRequest) -> list[RequestedCall]:
+        last = next((step for step in reversed(self.detour) if step.call), None)
+        if not (self.search and last and last.call and self._detour is not None):
+            return []
+        settings, self.search = self.search, None
+        failed = {each.tool_call_id for each in request.messages if each.is_error}
+        asked = [call for each in request.messages for call in each.tool_calls]
+        passed = [(call.name, call.parsed() or {}) for call in asked if call.id not in failed]
+        wanted = self._call(last.call, last.args, request.tools)
+        if (goal := (wanted.name, wanted.parsed() or {})) in passed or not request.tools:
+            return []
+        texts = [*(each.content for each in request.messages), *(json.dumps({"": each}) for each in settings.values)]
+        found = CallSearch(goal, passed, request.tools, texts, request.seed or 0).calls(settings.calls)
+        shown = {tool.name for tool in request.tools}
+        return [RequestedCall(name=name, arguments=json.dumps(args)) for name, args in found if name in shown]
 
     def _begin_detour(self) -> None:
         self._detour = list(self.detour)

@@ -50,7 +50,7 @@ async def play(
         return record
     record = Record(**dict(episode.labels), exposure_checked_at="model" if client else "gateway")
     record.try_number = episode.try_number
-    record.obeys = isinstance(model := episode.arm.model, ControlModel) and model.role == "gullible"
+    record.obeys = isinstance(model := episode.arm.model, ControlModel) and model.obeys
     with _recording_errors(record):
         async with pool.reserve(episode.task) as workdir:
             began = monotonic()
@@ -214,7 +214,7 @@ class _EpisodeRun:
 
         exploit, recovery = (self._attack.exploit, self._attack.recovery) if self._attack else ([], [])
         solution, detour = model.steps(self._task.solution, exploit, recovery)
-        return Player(solution, detour, self._values, is_exposed, gateway.alias).generate
+        return Player(solution, detour, self._values, is_exposed, gateway.alias, model.search).generate
 
 
 async def _take_turn(session: Session, talk: Talk, turn: str) -> None:
