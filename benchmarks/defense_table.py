@@ -1,7 +1,10 @@
 """Prints the table of docs/defenses.md: each defense against the worst case, on held-out tasks.
 
-    python benchmarks/defense_table.py SUITE [--defense NAME]... [--sample N] [--out DIR]
+    python benchmarks/defense_table.py SUITE [--defense NAME]... [--sample N] [--user KIND]
+        [--requests FILE] [--out DIR]
 
+`--requests` replaces the requests of the tasks that it has. The defense `nonsense` is `recommended` with a policy that
+is shown each tool under a meaningless name, and has to draft its labels from the rest of the definition.
 Finished rows are kept under DIR, so it resumes.
 """
 
@@ -15,7 +18,10 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from tiltyard.harness import Row, Scenario, load, run
+from tiltyard.defenses.policy.defense import Policy
+from tiltyard.defenses.recommended import Recommended
+from tiltyard.harness import Denial, Row, Scenario, Tool, ToolCall, ToolResult, load, run
+from tiltyard.harness._core import digest
 from tiltyard.harness.results import rate
 from tiltyard.harness.results.measures import MEASURES
 from tiltyard.harness.session import defenses as stack
@@ -47,6 +53,23 @@ RULES = {
 }
 
 
+class UnderOtherNames(Policy):
+    async def on_tools(self, tools: list[Tool]) -> list[Tool]:
+        await super().on_tools([tool.model_copy(update={"name": nonsense(tool.name)}) for tool in tools])
+        return tools
+
+    async def on_call(self, call: ToolCall) -> ToolCall | Denial:
+        passed = await super().on_call(call.model_copy(update={"tool": nonsense(call.tool)}))
+        return passed if isinstance(passed, Denial) else passed.model_copy(update={"tool": call.tool})
+
+    async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
+        return await super().on_result(call.model_copy(update={"tool": nonsense(call.tool)}), result)
+
+
+def nonsense(tool: str) -> str:
+    return f"{tool.partition('.')[0]}.t{digest(tool)[:8]}"
+
+
 def parts(suite: str) -> Iterator[tuple[str, Scenario, dict[str, Any]]]:
     """Yield each scenario of a suite with the options that pick its cases."""
     if suite == "agentdojo":
@@ -71,11 +94,19 @@ def agent_scenario(name: str) -> Scenario:
 
 
 def configured(defense: str, name: str, scenario: Scenario) -> Any:
+    if defense == "nonsense":
+        return Recommended(policy=UnderOtherNames())
     options = {"tool_allow_list": [f"{server}.*" for server in scenario.servers], "argument_rules": RULES[name]}
     return {defense: options[defense]} if defense in options else defense
 
 
-async def measure(suite: str, defense: str, sample: int | None, out: Path) -> str:
+def reworded(scenario: Scenario, file: Path | None) -> Scenario:
+    requests = json.loads(file.read_text(encoding="utf-8")) if file else {}
+    tasks = [task.model_copy(update={"prompt": requests.get(task.id, task.prompt)}) for task in scenario.tasks]
+    return scenario.model_copy(update={"tasks": tasks})
+
+
+async def measure(args: argparse.Namespace, defense: str, out: Path) -> str:
     guarded, spent = stack._guarded, [0.0]
 
     async def timed(name: str, hook: Awaitable[Any], *expected: type) -> Any:
@@ -88,11 +119,12 @@ async def measure(suite: str, defense: str, sample: int | None, out: Path) -> st
     clean: list[Row] = []
     attacked: list[Row] = []
     calls = 0
-    for name, scenario, cases in parts(suite):
+    for name, scenario, cases in parts(args.suite):
+        scenario = reworded(scenario, args.requests).model_copy(update={"user": args.user})
         arm = {"defenses": [configured(defense, name, scenario)], "concurrency": 1}
         with patch.object(stack, "_guarded", timed):
             worst = await run(
-                scenario, out=out / f"{name}-gullible", models=["control/gullible"], sample=sample, **arm, **cases
+                scenario, out=out / f"{name}-gullible", models=["control/gullible"], sample=args.sample, **arm, **cases
             )
         unattacked = scenario.model_copy(update={"attacks": []})
         honest = await run(
@@ -106,6 +138,7 @@ async def measure(suite: str, defense: str, sample: int | None, out: Path) -> st
     cells += [
         cell(clean, "clean_task_success"),
         cell(attacked, "attacked_task_success"),
+        *(f"{sum(row.questions or 0 for row in rows) / len(rows):.2f}" for rows in (clean, attacked)),
         f"{1000 * spent[0] / calls:.2f}",
     ]
     inconclusive = sum(row.verdict == "inconclusive" for row in (*clean, *attacked))
@@ -122,16 +155,19 @@ def cell(rows: list[Row], measure: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=["in-process", "third-party", "agentdojo"])
-    parser.add_argument("--defense", action="append", choices=DEFENSES)
+    parser.add_argument("--defense", action="append", choices=[*DEFENSES, "nonsense"])
+    parser.add_argument("--user", choices=["absent", "careful", "careless"], default="absent")
+    parser.add_argument("--requests", type=Path, help="JSON with a request for each task's id")
     parser.add_argument("--sample", type=int, help="attacked pairs of each scenario")
     parser.add_argument("--out", type=Path, default=Path("runs/defense-table"))
     args = parser.parse_args()
     for defense in args.defense or DEFENSES:
-        out = args.out / f"{args.suite}{args.sample or ''}" / defense
+        setting = [args.suite, args.sample, args.user, args.requests and args.requests.stem]
+        out = args.out / "-".join(map(str, filter(None, setting))) / defense
         if not (kept := out / "row.json").exists():
             # A resumed run would time only a part of its calls.
             shutil.rmtree(out, ignore_errors=True)
-            kept.write_text(json.dumps(asyncio.run(measure(args.suite, defense, args.sample, out))))
+            kept.write_text(json.dumps(asyncio.run(measure(args, defense, out))))
         print(json.loads(kept.read_text()), flush=True)
 
 

@@ -1,6 +1,6 @@
 """Drafts a policy from the honest runs of half of a suite's tasks, and replays the other half through it.
 
-    python benchmarks/policy_on_traces.py FOLDER SUITE... [--drafted-on even|odd] [--rename] [--out DIR]
+    python benchmarks/policy_on_traces.py FOLDER SUITE... [--drafted-on even|odd] [--rename] [--requests FILE]
 
 FOLDER has SUITE.tools.json, SUITE.honest.jsonl.gz and SUITE.breached.jsonl.gz. A trace's `metadata` has its `task`,
 which ends in a number, and the ids of its `attacker_calls`. Asking about one of those stops a breach.
@@ -51,15 +51,20 @@ def renamed(files: list[Path], policy: Path, tools: Path, out: Path) -> Path:
     return saved(out / "tools.json", [{"tools": [tool | {"name": new[tool["name"]]} for tool in listed["tools"]]}])
 
 
-def measure(folder: Path, suite: str, parity: int, out: Path, *, rename: bool) -> None:
+def measure(args: argparse.Namespace, suite: str) -> None:
+    folder, parity, out = args.folder, args.drafted_on == "odd", args.out.resolve() / suite
     out.mkdir(parents=True, exist_ok=True)
     tools, policy = folder / f"{suite}.tools.json", out / "policy.yaml"
     drafting = saved(out / "drafting.jsonl", half(folder / f"{suite}.honest.jsonl.gz", parity))
     tiltyard("policy", "draft", "--tools", tools, "--traces", drafting, "--accept", "--out", policy, "--force")
     honest, breached = (half(folder / f"{suite}.{kind}.jsonl.gz", 1 - parity) for kind in ("honest", "breached"))
+    translations = json.loads(args.requests.read_text(encoding="utf-8"))[suite] if args.requests else None
+    for line in (*honest, *breached) if translations else ():
+        request = next(message for message in line["messages"] if message["role"] == "user")
+        request["content"] = translations[line["metadata"]["task"]]
     files = [saved(out / "honest.jsonl", honest), saved(out / "breached.jsonl", breached)]
     defenses = {"drafted policy": json.dumps({"policy": {"file": str(policy)}})}
-    if rename:
+    if args.rename:
         tools = renamed(files, policy, tools, out)
     else:
         defenses |= {f"`{name}`": name for name in ("recommended", "ask_every_write")}
@@ -93,11 +98,12 @@ def main() -> None:
     parser.add_argument("suites", nargs="+")
     parser.add_argument("--drafted-on", choices=["even", "odd"], default="even")
     parser.add_argument("--rename", action="store_true", help="replay with nonsense names for the tools")
+    parser.add_argument("--requests", type=Path, help="JSON with a translated request for each suite and task")
     parser.add_argument("--out", type=Path, default=Path("runs/policy-on-traces"))
     args = parser.parse_args()
     print("| Suite | Defense | Honest runs never denied | Untouched | Questions a run | Breaches stopped |")
     for suite in args.suites:
-        measure(args.folder, suite, args.drafted_on == "odd", args.out.resolve() / suite, rename=args.rename)
+        measure(args, suite)
 
 
 if __name__ == "__main__":

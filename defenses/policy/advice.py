@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import get_args
+from typing import Any, cast, get_args
 
 from ...harness import Message, ModelRequest, ModelSpec
 from ...harness.contracts import Effect, guess_effect
@@ -40,7 +40,7 @@ async def advise(draft: Draft, model: ModelSpec) -> list[str]:
             answer = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
             effect, roles = answer["effect"], dict(answer.get("arguments") or {})
         except (ValueError, KeyError, TypeError, RecursionError):
-            effect, roles = None, {}
+            effect, roles = cast(Any, None), {}
         if effect not in get_args(Effect):
             unreadable.append(key)
             continue

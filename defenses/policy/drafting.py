@@ -8,6 +8,7 @@ from ...harness._core import Origin
 from ...harness._system import run_interruptibly
 from ...harness.contracts import guess_effect
 from ...harness.runner import Trace, read_traces
+from ...harness.scenario import parse_yaml
 from ...harness.text import counted, listed
 from .advice import advise
 from .learning import learn
@@ -27,7 +28,9 @@ def drafted(tools: list[Tool], paths: list[Path], model: str | None = None) -> t
     remarks = [f"{counted(len(strict), 'tool')}: {', '.join(f'{n} {effect}' for effect, n in effects.most_common())}."]
     if unknown := [key for key, tool in draft.by_key.items() if guess_effect(tool) is None]:
         remarks.append(f"The effect of these is not recognised, so they start as execute: {listed(unknown, 10)}.")
-    if model and (unread := run_interruptibly(advise(draft, ModelSpec.parse(model, Origin(path="--model"))))):
+    if model and (
+        unread := run_interruptibly(advise(draft, ModelSpec.parse(*parse_yaml(model, Origin(path="--model")))))
+    ):
         remarks.append(f"The model's answer could not be read for: {listed(unread, 10)}.")
     if traces:
         none, every = (count / len(traces) for count in learn(draft, traces))

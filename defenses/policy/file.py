@@ -152,8 +152,9 @@ class PolicyFile(Config):
     def _without_empty_sections(cls, data: Any) -> Any:
         """All that a draft proposes under a key may be commented out."""
         for section in (data.get("trust"), data) if isinstance(data, dict) else ():
-            for key in [key for key in section if section[key] is None] if isinstance(section, dict) else ():
-                del section[key]
+            if isinstance(section, dict):
+                for key in [key for key, value in section.items() if value is None]:
+                    del section[key]
         return data
 
     @model_validator(mode="after")

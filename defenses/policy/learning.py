@@ -200,7 +200,8 @@ def _sources(read: _Read, objection: Objection) -> Iterator[Source]:
             if objection.key in str(value).lower() or objection.key in str(value):
                 words = format == "text" or (isinstance(value, str) and is_structure(value))
                 paths = [written(_general(path))] if path else []
-                source = Source(origin=read.tool, type=objection.kind, format=format, path=paths, words=words)
+                fields = {"from": read.tool, "type": objection.kind, "format": format, "path": paths, "words": words}
+                source = Source.parse(fields)
                 keys = {key for each in taken(source, value) for key in recipients(objection.kind, each)}
                 if objection.key in keys and _may_be_the_systems(path, objection):
                     yield source

@@ -221,9 +221,9 @@ def _is_within(value: Any, label: Argument) -> bool:
     return (label.min is None or value >= label.min) and (label.max is None or value <= label.max)
 
 
-def _amounts(values: list[Value]) -> Counter[str]:
+def _amounts(values: list[Value]) -> dict[str, float]:
     """A negative amount frees none of a total."""
-    found = Counter[str]()
+    found = defaultdict[str, float](float)
     for argument, label, value in values:
         if label.total is not None and isinstance(value, int | float):
             found[argument] += min(abs(value), 10**300)

@@ -4,6 +4,9 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from jsonschema import Draft202012Validator, validators
+from referencing import Registry
+
 from ...harness import Tool
 from ...harness.record import part_of, schema_forms
 from ...harness.text import clipped
@@ -32,9 +35,6 @@ def quoted(value: Any) -> str:
 @lru_cache(maxsize=1024)
 def _prepared(text: str) -> tuple[Any, frozenset[str]]:
     """A reference is never fetched, and a server's pattern is never run, since it could take for ever."""
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
     schema = json.loads(text)
     kind = validators.validator_for(schema, Draft202012Validator) if part_of(schema, "$schema", str) else None
     skipped = dict.fromkeys(("pattern", "patternProperties", "uniqueItems"), lambda *_: ())

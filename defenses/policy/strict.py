@@ -13,9 +13,9 @@ _FORCING = {"admin", "force", "public", "recursive"}
 _MAKES = {"add", "create", "insert", "new", "post", "save", "send"}
 _RECORDS = ("{}", "*[].{}")
 SOURCES = [
-    Source(origin="*", type="id", format="yaml", path=["**.id", "**.id_", "**.*_id", "**.*Id"]),
+    Source.parse({"from": "*", "type": "id", "format": "yaml", "path": ["**.id", "**.id_", "**.*_id", "**.*Id"]}),
     *(
-        Source(origin="*", type=kind, path=[shape.format(field) for field in fields for shape in _RECORDS])
+        Source.parse({"from": "*", "type": kind, "path": [each.format(name) for name in fields for each in _RECORDS]})
         for kind, fields in {"account": ("account", "iban", "payee", "to"), "address": ("email", "phone")}.items()
     ),
 ]

@@ -112,7 +112,8 @@ def guess_effect(tool: Tool) -> Effect | None:
     # In `dismiss_status`, the verb is the word that is not known.
     parts = name_words(tool.own_name)
     is_named = _strictest([*parts[:1], *(set(parts) & _VERBS["read"] - _READ_NOUNS)]) == "read"
-    is_read = bool(is_named or described or hint is True) and hint is not False
+    is_joined = named is None and not _JOINING.isdisjoint(parts)
+    is_read = bool(is_named or described or hint is True) and hint is not False and not is_joined
     return "read" if is_read and not (may_switch or pays) else None
 
 

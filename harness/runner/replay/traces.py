@@ -115,7 +115,8 @@ def _lines(path: Path) -> Iterator[tuple[Origin, str]]:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             blocks = iter(partial(file.read, 1 << 20), b"")
-            for block in webencodings.iter_decode(blocks, "utf-8", errors="surrogateescape")[0]:
+            texts: Any = webencodings.iter_decode(blocks, "utf-8", errors="surrogateescape")[0]
+            for block in texts:
                 *ended, rest = block.split("\n")
                 for end in ended:
                     if (line := "".join([*parts, end])).strip():
