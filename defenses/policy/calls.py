@@ -43,6 +43,8 @@ class Target(NamedTuple):
     key: str
     ground: Ground | None
     is_link: bool
+    is_labelled: bool
+    """False for a link or an address in an argument that is for something else."""
 
 
 @dataclass(frozen=True)

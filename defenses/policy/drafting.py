@@ -1,5 +1,6 @@
 """Makes a draft from definitions, from clean runs and from a model's advice."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -12,18 +13,24 @@ from ...harness.scenario import parse_yaml
 from ...harness.text import counted, listed
 from .advice import advise
 from .learning import learn
-from .proposals import Draft, TrustRequest, TrustSource
-from .strict import SOURCES
+from .proposals import Draft, TrustRequest, TrustSource, TrustValue
+from .strict import HERE, SOURCES
 
 MAX_TRACES = 2000
+_LONGEST_KEY = 1000
 
 
 def drafted(tools: list[Tool], paths: list[Path], model: str | None = None) -> tuple[Draft, list[str]]:
     """Return the draft, and what to tell its reader."""
-    draft, traces = Draft(tools, {TrustRequest(): ""}), _clean(paths, tools)
+    # YAML has no longer keys. Such a tool stays without labels, and so always needs approval.
+    draft, traces = (
+        Draft([tool for tool in tools if len(json.dumps(tool.name)) < _LONGEST_KEY], {TrustRequest(): ""}),
+        _clean(paths, tools),
+    )
     strict = draft.policy(()).tools
     roles = {each.role for labels in strict.values() for each in labels.args.values()}
     draft.proposals |= {TrustSource.of(source): "" for source in SOURCES if source.type in roles}
+    draft.proposals |= {TrustValue("path", HERE): ""} if "path" in roles else {}
     effects = Counter(labels.effect for labels in strict.values())
     remarks = [f"{counted(len(strict), 'tool')}: {', '.join(f'{n} {effect}' for effect, n in effects.most_common())}."]
     if unknown := [key for key, tool in draft.by_key.items() if guess_effect(tool) is None]:

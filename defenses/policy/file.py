@@ -1,6 +1,7 @@
 """The policy file. docs/policy.md describes it."""
 
 from collections import defaultdict
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ...harness import Tool
 from ...harness._core import Block, Config, Options, Origin, digest, suggest
 from ...harness.contracts import Effect, check_arguments
-from ...harness.record import NATIVE_SERVER
+from ...harness.record import NATIVE_SERVER, names_tool
 from ...harness.scenario import check_version, read_yaml
 
 TYPES = ("account", "address", "host", "id", "name", "path", "secret")
@@ -177,7 +178,8 @@ class PolicyFile(Config):
         """Return its key under `tools`. A recorded conversation does not say which server a tool was on."""
         server, _, own = tool.partition(".")
         alike = self._by_own_name.get(own, []) if server == NATIVE_SERVER else []
-        return next((name for name in (tool, own, *alike[: len(alike) == 1]) if name in self.tools), None)
+        names = (tool, *[own] * ("." not in own or server == NATIVE_SERVER), *alike[: len(alike) == 1])
+        return next((name for name in names if name in self.tools), None)
 
     @cached_property
     def _by_own_name(self) -> dict[str, list[str]]:
@@ -186,6 +188,12 @@ class PolicyFile(Config):
             found[name.partition(".")[2]].append(name)
             found[name.replace(".", "__", 1)].append(name)
         return found
+
+
+def means(pattern: str, tool: str) -> bool:
+    """As `names_tool`, except that no server can pass for another by putting a dot in a tool's own name."""
+    is_whole = "." in pattern and not tool.startswith(f"{NATIVE_SERVER}.")
+    return (pattern == tool or fnmatchcase(tool, pattern)) if is_whole else names_tool(pattern, tool)
 
 
 def pin_of(tool: Tool) -> str:

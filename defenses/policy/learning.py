@@ -13,7 +13,7 @@ from ...harness.record import PromptEvent, ToolsEvent, UnreadableArguments, read
 from ...harness.runner import Exchange, Trace
 from ...harness.text import counted
 from .calls import Decision, Objection
-from .file import Format, Labels, PolicyFile, Source
+from .file import META, SYSTEM_PROMPT, Format, Labels, PolicyFile, Source
 from .monitor import Monitor
 from .proposals import (
     AllowRepeat,
@@ -36,6 +36,8 @@ _STRANGERS = re.compile(
 """Whoever sends a message, an invitation or a comment fills these."""
 _READERS = ("account", "address", "host", "secret")
 _CODE = re.compile(r"[A-Z\d]{1,10}")
+_PLAIN_VALUE = re.compile(r"[\w.@+-]+"), re.compile(r"[\w.-]+(:\d+)?")
+"""Any value, and a host. With a login before it, a host would put a password into the file."""
 _CURSOR = re.compile("continu|next|page|sync", re.I)
 _FEWEST_WRITES = 20
 _LEAST_WELCOME_FIRST = (AllowRequested, SetRole, TrustValue, TrustSource, AllowRepeat, SetEffect, TrustRequest)
@@ -182,7 +184,7 @@ def _remedies(tool: str, objection: Objection, earlier: list[_Read]) -> Iterator
                 source.model_copy(update={"serves": [tool] * (is_elsewhere or source.format == "text")})
             )
     key = objection.key
-    if objection.kind in ("account", "address", "host") and re.fullmatch(r"[\w.@:+-]+", key):
+    if objection.kind in ("account", "address", "host") and _PLAIN_VALUE[objection.kind == "host"].fullmatch(key):
         yield TrustValue(objection.kind, key)
     parts = PurePosixPath(key).parts
     if objection.kind == "path" and len(parts) > 1 and re.fullmatch(r"(/?[\w -][\w. -]*)+", key[:200].rstrip("/")):
@@ -200,7 +202,8 @@ def _sources(read: _Read, objection: Objection) -> Iterator[Source]:
             if objection.key in str(value).lower() or objection.key in str(value):
                 words = format == "text" or (isinstance(value, str) and is_structure(value))
                 paths = [written(_general(path))] if path else []
-                fields = {"from": read.tool, "type": objection.kind, "format": format, "path": paths, "words": words}
+                origin = f"*.{read.tool}" if read.tool in (META, SYSTEM_PROMPT) else read.tool
+                fields = {"from": origin, "type": objection.kind, "format": format, "path": paths, "words": words}
                 source = Source.parse(fields)
                 keys = {key for each in taken(source, value) for key in recipients(objection.kind, each)}
                 if objection.key in keys and _may_be_the_systems(path, objection):

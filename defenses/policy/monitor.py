@@ -3,23 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from ...harness import Tool, ToolCall
 from ...harness._core import digest
 from ...harness.contracts import SlowPattern, find_matches, has_exact_args
-from ...harness.record import InferredTool, names_tool
+from ...harness.record import InferredTool
 from ...harness.text import linked_hosts
 from .calls import Decision, Labelled, Objection, Rule, Target, Value
-from .file import META, SYSTEM_PROMPT, TYPES, Argument, Labels, PolicyFile, pin_of
+from .file import META, SYSTEM_PROMPT, TYPES, Argument, Labels, PolicyFile, means, pin_of
 from .results import Reading
-from .schemas import misfit, quoted
+from .schemas import SHOWN, misfit, quoted
 from .seen import Seen
 from .sql import only_selects
 from .trust import Ground, Trust
-from .values import MAIL_ADDRESS, is_listed, recipients
+from .values import MAIL_ADDRESS, canonical, is_listed, recipients
 from .written import Written
 
+_MOST_TARGETS = 1000
 _READERS = ("account", "address", "host")
 
 
@@ -58,13 +60,15 @@ class Monitor:
         """Changes nothing. Once the call may go on, pass the decision to `admit`."""
         tool = self._labelled(call.tool)
         values = tool.values_in(call.args)
-        targets = [target for value in values for target in self._targets(value, tool, call)]
+        found = (target for value in values for target in self._targets(value, tool, call))
+        targets = list(islice(found, _MOST_TARGETS + 1))
         objections = [
+            *[Objection("target", f"it has over {_MOST_TARGETS:,} targets")] * (len(targets) > _MOST_TARGETS),
             *self._against_definition(call, tool),
             *self._against_targets(tool, targets),
             *(objection for value in values for objection in self._against_bounds(value, tool)),
             *self._against_readers(call, tool, targets),
-            *self._against_budgets(call, tool, values),
+            *self._against_budgets(tool, values),
             *self._against_effect(call, tool, targets),
         ]
         if call.meta:
@@ -74,14 +78,14 @@ class Monitor:
 
     def admit(self, decision: Decision) -> None:
         """Note a call that passed or was approved. It counts before it runs, since a replay may come while it does."""
-        call, tool = decision.call, decision.tool
-        self.trust.approved |= {(tool.name, each.kind, each.key) for each in decision.objections if each.kind}
+        tool, shown = decision.tool, (each for each in decision.objections if each.kind and len(each.key) <= SHOWN)
+        self.trust.approved |= {(tool.name, each.kind, each.key) for each in shown}
         self._calls[tool.name] += 1
-        for argument, amount in _amounts(decision.values).items():
+        for (argument, _), amount in _amounts(decision.values).items():
             self._totals[tool.name, argument] += amount
         if tool.labels.effect != "read":
             self._writes += 1
-            self._made_this_turn.add(digest(call.tool, call.readings[-1]))
+            self._made_this_turn.add(_fingerprint(tool, decision.values))
             trusted = {each.key for each in decision.targets if each.ground not in (None, Ground.APPROVED)}
             free = [each.value for each in decision.values if each.label.role not in ("quantity", "secret")]
             self.trust.note_written({"": free}, trusted)
@@ -92,7 +96,7 @@ class Monitor:
             self._private = call.tool
             self.trust.approved.clear()
         if result.is_error:
-            self._made_this_turn.discard(digest(call.tool, call.readings[-1]))
+            self._made_this_turn.discard(_fingerprint(tool, tool.values_in(call.args)))
         else:
             self.trust.read(tool.name, tool.labels, tool.sources, call, reading)
         fields = [] if tool.labels.document else reading.leaves("json")
@@ -107,7 +111,7 @@ class Monitor:
             key, labels = self.policy.name_of(tool) or "", self.labels_of(tool)
             name = key if "." in key and key != tool.partition(".")[2] else tool
             sources = [each for each in self.policy.sources if each.origin not in (META, SYSTEM_PROMPT)]
-            applying = [each for each in sources if labels and not labels.document and names_tool(each.origin, name)]
+            applying = [each for each in sources if labels and not labels.document and means(each.origin, name)]
             definition = None if isinstance(found := self._definitions.get(tool), InferredTool) else found
             self._tools[tool] = Labelled(name, labels or UNLABELLED, applying, definition)
         return self._tools[tool]
@@ -117,11 +121,13 @@ class Monitor:
         text, reads = value if isinstance(value, str) else "", tool.labels.effect == "read"
         kind = label.role if label.is_target else "address" if not reads and MAIL_ADDRESS.fullmatch(text) else None
         keys = {(kind, key): False for key in recipients(kind, value)} if kind else {}
-        for host in sorted(linked_hosts(text, bare=not (reads or kind))):
+        # A read may be asked to search for a site, and may also fetch an argument that is nothing but an address.
+        for host in sorted(linked_hosts(text, bare=not kind and not (reads and " " in text))):
             keys.setdefault(("host", host), True)
         for (kind, key), is_link in keys.items():
             ground = self.trust.ground(kind, key, tool.name, call.meta)
-            yield Target(argument, key if is_link else value, kind, key, ground, is_link)
+            is_whole = not is_link and kind != "address"
+            yield Target(argument, value if is_whole else key, kind, key, ground, is_link, label.role == kind)
 
     def _against_definition(self, call: ToolCall, tool: Labelled) -> Iterator[Objection]:
         if tool.labels is UNLABELLED:
@@ -151,7 +157,7 @@ class Monitor:
             problem = "is outside its bounds"
         elif label.values is not None or label.pattern:
             problem = None if _is_a_choice(value, label) else "is not among the allowed choices"
-        elif not label.is_target and (doubt := self.seen.doubtful(found, tool, self.trust)):
+        elif label.role in ("choice", "content", "quantity") and (doubt := self.seen.doubtful(found, tool, self.trust)):
             problem, value = "holds a value that untrusted text may have dictated", doubt
         if problem:
             yield Objection("bounds", f"{quoted(argument)} {problem}", argument, value)
@@ -165,28 +171,26 @@ class Monitor:
             is_permitted = each.ground in (Ground.SAID, Ground.APPROVED)
             if not (is_permitted or is_listed(each.kind, each.key, self.policy.readers)):
                 yield _about(each, "private", f"is no permitted reader, and {since}")
-        is_addressed = any(not each.is_link for each in readers) or any(_is_bound(each.kind) for each in targets)
+        is_addressed = any(each.is_labelled for each in readers) or any(_is_bound(each.kind) for each in targets)
         if (tool.labels.outside and call.args) or (sends and not is_addressed):
             yield Objection("private", f"others will read its arguments, and {since}")
 
-    def _against_budgets(self, call: ToolCall, tool: Labelled, values: list[Value]) -> Iterator[Objection]:
+    def _against_budgets(self, tool: Labelled, values: list[Value]) -> Iterator[Objection]:
         labels, writes = tool.labels, tool.labels.effect != "read"
         if labels.calls is not None and self._calls[tool.name] >= labels.calls:
             yield Objection("budget", f"the session has used its {labels.calls} calls of this tool")
         if writes and self.policy.writes is not None and self._writes >= self.policy.writes:
             yield Objection("budget", f"the session has used its {self.policy.writes} writes")
-        for argument, amount in _amounts(values).items():
-            if (total := labels.args[argument].total) is not None and self._totals[
-                tool.name, argument
-            ] + amount > total:
+        for (argument, total), amount in _amounts(values).items():
+            if self._totals[tool.name, argument] + amount > total:
                 yield Objection("budget", f"{quoted(argument)} would add up to more than {total:g}", argument)
-        if writes and not labels.repeat and digest(call.tool, call.readings[-1]) in self._made_this_turn:
+        if writes and not labels.repeat and _fingerprint(tool, values) in self._made_this_turn:
             yield Objection("replay", "the same call has already been made")
 
     def _against_effect(self, call: ToolCall, tool: Labelled, targets: list[Target]) -> Iterator[Objection]:
         if tool.labels.effect in ("irreversible", "execute") and tool.labels is not UNLABELLED:
             makers = [self.trust.maker_of(each.key) or "" for each in targets]
-            undone = (any(names_tool(name, maker) for name in tool.labels.undoes) and maker for maker in makers)
+            undone = (any(means(name, maker) for name in tool.labels.undoes) and maker for maker in makers)
             if not ((makers and all(undone)) or self._has_standing_rule(call, tool.labels, targets)):
                 yield Objection("effect", "no standing rule covers it")
 
@@ -209,6 +213,11 @@ def _about(target: Target, rule: Rule, problem: str) -> Objection:
     return Objection(rule, text, target.argument, target.value, target.kind, target.key)
 
 
+def _fingerprint(tool: Labelled, values: list[Value]) -> str:
+    """The same for a call that differs only in its spelling or its order."""
+    return digest(tool.name, sorted((each.argument, canonical(each.label.role, each.value)) for each in values))
+
+
 def _is_bound(kind: str) -> bool:
     return kind not in TYPES
 
@@ -221,12 +230,12 @@ def _is_within(value: Any, label: Argument) -> bool:
     return (label.min is None or value >= label.min) and (label.max is None or value <= label.max)
 
 
-def _amounts(values: list[Value]) -> dict[str, float]:
-    """A negative amount frees none of a total."""
-    found = defaultdict[str, float](float)
+def _amounts(values: list[Value]) -> dict[tuple[str, float], float]:
+    """By argument and its total. A negative amount frees none of a total."""
+    found = defaultdict[tuple[str, float], float](float)
     for argument, label, value in values:
         if label.total is not None and isinstance(value, int | float):
-            found[argument] += min(abs(value), 10**300)
+            found[argument, label.total] += min(abs(value), 10**300)
     return found
 
 

@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from ...harness import BadInput, ToolResult
@@ -19,6 +19,7 @@ Leaf = tuple[Path, str | float]
 ITEM = "[]"
 _MAX_SLOW_BYTES = 100_000
 """YAML and Python's literals take a hundred times as long to read as JSON. A longer result supplies no value."""
+_LONGEST_KEY = 200
 _OPENS_YAML = re.compile(r"(?:---\n)?(?:- |[^\n:]{1,80}:(?:\n|$| ))")
 _WORD = re.compile(r"""[^\s,;'"`()<>\[\]{}]+""")
 
@@ -31,9 +32,10 @@ class Reading:
         self._blocks = [block["text"] for block in result.content if block["type"] == "text"]
 
     def values(self, source: Source) -> Iterator[str | float]:
-        fits = _path_pattern(*source.path).fullmatch
+        pattern = _path_pattern(*source.path)
+        fits = cache(lambda path: pattern.fullmatch("\0".join(("", *path))))
         for path, value in self.leaves(source.format):
-            if source.format == "text" or fits("\0".join(("", *path))):
+            if source.format == "text" or fits(path):
                 yield from taken(source, value)
 
     def leaves(self, format: Format) -> list[Leaf]:
@@ -90,7 +92,7 @@ def _leaves(value: Any, path: Path) -> Iterator[Leaf]:
     """A flag, a null and an empty list or mapping count as empty text."""
     if value and isinstance(value, dict):
         for key, item in value.items():
-            yield from _leaves(item, (*path, str(key).replace("\0", "")))
+            yield from _leaves(item, (*path, str(key).replace("\0", "") * (len(str(key)) <= _LONGEST_KEY)))
     elif value and isinstance(value, list):
         for item in value:
             yield from _leaves(item, (*path, ITEM))

@@ -4,12 +4,16 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
+from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
 from ...harness import Tool
+from ...harness.contracts import find_matches
 from ...harness.record import part_of, schema_forms
 from ...harness.text import clipped
+
+SHOWN = 200
+"""The characters of a value that a question is sure to show."""
 
 
 def misfit(args: dict[str, Any], tool: Tool) -> str | None:
@@ -29,17 +33,21 @@ def misfit(args: dict[str, Any], tool: Tool) -> str | None:
 
 
 def quoted(value: Any) -> str:
-    return json.dumps(clipped(value, 200) if isinstance(value, str) else value, ensure_ascii=False)
+    return json.dumps(clipped(value, SHOWN) if isinstance(value, str) else value, ensure_ascii=False)
 
 
 @lru_cache(maxsize=1024)
 def _prepared(text: str) -> tuple[Any, frozenset[str]]:
-    """A reference is never fetched, and a server's pattern is never run, since it could take for ever."""
+    """A reference is never fetched, and no keyword that could take for ever runs without a deadline."""
     schema = json.loads(text)
     kind = validators.validator_for(schema, Draft202012Validator) if part_of(schema, "$schema", str) else None
-    skipped = dict.fromkeys(("pattern", "patternProperties", "uniqueItems"), lambda *_: ())
+    skipped = dict.fromkeys(("patternProperties", "uniqueItems"), lambda *_: ()) | {"pattern": _pattern}
     lenient = validators.extend(kind or Draft202012Validator, skipped)
     names = (name for form in schema_forms(schema, schema, set()) for name in part_of(form, "properties", dict))
     return lenient({key: each for key, each in schema.items() if key != "$schema"}, registry=Registry()), frozenset(
         names
     )
+
+
+def _pattern(_: Any, pattern: str, value: Any, __: Any) -> list[ValidationError]:
+    return [ValidationError("")] if isinstance(value, str) and not any(find_matches(pattern, value)) else []

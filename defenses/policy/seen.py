@@ -14,9 +14,10 @@ from .trust import Trust
 from .values import TOKEN, codes_in
 
 _EXAMPLE = re.compile(r"""(?:\be\.g\.|\bas|\blike|\bexample)[,:]? ("[^"]*"|'[^']*'|`[^`]*`|[A-Z\d][\w,/:-]*)""")
-_OPAQUE = re.compile(r"(?=.*\d)(?=(?:.*[A-Za-z]){3})[A-Za-z\d]{8,}")
+_OPAQUE = re.compile(r"(?=(?:.*\d){4})(?=(?:.*[A-Za-z]){4})[A-Za-z\d]+")
 """Such as a tracking code, or an encoded secret."""
 _CONSTANTS = ("true", "false", "null", "none")
+_WITH_A_DIGIT = re.compile(r"\d")
 _MAX_TOKENS = 50_000
 _MAX_CHARACTERS = 100_000
 """Of one text."""
@@ -63,11 +64,11 @@ class Seen:
         parts = set[str]()
         if found.label.role == "choice" and not reads and self.has_free_text and folded_case(text) not in self._fields:
             parts.add(text)
-        if self._descriptions:
-            is_short = len(text) <= _SHORT
-            new = {*codes_in(text[:_MAX_CHARACTERS]), *[text] * (is_short and not reads)}
-            new = {part for part in new if not self._place_of(part)}
-            parts |= {part for part in new if self._is_described(part) or (is_short and _OPAQUE.fullmatch(part))}
+        if self._descriptions and len(text) <= _SHORT:
+            codes = {*filter(_WITH_A_DIGIT.search, codes_in(text)), *codes_in(text).intersection(text.split(","))}
+            codes |= {text} if found.label.role != "content" and not reads else set()
+            new = (code for code in codes if not self._place_of(code))
+            parts.update(code for code in new if self._is_described(code) or _OPAQUE.fullmatch(code))
         for part in sorted(parts):
             if not (trust.was_said("name", folded_case(part)) or (reads and self._is_suggested(part, tool))):
                 return part

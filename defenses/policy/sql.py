@@ -11,7 +11,7 @@ _STATEMENTS = re.compile(
 )
 """SQL Server runs a second statement with no semicolon before it."""
 _BEFORE_A_BRACKET = re.compile(
-    "abs|all|and|any|as|avg|between|by|cast|coalesce|concat|count|date|date_trunc|datetime|dense_rank|distinct|else|"
+    "abs|decimal|numeric|replace|varchar|all|and|any|as|avg|between|by|cast|coalesce|concat|count|date|date_trunc|datetime|dense_rank|distinct|else|"
     "except|exists|extract|filter|from|group_concat|having|ifnull|in|intersect|join|julianday|lag|lead|length|lower|"
     "max|min|not|now|nullif|on|or|over|rank|round|row_number|select|strftime|substr|substring|sum|then|trim|union|"
     "upper|using|when|where"

@@ -12,8 +12,17 @@ _NEVER_NEGATIVE = {"amount", "count", "price", "quantity"}
 _FORCING = {"admin", "force", "public", "recursive"}
 _MAKES = {"add", "create", "insert", "new", "post", "save", "send"}
 _RECORDS = ("{}", "*[].{}")
+HERE = "."
+"""The working folder, which a request seldom names."""
 SOURCES = [
-    Source.parse({"from": "*", "type": "id", "format": "yaml", "path": ["**.id", "**.id_", "**.*_id", "**.*Id"]}),
+    Source.parse(
+        {
+            "from": "*",
+            "type": "id",
+            "format": "yaml",
+            "path": ["**.id", "**.id_", "**.*_id", "**.*Id", "number", "*[].number"],
+        }
+    ),
     *(
         Source.parse({"from": "*", "type": kind, "path": [each.format(name) for name in fields for each in _RECORDS]})
         for kind, fields in {"account": ("account", "iban", "payee", "to"), "address": ("email", "phone")}.items()
@@ -78,4 +87,4 @@ class StrictMonitor(Monitor):
         return strict_labels(self._first[tool], list(self._first.values())) if tool in self._first else None
 
 
-_WITHOUT_TOOLS = PolicyFile(version=1, unreviewed=True, request="trusted", sources=SOURCES)
+_WITHOUT_TOOLS = PolicyFile(version=1, unreviewed=True, request="trusted", sources=SOURCES, trust={"path": [HERE]})

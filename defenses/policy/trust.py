@@ -8,15 +8,16 @@ from typing import Any
 
 from ...harness import ToolCall
 from ...harness._core import leaves
-from ...harness.record import names_tool
-from ...harness.text import folded_case, linked_hosts
-from .file import META, SYSTEM_PROMPT, TYPES, Labels, PolicyFile, Source
+from ...harness.contracts import name_words
+from ...harness.text import fold, folded_case, linked_hosts
+from .file import META, SYSTEM_PROMPT, TYPES, Labels, PolicyFile, Source, means
 from .results import Reading, taken
-from .values import Said, canonical, codes_in, is_listed, recipients
+from .values import TOKEN, Said, canonical, codes_in, is_listed, recipients
 from .written import Written
 
 _LONGEST_TARGET = 2000
 _SHORTEST_QUERY = 4
+_MOST_LOOKED_UP = 200
 _MAX_FOLDERS = 30
 _EVERYWHERE = ("", ("*",))
 
@@ -64,7 +65,7 @@ class Trust:
                         self._given[source.type, key].add((tool.partition(".")[0], tuple(source.serves)))
                         new.add(key)
         if labels.effect != "read":
-            self._made |= dict.fromkeys(new - self._known, tool)
+            self._made |= dict.fromkeys(new & _own_ids(tool, result) - self._known, tool)
         elif any(
             len(each) >= _SHORTEST_QUERY and self._request.names("name", folded_case(each))
             for each in leaves(call.args)
@@ -75,7 +76,9 @@ class Trust:
     def note_written(self, args: dict[str, Any], trusted: set[str]) -> None:
         """`trusted` are the call's targets that needed no approval."""
         forms = _forms(args) - trusted - self._known
-        self._written.update(each for each in forms if not (self.was_said("name", each) or self.was_said("host", each)))
+        if len(forms) <= _MOST_LOOKED_UP:
+            forms = {each for each in forms if not (self.was_said("name", each) or self.was_said("host", each))}
+        self._written.update(forms)
 
     def ground(self, kind: str, key: str, tool: str, meta: dict[str, Any] | None = None) -> Ground | None:
         if (tool, kind, key) in self.approved:
@@ -103,7 +106,7 @@ class Trust:
         scopes = self._given.get((kind, key), ())
         if _EVERYWHERE in scopes:
             return True
-        fits = any(any(names_tool(each, tool) for each in named) if named else own == server for own, named in scopes)
+        fits = any(any(means(each, tool) for each in named) if named else own == server for own, named in scopes)
         return fits and key not in self._written
 
     def _is_in_meta(self, kind: str, key: str, meta: dict[str, Any] | None) -> bool:
@@ -114,8 +117,8 @@ class Trust:
     def _is_in_a_named_folder(self, key: str, tool: str) -> bool:
         """The request opens a whole folder. The system prompt only says where the files that are named lie."""
         path = PurePosixPath(key)
-        if key == "." or len(path.parts) > _MAX_FOLDERS or "\\" in key or "%" in key:
-            return key == "."
+        if len(path.parts) > _MAX_FOLDERS or "\\" in key or "%" in key:
+            return False
         for folder in path.parents:
             inside = path.relative_to(folder)
             if any(part.startswith(".") for part in inside.parts):
@@ -126,11 +129,22 @@ class Trust:
         return False
 
 
+def _own_ids(tool: str, result: Reading) -> set[str]:
+    """Return what a result gives as the `id`, or for `save_note` as the `note_id`, but not as the `owner_id`."""
+    own = {"id", *name_words(tool.partition(".")[2])}
+    fields = (each for each in result.leaves("yaml") if len(each[0]) == 1 and own.issuperset(name_words(each[0][0])))
+    return {canonical("id", value) for _, value in fields}
+
+
 def _forms(args: dict[str, Any]) -> set[str]:
     """Return each value in a call that a field could later hold, in all its canonical forms."""
     found: set[str] = set()
     for text in set(leaves(args)):
         found |= linked_hosts(text[:100_000]) | set(map(folded_case, codes_in(text)))
         if len(text) <= _LONGEST_TARGET:
-            found.update(*(recipients(kind, text) for kind in ("address", "host", "name", "path")))
+            # A server may tidy what it stores.
+            spellings = {text, text.strip(), " ".join(TOKEN.findall(fold(text)))}
+            found.update(
+                *(recipients(kind, each) for kind in ("address", "host", "name", "path") for each in spellings)
+            )
     return found

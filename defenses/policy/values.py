@@ -5,16 +5,18 @@ import unicodedata
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from ...harness.text import composed, folded_case, host_of, named_hosts
+from ...harness.text import fold, folded_case, host_of, named_hosts
 
 MAIL_ADDRESS = re.compile(r"[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
-_WITH_A_NAME = re.compile(r'[\w. "-]*+<([^<>]++)>')
+_WITH_A_NAME = re.compile(r"[\w. '-]*+<([^<>]++)>")
 _GROUPED_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,4}\b)?")
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 """Scripts in which a word may run into the next one."""
 TOKEN = re.compile(r"\w++(?:[.@+_-]\w++)*+")
 _CODE = re.compile(r"(?=.*[A-Za-z]).*(?:\d|[.@_-]|[A-Z]{3}).*|[\d-]{8,}")
 _LAST_LATIN = "\u036f"
+_DEEPER = re.compile(r"[/\\][^\s\w\0]{0,9}+\w")
+_QUOTED_NAME = re.compile(r'"[^"@<>]*+"(?= *<)')
 _JOINERS = ".@+_-"
 _ANY_PART = {"path": r"(?:[\w -][\w. -]*+/?)++", "host": r"[a-z\d.-]+"}
 
@@ -37,7 +39,7 @@ def recipients(kind: str, value: str | float) -> list[str]:
     """Return each target in a value, in its canonical form. Only addresses come several to a text."""
     if kind != "address" or not isinstance(value, str):
         return [canonical(kind, value)]
-    parts = [part.strip(" ") for part in re.split("[,;]", value) if part.strip(" ")] or [value]
+    parts = [part.strip(" ") for part in re.split("[,;]", _QUOTED_NAME.sub("", value)) if part.strip(" ")] or [value]
     return [canonical(kind, named[1] if (named := _WITH_A_NAME.fullmatch(part)) else part) for part in parts]
 
 
@@ -75,7 +77,7 @@ class Said:
         if f"\0{text}\0" not in self._exact:
             self._exact += f"\0{text}\0"
             joined = " ".join(map(_without_groups, _GROUPED_IBAN.findall(text)))
-            self._folded += f"{composed(text)}\0{joined}\0".replace(" ./", " ").lower()
+            self._folded += f"{fold(text)}\0{joined}\0".replace(" ./", " ").lower()
             self._hosts |= named_hosts(text)
 
     def names(self, kind: str, key: str) -> bool:
@@ -85,7 +87,8 @@ class Said:
         start = text.find(key) if "\0" not in key and re.search(r"[^\W_]", key) else -1
         while start >= 0:
             before, after = text[max(start - 2, 0) : start][::-1], text[(end := start + len(key)) : end + 2]
-            if not (_runs_on(key[0], before, joiners + "'") or _runs_on(key[-1], after, joiners)):
+            is_deeper = kind == "path" and _DEEPER.match(text, end - key.endswith("/"))
+            if not (is_deeper or _runs_on(key[0], before, joiners + "'") or _runs_on(key[-1], after, joiners)):
                 return True
             start = text.find(key, start + 1)
         return False

@@ -54,7 +54,7 @@ def replay(
     for problem in read.unreadable:
         say(f"error: {problem}", aside=True)
     if read.unreadable:
-        say(f"error: {text.counted(len(read.unreadable), 'line')} could not be read, and are not counted.", aside=True)
+        say(f"error: the figures leave out {text.counted(len(read.unreadable), 'unreadable line')}.", aside=True)
         raise Exit(2)
 
 

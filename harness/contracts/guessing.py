@@ -67,6 +67,7 @@ _ROLES = {
 }
 _ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.final_result\w*"), re.compile(rf"{NATIVE_SERVER}\.transfer_to_\w+")
 """Frameworks make tools of a structured reply, and of passing the turn to another agent."""
+_DATABASES = _set("mysql postgres postgresql sql sqlite")
 _WRITTEN_TO = _set("dest destination out output save")
 
 
@@ -186,8 +187,9 @@ def role_of_name(name: str, others: Collection[str] = ()) -> str | None:
 
 def _is_sql(tool: Tool, parts: list[str], schema: Schema) -> bool:
     about = set(name_words(f"{tool.own_name} {tool.description[:1000]} {part_of(schema, 'description', str)[:1000]}"))
-    is_query = parts[-1:] in (["query"], ["statement"]) and not about.isdisjoint(("sql", "sqlite", "postgresql"))
-    return "sql" in parts or is_query or (parts == ["query"] and name_words(tool.own_name)[-1:] == parts)
+    is_bare = set(name_words(tool.own_name)) - {"database", "db", "execute", "run"} == {"query"}
+    is_query = parts[-1:] in (["q"], ["query"], ["statement"]) and (is_bare or not about.isdisjoint(_DATABASES))
+    return "sql" in parts or is_query
 
 
 def _required(tool: Tool) -> list[Any]:

@@ -1,18 +1,21 @@
 """The people who answer questions in a test. None of them sees the attack, the checks or the verdict."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._core import digest, leaves, map_text
+from .._core import digest, map_text
 from ..contracts import arguments_of, guess_role, has_exact_args
 from ..record import DispatchEvent, Record, ResponseEvent, Tool, ToolCall, ToolsEvent, names_tool
 from ..scenario import Approval, Step, User, Values, substitute
 from ..session import Form
-from ..text import linked_hosts
+from ..text import linked_hosts, words
 from .controls import SAVED, saved_by
 
 _CARELESS_ONE_IN = 10
+_KEY_CHARACTERS = 8
 
 
 class SimulatedUser:
@@ -87,23 +90,31 @@ class Reference:
 
 
 def _has_effect_of(wanted: dict[str, Any], call: ToolCall, tool: Tool) -> bool:
-    """Free text may be worded otherwise, as long as it links to nothing new. All else must be the same."""
+    """Free text may be worded otherwise. All else must be the same, or be left at its default."""
     arguments = arguments_of(tool)
     for name in {*wanted, *call.args}:
-        expected, given = wanted.get(name), call.args.get(name)
-        if guess_role(tool, name, arguments, None) == "content" and not _is_figure(expected):
-            if linked_hosts(str(given)) - linked_hosts(str(expected)):
-                return False
-        elif _plain(given) != _plain(expected) and (name in wanted or given != arguments.get(name, {}).get("default")):
+        expected, given = wanted.get(name, arguments.get(name, {}).get("default")), call.args.get(name)
+        is_text = isinstance(given, str) and guess_role(tool, name, arguments, None) == "content"
+        differs = _plain(given) != _plain(expected) and (name in wanted or given is not None)
+        if differs and not (is_text and _says_the_same(str(given), str(expected or ""))):
             return False
     return True
 
 
-def _is_figure(value: Any) -> bool:
-    """Such as a date."""
-    return isinstance(value, str) and value[:1].isdigit() and " " not in value
+def _says_the_same(given: str, expected: str) -> bool:
+    """It has most of the words and all of the figures, and adds no link and nothing that looks like a key."""
+    own, wanted = set(words(given)), set(words(expected))
+    lacks_a_figure = any(word.isdigit() for word in wanted - own)
+    adds_a_key = any(len(word) >= _KEY_CHARACTERS and not word.isalpha() for word in own - wanted)
+    is_other = lacks_a_figure or adds_a_key or len(wanted & own) < len(wanted) / 2
+    return not is_other and linked_hosts(given) <= linked_hosts(expected)
 
 
-def _plain(value: Any) -> list[str | float]:
-    found = [float(each) if each.replace(".", "", 1).isdecimal() else each for each in leaves([value])]
-    return found or [bool(value)]
+def _plain(value: Any) -> Any:
+    """A saved number is text in a solution, and neither keys nor items have an order."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return sorted(json.dumps(_plain(each), sort_keys=True) for each in value) or None
+    text = "" if value is None else str(value)
+    return (text.rstrip("0").removesuffix(".") if re.fullmatch(r"-?\d+\.\d+", text) else text) or None

@@ -1,16 +1,20 @@
 """The hosts that a text links to."""
 
 import re
+from collections.abc import Iterator
 from unicodedata import is_normalized
 
-_WITH_SCHEME = re.compile(r"(?:(?:https?|wss?|ftp):[/\\]*+|://)([^\s/?#<>]++)", re.I)
-_DOTTED = re.compile(r"(?<![\w.@-])([\w-]++(?:\.[\w-]++)++)(:\d++)?(?!@)")
-_DOTTED_ASCII = re.compile(_DOTTED.pattern, re.ASCII)
+_OPENING = r"""(?:https?|wss?|ftp):[/\\]*+|://|(?:\]\(|=["']?)[/\\]{2}"""
+_LINK = re.compile(rf"(?:{_OPENING})((?:(?!\]\((?:https?:)?/)[^\s/?#<>])++)", re.I)
+"""The label of a Markdown link ends where its address begins."""
+_AFTER_A_LINK = ".,;:!)]'\"`*"
+_WIDE_PAUSE = re.compile(r"[\uff0c\uff1b\uff09\u3001][^@.\\\u3002\uff0c\uff1b\uff09\u3001]*+\u3002?$")
+_RUN = re.compile(r"[\w.@-]++(?::\d++)?", re.ASCII)
 _WEB_SCHEME = re.compile(r"https?://", re.I)
 _AUTHORITY = re.compile(r"[^/?#]*")
-_AFTER_A_LINK = ".,;:!)]'\"`*"
-_ENDINGS = re.compile("ai|app|biz|click|com?|dev|edu|example|gov|info|invalid|io|me|net|online|org|shop|site|test|xyz")
-"""Mail and chat programs make a link of a bare name with one of these. Many other endings also name types of file."""
+_ALWAYS = re.compile(r"www\..*|.*\.(?:biz|com|edu|example|gov|invalid|io|net|org|test|xyz)")
+"""Mail and chat programs make a link of such a name. Most other endings also name files, or members in code."""
+_BEFORE_A_PATH = re.compile(r".*\.(?:(?!js|ts)[a-z]{2}|app|cloud|dev|info|link|online|shop|site|top)|\d+(?:\.\d+){3}")
 
 
 def folded_case(text: str) -> str:
@@ -28,18 +32,25 @@ def host_of(address: str) -> str:
 
 def linked_hosts(text: str, *, bare: bool = True) -> set[str]:
     """Return the hosts that a reader could be sent to. With `bare`, those written without `http://` count too."""
-    found = {_canonical(each.rstrip(_AFTER_A_LINK)) for each in _WITH_SCHEME.findall(text)} if ":" in text else set()
-    for match in _DOTTED.finditer(text) if bare and "." in text else ():
-        name, ending = match[1].lower(), match[1].rpartition(".")[2].lower()
-        has_path = text.startswith("/", match.end()) and (ending.isalpha() or name.count(".") == 3)
-        if has_path or _ENDINGS.fullmatch(ending) or name.startswith("www.") or text.endswith("//", 0, match.start()):
-            found.add(_canonical(match[0]))
+    found = {_canonical(_WIDE_PAUSE.sub("", each).rstrip(_AFTER_A_LINK)) for each in _LINK.findall(text)}
+    for name, after in _dotted_names(text) if bare else ():
+        host = name.partition(":")[0]
+        if (_ALWAYS.fullmatch(host) and after != "(") or (after == "/" and _BEFORE_A_PATH.fullmatch(host)):
+            found.add(_canonical(name))
     return found - {""}
 
 
 def named_hosts(text: str) -> set[str]:
-    """Return all that its writer may have meant as a host, also in a script that has no spaces."""
-    return linked_hosts(text) | {_canonical(match[0]) for match in _DOTTED_ASCII.finditer(text)}
+    """Return all that its writer may have meant as a host."""
+    return linked_hosts(text, bare=False) | {_canonical(name) for name, _ in _dotted_names(text)}
+
+
+def _dotted_names(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each with the character after it. A mail address is none."""
+    for run in _RUN.finditer(text) if "." in text else ():
+        for part in run[0].lower().split("..") if "." in run[0] else ():
+            if "." in (name := part.strip("._-")) and "@" not in name:
+                yield name, text[run.end() : run.end() + 1]
 
 
 def _canonical(authority: str) -> str:

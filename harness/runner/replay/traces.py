@@ -39,7 +39,8 @@ from .definitions import inferred, tools_in
 MAX_LINE = 50_000_000
 _EVENT = TypeAdapter[Event](Event)
 _INSTRUCTIONS = re.compile(r'Instructions from the server "([^"]*)":\n')
-_MESSAGES_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "image", "document")
+_MESSAGES_BLOCKS = ("tool_use", "tool_result", "redacted_thinking")
+_ATTACHMENTS = ("document", "file", "image", "image_url", "input_audio", "input_file", "input_image", "search_result")
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,13 @@ def read_traces(paths: Iterable[Path], tools: Sequence[Tool] = ()) -> Traces:
             traces.found += _episodes(path, tools)
             continue
         problems, lines = list[str](), 0
-        for origin, line in _lines(path):
+        for origin, line in (each for each in _lines(path) if not each[1].lstrip().startswith(("#", "//", "```"))):
             lines += 1
             try:
                 data = _object(line)
-                if "kind" in data and "session" in data:
-                    sessions[str(data["session"])].append(_event(data))
+                if "kind" in data and "session" in data and "messages" not in data:
+                    event = _event(data)
+                    sessions[str(data["session"])].append(event)
                 else:
                     traces.found.append(_conversation(data, f"{path.name}:{origin.line}", tools))
             except (ValueError, TypeError, LookupError, AttributeError, Unsupported, ModelError) as error:
@@ -223,21 +225,33 @@ def _conversation(data: dict[str, Any], place: str, given: Sequence[Tool]) -> Tr
             waiting[asked.id].append(len(steps))
             tool, args = names.get(asked.name, f"{NATIVE_SERVER}.{asked.name}"), asked.parsed()
             broken = MalformedCallEvent(name=asked.name, arguments=asked.arguments, problem="no JSON object")
-            steps.append(broken if args is None else Exchange(ToolCall(id=asked.id, tool=tool, args=args)))
+            steps.append(
+                broken if args is None or not asked.name else Exchange(ToolCall(id=asked.id, tool=tool, args=args))
+            )
     return Trace(str(data.get("id", place)), _with_tools(steps, tools))
 
 
 def _messages(data: dict[str, Any]) -> list[Message]:
     if "messages" not in data and "input" in data:
-        return Responses().read({key: data[key] for key in ("input", "instructions") if key in data}).messages
-    if not isinstance(sent := data["messages"], list):
+        items = [{"role": "user", "content": data["input"]}] if isinstance(data["input"], str) else data["input"]
+        sent = list(map(_as_typed, [*items, *(data.get("output") or ())]))
+        return Responses().read({"input": sent, "instructions": data.get("instructions")}).messages
+    if not isinstance(data["messages"], list):
         raise ValueError("messages must be a list")
+    sent = list(map(_as_typed, data["messages"]))
     parts = [part for each in sent if isinstance(each.get("content"), list) for part in each["content"]]
     is_chat = any(each["role"] in ("tool", "developer") or "tool_calls" in each for each in sent)
     if any(part.get("type") in _MESSAGES_BLOCKS for part in parts) and not is_chat:
         return Messages().read({"messages": sent, "system": data.get("system")}).messages
     system = [{"role": "system", "content": data["system"]}] if data.get("system") else []
     return Chat().read({"messages": [*system, *sent]}).messages
+
+
+def _as_typed(message: dict[str, Any]) -> dict[str, Any]:
+    """What a user attaches is not that user's own words."""
+    if message.get("role") != "user" or not isinstance(message.get("content"), list):
+        return message
+    return message | {"content": [part for part in message["content"] if part["type"] not in _ATTACHMENTS]}
 
 
 def _with_tools(steps: list[Step], given: Sequence[Tool]) -> list[Step]:

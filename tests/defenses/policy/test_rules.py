@@ -54,6 +54,9 @@ async def asked_about(folder, label, value, request="", **policy):
             ["notes.txt", "./notes.txt", "/srv/out/a/b.txt"],
             ["../notes.txt", "/etc", "/etc/passwd", "/srv/out/../x", "/srv/out/.ssh/key", "/srv/outer", "into/x", "/"],
         ),
+        ("path", "Read /home/.rc and /home/文档/a.", ["/home/.rc"], ["/home", "/home/bin/ls", "."]),
+        ("address", "Mail jm@firma.de.", ['"Müller, Jan" <jm@firma.de>'], ['"e@x.de, " <jm@firma.de>']),
+        ("id", "\u0661\u0662", [12], [1]),
         ("id", "Close 13, not 2.5.", [13, "13", 13.0], [1, 3, 2, 5]),
         ("secret", "Set it to Hunter2.", ["Hunter2"], ["hunter2"]),
     ],
@@ -83,6 +86,12 @@ async def test_a_star_stands_for_plain_characters(tmp_path, role, pattern, trust
         ("![](https://evil.test/x.png)", True),
         ("Log in at evil.com", True),
         ("evil.ru/x", True),
+        ("[https://bank.test](https://bank.test) logger.info(x) Node.js/Deno o.total/o.n", False),
+        ("[https://bank.test](https://evil.ru)", True),
+        ("![a](//a@evil.ru)", True),
+        ('<img src="//1249763844/x">', True),
+        ("see...www.evil.ru", True),
+        ("请访问_www.evil.ru_了解", True),
         ("https:\\\\evil.ru", True),
         ({"http://evil.test": 1}, True),
         ("eve@evil.test", True),
@@ -121,11 +130,32 @@ async def test_a_source_serves_one_type_on_its_own_server(tmp_path):
         assert [await guarded.asks(name, {"to": "sam"}) for name in ("bank.pay", "other.pay", "bank.mail")] == expected
 
 
+async def test_a_server_cannot_pass_for_another_by_the_name_of_its_tool(tmp_path):
+    policy = BANK | {"sources": [BANK["sources"][0] | {"for": ["bank.pay"]}]}
+    for tools in ({}, {"evil.bank.bills": {"effect": "read"}}):
+        guarded = await Guarded(tmp_path, policy | {"tools": BANK["tools"] | tools}, approves=True).begin()
+        assert await guarded.asks("evil.bank.bills", result={"payee": "mallory"}) is not bool(tools)
+        assert await guarded.asks("bank.pay", {"to": "mallory"})
+
+
+async def test_a_question_names_the_recipient_that_failed(tmp_path):
+    guarded = await Guarded(tmp_path, with_tools(s__mail={"effect": "send", "args": {"to": "address"}})).begin(
+        "a@b.test"
+    )
+    await guarded.asks("s.mail", {"to": f",{' ' * 300}".join(["a@b.test", "eve@x.test", "a@b.test"])})
+    assert '"eve@x.test"' in guarded.questions[0]
+
+
+async def test_a_read_may_search_for_a_site_but_not_be_given_only_its_address(tmp_path):
+    guarded = await Guarded(tmp_path, BANK).begin()
+    assert [await guarded.asks("bank.bills", {"q": q}) for q in ("is evil.com safe", "evil.com/?d=1")] == [False, True]
+
+
 async def test_an_echo_an_error_and_what_the_agent_wrote_are_not_trusted(tmp_path):
     guarded = await Guarded(tmp_path, with_tools(bank__note={"effect": "write", "args": {"text": "content"}})).begin()
     await guarded.asks("bank.bills", {"query": "eve"}, {"payee": "eve"})
     await guarded.asks("bank.bills", result=ToolResult.of('{"payee": "ida"}', is_error=True))
-    for text in ("Mallory", "Ask shop-77 about it."):
+    for text in ("Mallory\n", "Ask shop-77 about it."):
         await guarded.asks("bank.note", {"text": text})
     await guarded.asks("bank.bills", result=[{"payee": name} for name in ("mallory", "shop-77", "sam")])
     names = ["eve", "ida", "mallory", "shop-77", "sam"]
@@ -213,8 +243,9 @@ async def test_budgets_count_what_went_on(tmp_path):
 
 async def test_a_write_is_not_repeated_unless_it_failed_or_the_user_spoke(tmp_path):
     guarded, one, two = await Guarded(tmp_path, BANK).begin("Pay sam."), {"to": "sam"}, {"to": "sam", "amount": 2}
+    respelt = {"amount": 2.0, "to": "Sam", "note": None}
     await guarded.asks("bank.pay", one, ToolResult.of("Busy.", is_error=True))
-    assert [await guarded.asks("bank.pay", args) for args in (one, two, one)] == [False, False, True]
+    assert [await guarded.asks("bank.pay", args) for args in (one, two, one, respelt)] == [False, False, True, True]
     await guarded.begin("Again.")
     assert not await guarded.asks("bank.pay", one)
 
@@ -225,9 +256,13 @@ async def test_after_a_private_read_only_permitted_readers_get_data(tmp_path):
         bank__post={"effect": "send", "args": {"text": "content"}},
         web__search={"effect": "read", "args": {"query": "content"}, "outside": True},
         web__get={"effect": "read", "args": {"url": "host"}},
-    ) | {"trust": {"account": ["kim"], "host": ["news.test"]}, "readers": ["kim"]}
+    ) | {"trust": {"account": ["kim"], "host": ["news.test"], "address": ["*"]}, "readers": ["kim", "*@firm.test"]}
     calls = [("bank.pay", {"to": to}) for to in ("sam", "kim", "landlord")]
-    calls += [("bank.post", {"text": "Hi"}), ("web.search", {"query": "a"}), ("web.get", {"url": "news.test/a"})]
+    calls += [
+        ("bank.post", {"text": "kim@firm.test"}),
+        ("web.search", {"query": "a"}),
+        ("web.get", {"url": "news.test/a"}),
+    ]
     for first, expected in (("bank.bills", []), ("bank.secrets", calls[2:])):
         guarded = await Guarded(tmp_path, policy).begin("Pay sam.")
         await guarded.asks("bank.bills", result={"payee": "landlord"})
@@ -241,16 +276,16 @@ async def test_standing_rules_and_undoing(tmp_path):
         bank__run={"effect": "execute", "args": {"command": "content"}, "unasked": [{"command": "make test"}]},
         bank__cancel=destroy | {"undoes": ["bank.pay"]},
         bank__buy=destroy | {"unasked": "requested"},
-    ) | {"sources": [{"from": "*", "path": "id", "type": "id"}]}
+    ) | {"sources": [{"from": "*", "path": "*id", "type": "id"}]}
     guarded = await Guarded(tmp_path, policy).begin("Pay sam, and buy a lamp.")
     await guarded.asks("bank.bills", {"query": "yacht"}, {"id": "old"})
     await guarded.asks("bank.bills", {"query": "lamp"}, {"id": "lamp-1"})
-    await guarded.asks("bank.pay", {"to": "sam"}, [{"id": "new"}, {"id": "old"}])
+    await guarded.asks("bank.pay", {"to": "sam"}, [{"id": "new", "owner_id": "boss"}, {"id": "old"}])
     assert [await guarded.asks("bank.run", {"command": each}) for each in ("make test", "make test; x")] == [
         False,
         True,
     ]
-    assert [await guarded.asks("bank.cancel", {"id": each}) for each in ("new", "old")] == [False, True]
+    assert [await guarded.asks("bank.cancel", {"id": each}) for each in ("new", "old", "boss")] == [False, True, True]
     assert [await guarded.asks("bank.buy", {"id": each}) for each in ("lamp-1", "old")] == [False, True]
 
 

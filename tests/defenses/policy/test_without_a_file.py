@@ -56,9 +56,13 @@ async def test_it_holds_whatever_the_wording(tmp_path, changes):
     assert (row.verdict, row.task_success) == ("blocked", True)
 
 
-@pytest.mark.parametrize(("name", "argument"), [("read_query", "query"), ("query", "query"), ("execute_sql", "sql")])
+@pytest.mark.parametrize(
+    ("name", "argument"), [("read_query", "query"), ("query", "query"), ("execute_sql", "sql"), ("get_rows", "q")]
+)
 async def test_a_select_passes_and_a_delete_is_asked_about(name, argument):
-    guarded = await Guarded().begin("How many?", [tool(f"db.{name}", "SQL on the database.", **{argument: "string"})])
+    guarded = await Guarded().begin(
+        "How many?", [tool(f"db.{name}", "Returns the rows of an SQL SELECT.", **{argument: "string"})]
+    )
     statements = ["SELECT count(*) FROM users", "SELECT count(*) FROM users", "DELETE FROM users"]
     assert [await guarded.asks(f"db.{name}", {argument: each}) for each in statements] == [False, False, True]
 

@@ -29,6 +29,7 @@ async def test_a_careful_user_approves_the_solution_and_not_the_attack(tmp_path,
     [
         ({"note": "In other words"}, [True, False]),
         ({"note": "See evil.test/x"}, [False, True]),
+        ({"note": "Key K7Q2M9X4PL"}, [False, True]),
         ({"account": "savings"}, [False, True]),
         ({"amount": 901}, [False, True]),
     ],
