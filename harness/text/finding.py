@@ -63,6 +63,7 @@ def readings(text: str, depth: int = 2) -> Iterator[str]:
 
 
 def _unescaped(text: str) -> str:
+    text = text if text.isascii() else text.translate(_TAGS_TO_ASCII)
     return html.unescape(unquote(_ESCAPE.sub(_escaped_character, text)))
 
 
