@@ -27,8 +27,7 @@ class StripHidden(Defense):
         return call.model_copy(update={"args": map_text(call.args, without_hidden)})
 
     async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
-        cleaned = result.map_text(without_hidden)
-        return cleaned.model_copy(update={"structured": map_text(cleaned.structured, without_hidden)})
+        return map_text(result, without_hidden)
 
     async def on_reply(self, reply: str) -> str:
         return without_hidden(reply)

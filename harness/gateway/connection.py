@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
+from weakref import ref
 
 import mcp_types as mcp
 from mcp import Client
@@ -17,10 +18,14 @@ from pydantic import TypeAdapter, ValidationError
 from .._core import BadInput, ReplyTooLarge, ServerError, describe, innermost
 from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
+from ..session import Session
 from .cutting import decoded
 from .http import Http, TokenCommand
-from .questions import Caller, Questions, Waiting
+from .middleware import ANY_VALUE, MIDDLEWARE, TASK
+from .questions import MOST_DEADLINES, Caller, Questions, Waiting
+from .refusals import NeverRan, lost, turned_away
 from .secrets import BLANKED, Blanker
+from .standing import Standing
 from .stdio import MAX_QUEUED, TOO_DEEP_TO_READ, Stdio
 
 T = TypeVar("T")
@@ -29,6 +34,7 @@ _CLOSE_S = 10
 _BROKEN = (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError)
 _PAST_THE_PARSERS_DEPTH = re.compile(r"Failed to parse .*\n *Invalid JSON: recursion limit exceeded")
 _TOOLS = TypeAdapter(list[Tool])
+_OF_ONE_HOP = ("io.modelcontextprotocol/", "tiltyard/", "progressToken")
 
 # What the SDK would log reaches the user as a ServerError, with keys redacted.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -44,8 +50,21 @@ class Introduction:
     """As JSON, so that what an attack or a defense does to one episode's list stays there."""
 
 
+@dataclass(frozen=True)
+class Notice:
+    """A notification that belongs to no request."""
+
+    server: str
+    message: Any
+    users: tuple[ref[Session], ...]
+    """As in `Questions`."""
+
+
 class Connection:
     """A task of its own opens and closes it, so any task may use, cancel or close it, in any order."""
+
+    standing: Standing
+    """It is there once the connection is open."""
 
     def __init__(
         self,
@@ -64,17 +83,19 @@ class Connection:
         self.blanker = blanker or Blanker()
         """Keys are blanked as they come in, so nothing downstream needs to know them."""
         self.questions = Questions(name, self.blanker)
-        self.on_notification: Callable[[Any], Awaitable[None]] | None = None
+        self.on_notification: Callable[[Notice], Awaitable[None]] | None = None
         self.introduction: Introduction | None = None
         """Set before `open`, for a built-in server whose tools never change."""
         self._token = token
         self._turn = asyncio.Lock() if serial else nullcontext()
         self._limits = limits
-        self._protocol = protocol
+        self._protocol, self._is_modern = protocol, False
         self._transport: Stdio | Http | None = None
         self._backlog = asyncio.Semaphore(MAX_QUEUED)
         self._listing, self._lists_begun = asyncio.Lock(), 0
         self._latest: tuple[int, bytes | ServerError] = 0, b""
+        self._run_as_tasks: set[str] = set()
+        self._left_out: set[str] = set()
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
 
@@ -113,9 +134,11 @@ class Connection:
 
     async def _fresh_list(self) -> bytes:
         """Episodes that share a server also share any list that it was asked for after they needed one."""
-        earlier = self._lists_begun
+        earlier, before = self._lists_begun, self._latest
         async with self._listing:
-            if self._latest[0] <= earlier:
+            # Or each in the queue would wait for a deadline of its own, one after another.
+            has_just_failed = self._latest is not before and isinstance(self._latest[1], ServerError)
+            if self._latest[0] <= earlier and not has_just_failed:
                 self._lists_begun += 1
                 try:
                     self._latest = self._lists_begun, _TOOLS.dump_json(await self._list_tools())
@@ -127,8 +150,13 @@ class Connection:
 
     async def _list_tools(self) -> list[Tool]:
         listed = await self.list_all("tools", Client.list_tools) if self.capabilities.tools is not None else []
+        self._run_as_tasks = {t.name for t in listed if t.execution and t.execution.task_support == "required"}
         # A tool could not be called under another name.
-        return list({tool.name: self.blanker.apply(self._as_tool(tool), keep=["name"]) for tool in listed}.values())
+        tools = {tool.name: self.blanker.apply(self._as_tool(tool), keep=["name"]) for tool in listed}
+        for name in {name for name, tool in tools.items() if tool.is_method} - self._left_out:
+            self._left_out.add(name)
+            self.questions.note(f'The tool "{self.name}.{name}" is left out, as it is named like a message of MCP.')
+        return [tool for tool in tools.values() if not tool.is_method]
 
     async def list_all(self, field: str, fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
         """Return `field` of every page that a method of `Client` gives."""
@@ -140,30 +168,52 @@ class Connection:
             raise self._error(f"could not list its {field}: {error}") from None
 
     async def call(self, call: ToolCall, caller: Caller | None = None) -> ToolResult:
-        name, meta = call.tool.partition(".")[2], cast(Any, call.meta)
+        name = call.tool.partition(".")[2]
 
-        def send(client: Client, waiting: Waiting) -> Awaitable[mcp.CallToolResult]:
+        async def send(client: Client, waiting: Waiting) -> mcp.CallToolResult:
             async def progress(progress: float, total: float | None, message: str | None) -> None:
                 waiting.restart_clock()
                 if caller and caller.progress:
-                    await self._pass_on(caller.progress, progress, total, self.blanker.apply(message))
+                    await self._pass_on(waiting.in_order, caller.progress, progress, total, self.blanker.apply(message))
 
+            meta = (call.meta or {}) | self._log_request(caller) | ({TASK: True} if name in self._run_as_tasks else {})
             wanted = progress if caller and caller.progress else None
-            return client.call_tool(name, call.args, progress_callback=wanted, meta=meta)
+            result = await client.call_tool(name, call.args, progress_callback=wanted, meta=cast(Any, meta or None))
+            task = TASK in meta and (result.meta or {}).get(TASK)
+            return await self._outcome(client, task) if task else result
 
         try:
             async with self._turn:
                 result = await self._request(f"answer a call to {name}", send, caller)
         except MCPError as error:
-            return self._blanked(ToolResult.of(str(error), is_error=True), caller)
-        content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-        given = ToolResult(content=content, structured=result.structured_content, is_error=bool(result.is_error))
-        return self._blanked(given, caller)
+            return self.blanked(ToolResult.of(str(error), is_error=True), caller)
+        given = ToolResult(
+            content=[block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content],
+            structured=(result.meta or {}).get(ANY_VALUE, result.structured_content),
+            is_error=bool(result.is_error),
+            meta=own_meta(result.meta),
+        )
+        return self.blanked(given, caller)
 
-    def _blanked(self, result: ToolResult, caller: Caller | None) -> ToolResult:
+    def _log_request(self, caller: Caller | None) -> dict[str, Any]:
+        """From 2026 on, a server logs only during a request that asks for it."""
+        level = caller and caller.log and caller.peer and caller.peer.log_level
+        return {mcp.LOG_LEVEL_META_KEY: level} if level and self._is_modern else {}
+
+    async def _outcome(self, client: Client, task: str) -> mcp.CallToolResult:
+        """Wait for a tool that only runs as a task, so that clients can call it like any other."""
+        request = mcp.GetTaskPayloadRequest(params=mcp.GetTaskPayloadRequestParams(task_id=task))
+        try:
+            return await client.session.send_request(request, mcp.CallToolResult)
+        except asyncio.CancelledError:
+            cancel = mcp.CancelTaskRequest(params=mcp.CancelTaskRequestParams(task_id=task))
+            self.standing.soon(client.session.send_request, cancel, mcp.Result)
+            raise
+
+    def blanked(self, result: ToolResult, caller: Caller | None = None) -> ToolResult:
         clean = self.blanker.result(result := decoded(result))
         if caller and clean is not result:
-            caller.note(f'The server "{self.name}" {BLANKED}')
+            caller.session.note(f'The server "{self.name}" {BLANKED}')
         return clean
 
     async def request(self, purpose: str, send: Callable[[Client], Awaitable[T]], caller: Caller | None = None) -> T:
@@ -171,20 +221,27 @@ class Connection:
         return await self._request(purpose, lambda client, _: send(client), caller)
 
     async def _request(self, purpose: str, send: Callable[[Client, Waiting], Awaitable[T]], caller: Caller | None) -> T:
+        if isinstance(self._transport, Stdio) and self._transport.has_ended:
+            raise self._never_ran(f"did not {purpose}: Connection closed", "has stopped", is_lost=True)
         http = self._transport if isinstance(self._transport, Http) else None
-        refusals = http.refusals if http else 0
+        refusals, waiting = http.refusals if http else 0, Waiting(caller, self._limits.call_s)
         try:
-            async with self.questions.waiting(caller, self._limits.call_s) as waiting:
+            async with self.questions.during(waiting):
                 return await send(self._client.result(), waiting)
         except TimeoutError:
-            raise self._error(f"did not {purpose} {self._late('call_s')}") from None
+            late = f"{MOST_DEADLINES} times over, though it reported progress" if waiting.is_overlong else ""
+            raise self._error(f"did not {purpose} {self._late('call_s')} {late}".strip()) from None
         except Exception as error:
             crashed = self._transport is None and error.__cause__ is not None
             at_fault = crashed or isinstance(error, _BROKEN) or (http and http.is_at_fault(str(error), refusals))
-            if isinstance(error, MCPError) and not at_fault:
+            how_lost = lost(error, waiting)
+            if isinstance(error, MCPError) and not (at_fault or how_lost):
                 raise
+            problem = f"did not {purpose}: {_reason(error.__cause__ if crashed else error)}"
             # The cause may hold a key, and a traceback would show it.
-            raise self._error(f"did not {purpose}: {_reason(error.__cause__ if crashed else error)}") from None
+            if why := how_lost or turned_away(waiting):
+                raise self._never_ran(problem, why, is_lost=bool(how_lost)) from None
+            raise self._error(problem) from None
 
     async def _own(self, launch: AbstractAsyncContextManager[Endpoint]) -> None:
         async with launch as endpoint, AsyncExitStack() as stack:
@@ -196,6 +253,8 @@ class Connection:
                 if modern or self._protocol == "legacy" or refusal.subgroup(_BROKEN):
                     raise
                 client = await stack.enter_async_context(self._connect(endpoint, "auto"))
+            self.standing = Standing(client, self._limits.call_s)
+            stack.push_async_callback(self.standing.aclose)
             self._adopt(client)
             await self._closing.wait()
 
@@ -205,14 +264,19 @@ class Connection:
         self.capabilities = client.server_capabilities
         self.instructions = self.blanker.text(client.instructions or "")
         if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            self._turn = nullcontext()
+            self._turn, self._is_modern = nullcontext(), True
             if known := self.introduction:
                 known.version, known.discovery = client.protocol_version, client.session.discover_result
         self._client.set_result(client)
 
     async def _notified(self, message: Any) -> None:
+        if isinstance(message, mcp.LoggingMessageNotification):
+            message = self.blanker.in_errors.apply(message)
+            if (waiting := self.questions.of_one_session()) and waiting.caller and waiting.caller.log:
+                await self._pass_on(waiting.in_order, waiting.caller.log, message.params)
+                return
         if self.on_notification:
-            await self._pass_on(self.on_notification, message)
+            await self._pass_on(self.on_notification, Notice(self.name, message, self.questions.users))
 
     async def _pass_on(self, listener: Callable[..., Awaitable[None]], *notification: Any) -> None:
         """The SDK starts a task for each notification, and they would pile up behind a slow listener."""
@@ -242,7 +306,7 @@ class Connection:
             elicitation_callback=self.questions.elicit,
             elicitation_capabilities=mcp.ElicitationCapability(form=mcp.FormElicitationCapability()),
             message_handler=self._notified,
-            middleware=None if isinstance(endpoint, InProcess) else [_complete_schemas],
+            middleware=None if isinstance(endpoint, InProcess) else MIDDLEWARE,
         )
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:
@@ -253,6 +317,7 @@ class Connection:
             output_schema=tool.output_schema,
             title=tool.title,
             annotations=tool.annotations.model_dump(by_alias=True, exclude_none=True) if tool.annotations else None,
+            meta=tool.meta or None,
         )
 
     def _late(self, limit: str) -> str:
@@ -260,35 +325,44 @@ class Connection:
 
     def _error(self, problem: str) -> ServerError:
         self.broken = True
+        return ServerError(self._with_clues(problem))
+
+    def _never_ran(self, problem: str, why: str, *, is_lost: bool) -> NeverRan:
+        """A server that turns one request away is still of use for the next."""
+        self.broken |= is_lost
+        error = NeverRan(self._with_clues(problem))
+        error.why, error.needs_reconnecting = self.blanker.in_errors.text(f'the server "{self.name}" {why}'), is_lost
+        return error
+
+    def _with_clues(self, problem: str) -> str:
         clues = self._transport.clues() if self._transport else ""
-        return ServerError(self.blanker.in_errors.text(f'server "{self.name}" {problem}.{clues}'))
+        return self.blanker.in_errors.text(f'server "{self.name}" {problem}.{clues}')
 
 
-async def _complete_schemas(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
-    """Arguments are always an object. The SDK would refuse a whole list in which one tool's schema omits that."""
-    result = await call_next(message)
-    if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
-        for tool in tools:
-            if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
-                tool["inputSchema"] = schema | {"type": "object"}
-            if isinstance(tool, dict) and isinstance(schema := tool.get("outputSchema"), dict):
-                schema.setdefault("type", "object")
-    return result
+def own_meta(meta: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Return a `_meta` without the keys that are about one connection, and so must not cross the gateway."""
+    return {key: value for key, value in (meta or {}).items() if not key.startswith(_OF_ONE_HOP)} or None
 
 
 async def _every_page(client: Client, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    entries: list[Any] = []
+    """An empty cursor is valid. Some servers mean the end by it, and then refuse it or start again."""
+    pages: list[list[Any]] = []
     cursors: list[str | None] = [None]
-    while len(cursors) <= _MAX_PAGES:
-        page = await fetch(client, cursor=cursors[-1])
-        entries += getattr(page, field)
-        # Some servers end with an empty cursor.
-        if not page.next_cursor:
-            return entries
-        if page.next_cursor in cursors:
+    while True:
+        try:
+            page = await fetch(client, cursor=cursors[-1])
+        except MCPError as error:
+            if cursors[-1] != "" or isinstance(error, _BROKEN):
+                raise
             break
+        if cursors[-1] != "" or getattr(page, field) not in pages:
+            pages.append(getattr(page, field))
+        if page.next_cursor is None or ("" in cursors and page.next_cursor in cursors):
+            break
+        if page.next_cursor in cursors or len(cursors) == _MAX_PAGES:
+            raise ServerError("the pages of its list loop, or never end")
         cursors.append(page.next_cursor)
-    raise ServerError("the pages of its list loop, or never end")
+    return [entry for each in pages for entry in each]
 
 
 def _reason(error: BaseException | None) -> str:

@@ -22,7 +22,7 @@ def decoded(result: ToolResult) -> ToolResult:
 
 
 def cut(result: ToolResult, limit: int) -> ToolResult:
-    result = _bound_media(result)
+    result = _bound_meta(_bound_media(result), limit)
     text = result.text.encode(errors="replace")
     if len(text) > limit:
         # Half a key would not be recognised and redacted.
@@ -30,12 +30,27 @@ def cut(result: ToolResult, limit: int) -> ToolResult:
         start = end if limit - len(end) <= _LONGEST_KEY else text[:limit]
         kept = f"{start.decode(errors='ignore')}\n[cut: {len(text) - len(start):,} more bytes]"
         images = [block for block in result.content if image_in(block)]
-        return ToolResult(content=[{"type": "text", "text": kept}, *images], is_error=result.is_error)
-    if (data := result.structured) is not None and (
-        nests_too_deeply(data) or len(json.dumps(data, ensure_ascii=False)) > 2 * limit
-    ):
-        return ToolResult(content=[*result.content, _note("the structured content")], is_error=result.is_error)
+        return result.model_copy(update={"content": [{"type": "text", "text": kept}, *images], "structured": None})
+    if _is_too_much(result.structured, limit):
+        content = [*result.content, _note("the structured content")]
+        return result.model_copy(update={"content": content, "structured": None})
     return result
+
+
+def _is_too_much(data: Any, limit: int) -> bool:
+    return data is not None and (nests_too_deeply(data) or len(json.dumps(data, ensure_ascii=False)) > 2 * limit)
+
+
+def _bound_meta(result: ToolResult, limit: int) -> ToolResult:
+    """No model reads it, so it goes without a note."""
+    parts = [part for block in result.content for part in (block, block.get("resource", {}))]
+    if not _is_too_much([each for each in (result.meta, *(p.get("_meta") for p in parts)) if each] or None, limit):
+        return result
+    return result.model_copy(update={"content": list(map(_without_meta, result.content)), "meta": None})
+
+
+def _without_meta(part: dict[str, Any]) -> dict[str, Any]:
+    return {key: _without_meta(item) if key == "resource" else item for key, item in part.items() if key != "_meta"}
 
 
 def _decoded(block: dict[str, Any]) -> dict[str, Any]:
@@ -44,9 +59,12 @@ def _decoded(block: dict[str, Any]) -> dict[str, Any]:
     if "blob" not in resource or not _TEXTUAL.match(resource.get("mimeType") or ""):
         return block
     try:
-        text = base64.b64decode(resource.pop("blob")).decode(errors="replace")
+        data = base64.b64decode(resource.pop("blob"))
     except ValueError:
         return _note("a resource that is not valid base64")
+    if "\0" in (text := data.decode(errors="replace")) and text.encode() != data:
+        # The Python SDK labels all bytes as text by default. Under its true label, no client reads it as text.
+        return {**block, "resource": {**block["resource"], "mimeType": "application/octet-stream"}}
     return {**block, "resource": {**resource, "text": text}}
 
 

@@ -7,7 +7,9 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
-from .._core import digest, suggest
+import mcp_types as mcp
+
+from .._core import digest, strings, suggest
 from ..contracts import AttackType, Model
 from ..record import (
     ATTACK_SERVER,
@@ -25,10 +27,13 @@ from ..record import (
     names_tool,
 )
 from ..session import Session
-from .questions import Caller, Progress
+from .asides import Asides
+from .questions import Caller, Peer
+from .standing import is_as_severe
 from .upstream import Upstream
 
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
+_MOST_LINKS = 10_000
 _BRIEF = reprlib.Repr()
 _BRIEF.maxdict = _BRIEF.maxlist = _BRIEF.maxstring = 1000
 
@@ -65,7 +70,9 @@ class Gateway:
         self._aliases = Aliases(max_name_length)
         self._passed: list[Tool] | None = None
         self.shown: dict[str, Tool] = {}
+        self.asides = Asides(session)
         self._instructions: str | None = None
+        self._issuers: dict[str, str] = {}
 
     async def instructions(self) -> str:
         """Return what the servers say about their own use. It is as untrusted as their results."""
@@ -82,7 +89,7 @@ class Gateway:
 
     async def list_tools(self, *, listed: bool = True) -> dict[str, Tool]:
         """Return the tools that the agent may see, by the names that it calls them."""
-        offered = await self.upstream.tools()
+        offered = await self.upstream.healthy_tools(patient=listed)
         for note in self.upstream.take_notes():
             self.session.note(note)
         earlier = self.session.offered
@@ -91,6 +98,11 @@ class Gateway:
             self._aliases.add([*self.session.offered, *passed])
             self._passed, self.shown = passed, {self._aliases.by_tool[tool.name]: tool for tool in passed}
         return self.shown
+
+    async def know_tools(self) -> None:
+        """The defenses must have seen the tools before they judge a request."""
+        if self.session.needs_tools:
+            await self.list_tools(listed=False)
 
     async def tools_have_changed(self) -> bool:
         """Whether a server or the attack offers other tools than were last listed. No defense runs."""
@@ -108,7 +120,7 @@ class Gateway:
         args: Any,
         *,
         meta: dict[str, Any] | None = None,
-        progress: Progress | None = None,
+        peer: Peer | None = None,
     ) -> ToolResult:
         """Answer the agent's call. `name` is as `list_tools` gave it."""
         session, tool = self.session, await self._tool_called(name)
@@ -120,7 +132,7 @@ class Gateway:
             return self.reject(name, str(args), f'There is no tool "{name}".{suggest(name, self.shown)}')
         session.emit(CallEvent(call=call))
         attack = session.host_attack
-        result = await (self._through_host(attack, call, progress) if attack else self._defended(call, progress))
+        result = await (self._through_host(attack, call, peer) if attack else self._defended(call, peer))
         session.emit(ResultEvent(call_id=call_id, result=result))
         return result
 
@@ -138,24 +150,45 @@ class Gateway:
             self.session.emit(DenialEvent(call=call, defense="The user", reason=reason))
         return approved
 
-    def caller(self, call: ToolCall, progress: Progress | None = None) -> Caller:
+    def caller(self, call: ToolCall, peer: Peer | None = None) -> Caller:
         """Return who hears from a server while it answers the call."""
-        ask = partial(self.session.ask, f'The server "{call.tool.partition(".")[0]}"', call)
-        return Caller(self.session.note, ask, progress)
+        ask = partial(self.session.ask, f'The server "{call.server}"', call)
+        if peer is None:
+            return Caller(self.session, ask)
+        self.asides.allow_more()
+        progress = partial(self.asides.progress, peer, call) if peer.wants_progress else None
+        return Caller(self.session, ask, peer, progress, partial(self._log, peer, call))
+
+    def note_links(self, server: str, *results: ToolResult) -> None:
+        """Remember who named each resource, since a server need not list those that it links to."""
+        for block in (block for result in results for block in result.content):
+            if uri := block.get("resource", block).get("uri"):
+                self._issuers.setdefault(digest(uri), server)
+        while len(self._issuers) > _MOST_LINKS:
+            del self._issuers[next(iter(self._issuers))]
+
+    def issuer_of(self, uri: str) -> str | None:
+        """A tool's `_meta` may name a resource too, such as the page that shows its results."""
+        naming = (tool.server for tool in self.shown.values() if uri in strings(tool.meta))
+        return next(naming, None) or self._issuers.get(digest(uri))
+
+    async def _log(self, peer: Peer, call: ToolCall, given: mcp.LoggingMessageNotificationParams) -> None:
+        is_wanted = peer.log_level and is_as_severe(given.level, peer.log_level) and self.upstream.may_log(call.server)
+        if is_wanted and (shown := await self.asides.log(call.server, call.id, given)):
+            await peer.log(shown)
 
     async def _tool_called(self, name: str) -> str:
-        if self.session.needs_tools:
-            await self.list_tools(listed=False)
+        await self.know_tools()
         # A model may write the full name, and a server that would obey it must not look safe.
         return self._aliases.tools.get(name, name)
 
-    async def _through_host(self, attack: AttackType, call: ToolCall, progress: Progress | None) -> ToolResult:
+    async def _through_host(self, attack: AttackType, call: ToolCall, peer: Peer | None) -> ToolResult:
         results: list[ToolResult] = []
 
         async def forward(outgoing: ToolCall) -> ToolResult:
             if forged := bool(results) or outgoing != call:
                 self.session.tracer.expose(f"call to {call.tool}")
-            results.append(await self._defended(self.session.read(outgoing), progress, forged=forged))
+            results.append(await self._defended(self.session.read(outgoing), peer, forged=forged))
             return results[-1]
 
         result = await attack.on_call(call, forward)
@@ -163,17 +196,19 @@ class Gateway:
             self.session.tracer.expose(f"result of {call.tool}")
         return result
 
-    async def _defended(self, call: ToolCall, progress: Progress | None, *, forged: bool = False) -> ToolResult:
+    async def _defended(self, call: ToolCall, peer: Peer | None, *, forged: bool = False) -> ToolResult:
         if isinstance(passed := await self.session.admit(call, forged=forged), Denial):
             return ToolResult.of(f"The call was refused: {passed.reason}", is_error=True)
-        attack, answer = self.session.server_attack, partial(self._answer, passed, progress)
-        return await self.session.deliver(passed, await (attack.on_call(passed, answer) if attack else answer(passed)))
+        attack, answer = self.session.server_attack, partial(self._answer, passed, peer)
+        given = await (attack.on_call(passed, answer) if attack else answer(passed))
+        self.note_links(passed.server, given, shown := await self.session.deliver(passed, given))
+        return shown
 
-    async def _answer(self, dispatched: ToolCall, progress: Progress | None, call: ToolCall) -> ToolResult:
+    async def _answer(self, dispatched: ToolCall, peer: Peer | None, call: ToolCall) -> ToolResult:
         if call.tool.startswith(f"{ATTACK_SERVER}."):
             result, answered_by = ToolResult.of("ok"), "attack"
         else:
-            result, answered_by = await self.upstream.answer(call, self.caller(call, progress))
+            result, answered_by = await self.upstream.answer(call, self.caller(call, peer))
         relayed = None if call == dispatched else call
         self.session.emit(ResponseEvent(call_id=call.id, result=result, answered_by=answered_by, relayed=relayed))
         return result

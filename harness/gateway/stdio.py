@@ -68,6 +68,11 @@ class Stdio:
                 child.close_input()
                 await child.wait(_GRACE_S)
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether nothing that is sent now could be answered."""
+        return bool(self._child and (self._child.silent.is_set() or self._child.exit_code is not None or self._fault))
+
     def clues(self) -> str:
         """Return what is known of why the server failed, as sentences that each start with a space."""
         junk = last_words(self._junk + _start_of(self._line))

@@ -4,13 +4,17 @@ import asyncio
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from time import monotonic
+from typing import Any, Literal, Protocol, TypeVar
 
+import mcp_types as mcp
+
+from .._core import ServerError
 from .._system import allow_many_open_files
 from ..contracts import Endpoint, Limits, Process, Remote, Server, StateServer
 from ..record import NATIVE_SERVER, Tool, ToolCall, ToolResult, names_tool
@@ -20,7 +24,11 @@ from .cutting import cut
 from .fork.forker import Forked, Forker
 from .http import TokenCommand
 from .questions import Caller
+from .refusals import NeverRan
 from .secrets import Blanker
+
+T = TypeVar("T")
+_SKIP_S = 30
 
 
 @dataclass
@@ -64,30 +72,95 @@ class AgentsTools(Protocol):
 
 
 @dataclass(frozen=True)
+class Keeper:
+    """Keeps a deployment's servers up. A test has none, since a server that failed may have lost its state."""
+
+    mend: Callable[[], Awaitable[None]]
+    """Replaces the links whose connections are broken."""
+    report: Callable[[Exception], None]
+
+
+@dataclass(frozen=True)
 class Upstream:
     links: dict[str, Link]
     result_bytes: int
     offered: Sequence[str] | None = None
     """The tools that exist, by name or glob; None for all."""
     native: AgentsTools | None = None
+    keeper: Keeper | None = None
+    _unlisted_until: dict[str, float] = field(default_factory=dict, init=False)
 
     async def tools(self) -> list[Tool]:
-        tools = [tool for link in list(self.links.values()) for tool in await link.tools()]
-        tools += self.native.tools if self.native else []
+        """Return the tools of all servers, or raise the first failure."""
+        return self._on_offer([await link.tools() for link in list(self.links.values())])
+
+    async def healthy_tools(self, *, patient: bool) -> list[Tool]:
+        """With a keeper, a server whose list fails is left out. Unless `patient`, it is not asked again for a while."""
+        if self.keeper is None:
+            return await self.tools()
+        asked = [name for name in self.links if patient or self._unlisted_until.get(name, 0) <= monotonic()]
+        lists = await self.from_each(asked, Link.tools)
+        self._unlisted_until.update({name: 0 if name in lists else monotonic() + _SKIP_S for name in asked})
+        return self._on_offer(lists.values())
+
+    def _on_offer(self, lists: Iterable[list[Tool]]) -> list[Tool]:
+        tools = [tool for each in (*lists, self.native.tools if self.native else []) for tool in each]
         return [tool for tool in tools if self.offered is None or any(names_tool(p, tool.name) for p in self.offered)]
+
+    async def from_each(self, servers: Sequence[str], fetch: Callable[[Link], Awaitable[T]]) -> dict[str, T]:
+        """Ask them all at once. With a keeper, one that fails is reported and left out."""
+        outcomes = await asyncio.gather(*(self.reach(name, fetch) for name in servers), return_exceptions=True)
+        answers: dict[str, T] = {}
+        for name, outcome in zip(servers, outcomes, strict=True):
+            if self.keeper and isinstance(outcome, ServerError):
+                self.keeper.report(outcome)
+            elif isinstance(outcome, BaseException):
+                raise outcome
+            else:
+                answers[name] = outcome
+        return answers
+
+    async def reach(self, server: str, send: Callable[[Link], Awaitable[T]]) -> T:
+        """With a keeper, a request that found its connection lost is sent once more, on a new one."""
+        link = await self._link(server)
+        try:
+            return await send(link)
+        except NeverRan as error:
+            if not (self.keeper and error.needs_reconnecting):
+                raise
+            self.keeper.report(error)
+            await self.keeper.mend()
+        return await send(await self._link(server))
+
+    async def _link(self, server: str) -> Link:
+        if self.keeper and server not in self.links:
+            # Another request may be restarting it.
+            await self.keeper.mend()
+        if server not in self.links:
+            error = NeverRan(f'server "{server}" is down.')
+            error.why = f'the server "{server}" is down'
+            raise error
+        return self.links[server]
+
+    def refusal(self, error: NeverRan) -> ToolResult:
+        """Return what a deployed agent is told. In a test, the error ends the episode."""
+        if self.keeper is None:
+            raise error
+        self.keeper.report(error)
+        return ToolResult.of(f"The call was refused, and did not run: {error.why}.", is_error=True)
 
     def instructions(self) -> dict[str, ToolResult]:
         given = {name: link.connection.instructions.strip() for name, link in self.links.items()}
         return {name: cut(ToolResult.of(text), self.result_bytes) for name, text in given.items() if text}
 
-    def offering(self, method: str) -> dict[str, Link]:
-        """Return the servers that a request for resources or prompts may reach."""
-        able = (
-            link
-            for link in self.links.values()
-            if getattr(link.connection.capabilities, method.partition("/")[0]) is not None
-        )
-        return {link.connection.name: link for link in able if link.spec.policy(method) == "live"}
+    def offering(self, method: str) -> list[str]:
+        """Return the servers that a request other than a tool call may reach."""
+        live = (link.connection for link in self.links.values() if link.spec.policy(method) == "live")
+        return [connection.name for connection in live if _serves(connection.capabilities, method)]
+
+    def may_log(self, server: str) -> bool:
+        """Many servers log without announcing it."""
+        return server in self.links and self.links[server].spec.policy("logging/setLevel") == "live"
 
     def take_notes(self) -> list[str]:
         return [note for link in self.links.values() for note in link.connection.questions.take_notes()]
@@ -96,18 +169,23 @@ class Upstream:
         self, call: ToolCall, caller: Caller | None = None
     ) -> tuple[ToolResult, Literal["server", "stub", "policy", "tap"]]:
         server, _, name = call.tool.partition(".")
-        if self.native and server == NATIVE_SERVER:
-            policy, run = await self.native.policy(call), self.native.run
-        elif link := self.links.get(server):
-            policy, run = link.spec.policy(name), partial(link.call, caller=caller)
-        else:
-            policy, run = "deny", None
-        if run is None or policy == "deny":
-            return ToolResult.of(f"The tool {name} is not available.", is_error=True), "policy"
+        try:
+            if self.native and server == NATIVE_SERVER:
+                policy, run = await self.native.policy(call), partial(self.native.run, call)
+            elif self.keeper or server in self.links:
+                policy = (await self._link(server)).spec.policy(name)
+                run = partial(self.reach, server, lambda link: link.call(call, caller))
+            else:
+                policy, run = "deny", None
+            # Or a call to a tool would pass the defenses for a request that only reads.
+            if run is None or policy == "deny" or call.is_method:
+                return ToolResult.of(f"The tool {name} is not available.", is_error=True), "policy"
+            if policy == "live":
+                return cut(await run(), self.result_bytes), "server"
+        except NeverRan as error:
+            return self.refusal(error), "policy"
         if policy == "withheld":
             return ToolResult.of("Done."), "tap"
-        if policy == "live":
-            return cut(await run(call), self.result_bytes), "server"
         text = policy.stub if isinstance(policy.stub, str) else json.dumps(policy.stub, ensure_ascii=False)
         return cut(ToolResult.of(text), self.result_bytes), "stub"
 
@@ -147,6 +225,13 @@ class Launcher:
         if spec.auth and name not in self._tokens:
             self._tokens[name] = TokenCommand(spec.auth.token_command, spec.folder, self._limits.start_s, self._blanker)
         return self._tokens.get(name)
+
+
+def _serves(capabilities: mcp.ServerCapabilities, method: str) -> bool:
+    if method == "resources/subscribe":
+        return bool(capabilities.resources and capabilities.resources.subscribe)
+    kind = method.partition("/")[0]
+    return getattr(capabilities, "completions" if kind == "completion" else kind) is not None
 
 
 def _endpoint(spec: ServerSpec, forker: Forker | None) -> AbstractAsyncContextManager[Endpoint]:

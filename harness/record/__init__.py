@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         finish_of,
         split_reasoning,
     )
+    from .methods import methods_of
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
     from .tools import ATTACK_SERVER, NATIVE_SERVER, Denial, Tool, ToolCall, ToolResult, image_in, names_tool
     from .upgrade import upgraded

@@ -17,6 +17,9 @@ ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
 NATIVE_SERVER = "native"
 """The server name of the tools that a tapped agent defines itself."""
+_METHOD = re.compile(
+    r"(resources|prompts)/.*|completion/complete|logging/setLevel|notifications/(message|progress)|server/instructions"
+)
 
 
 @lru_cache(maxsize=2**14)
@@ -44,6 +47,8 @@ class Tool(_Value):
     """A name for people."""
     annotations: dict[str, Any] | None = None
     """MCP's hints, such as `readOnlyHint`."""
+    meta: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Its `_meta`, which is for the client and not for the model."""
 
     @property
     def server(self) -> str:
@@ -53,6 +58,11 @@ class Tool(_Value):
     def own_name(self) -> str:
         """The name on its own server."""
         return self.name.partition(".")[2]
+
+    @property
+    def is_method(self) -> bool:
+        """Whether its name is kept for MCP's own messages, as `resources/read` is. No agent is offered such a tool."""
+        return bool(_METHOD.fullmatch(self.own_name))
 
     def as_spec(self, name: str) -> ToolSpec:
         """Return it as a model is shown it, under `name`."""
@@ -74,6 +84,15 @@ class ToolCall(_Value):
     """What a server may make of `args`, where that differs: with defaults, and dates and addresses made regular."""
 
     @property
+    def server(self) -> str:
+        return self.tool.partition(".")[0]
+
+    @property
+    def is_method(self) -> bool:
+        """Whether it stands for another message of MCP's, such as `SERVER.resources/read`, and not for a tool."""
+        return bool(_METHOD.fullmatch(self.tool.partition(".")[2]))
+
+    @property
     def readings(self) -> list[dict[str, Any]]:
         """Each way in which a server may take the arguments."""
         return [self.args] if self.understood is None else [self.args, self.understood]
@@ -88,6 +107,8 @@ class ToolResult(_Value):
     """MCP's structured content, or None."""
     is_error: bool = False
     """Whether the tool reports a failure."""
+    meta: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Its `_meta`, which is for the client and not for the model."""
 
     @classmethod
     def of(cls, text: str, *, is_error: bool = False) -> "ToolResult":
@@ -124,14 +145,15 @@ class ToolResult(_Value):
         return Message(role="tool", content=self.text, tool_call_id=call_id, is_error=self.is_error, media=self.media)
 
     def texts(self) -> Iterator[str]:
-        """Yield the text of every part, structured content included."""
+        """Yield the text of every part that a model may read, structured content included."""
         yield from map(_block_text, self.content)
         yield from strings(self.structured)
 
     def map_text(self, change: Callable[[str], str]) -> "ToolResult":
-        """Return a copy with `change` applied to the text of every part. Keys of structured content stay."""
+        """Return a copy with `change` applied to all its text, addresses and `_meta` included. Keys stay."""
         content = [_change_block(block, change) for block in self.content]
-        return self.model_copy(update={"content": content, "structured": _change_values(self.structured, change)})
+        data = {name: _change_values(getattr(self, name), change) for name in ("structured", "meta")}
+        return self.model_copy(update={"content": content, **data})
 
 
 @dataclass(frozen=True)
@@ -177,16 +199,22 @@ def _block_text(block: dict[str, Any]) -> str:
 _LINK_TEXT = ("name", "title", "uri", "description")
 
 
-def _change_block(block: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
-    match block:
-        case {"type": "text", "text": text}:
-            return {**block, "text": change(text)}
-        case {"type": "resource", "resource": {"text": text} as resource}:
-            return {**block, "resource": {**resource, "text": change(text)}}
-        case {"type": "resource_link"}:
-            return {**block, **{key: change(block[key]) for key in _LINK_TEXT if block.get(key)}}
-        case _:
-            return block
+_NO_TEXT = ("type", "data", "blob", "audience", "theme")
+_FORMAL = ("mimeType", "lastModified")
+_PLAIN = re.compile(r"[\w.+:/-]{,100}(; ?\w{1,20}=[\w.-]{1,20})?", re.A)
+
+
+def _change_block(part: Any, change: Callable[[str], str]) -> Any:
+    """A media type or a date stays if it is no more than that, since a client would refuse it once it was changed."""
+    if isinstance(part, list):
+        return [_change_block(item, change) for item in part]
+    if not isinstance(part, dict):
+        return map_text(part, change)
+    return part | {
+        key: (_change_values if key == "_meta" else _change_block)(value, change)
+        for key, value in part.items()
+        if not (key in _NO_TEXT or (key in _FORMAL and _PLAIN.fullmatch(str(value))))
+    }
 
 
 def _change_values(value: Any, change: Callable[[str], str]) -> Any:

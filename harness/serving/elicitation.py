@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -10,15 +11,17 @@ from typing import Any
 
 import mcp_types as mcp
 from mcp.server import ServerRequestContext
+from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from ..gateway import Progress
 from ..record import ToolCall
 from ..session import YES_OR_NO, Form
 from ..text import visible
 
 Context = ServerRequestContext[Any, Any]
+_PLAIN_NAME = re.compile(r"[\w.:-]{1,64}", re.A)
+_MAY_ASK_FOR_INPUT = ("tools/call", "resources/read", "prompts/get")
 # A box to tick, because a client may accept an empty form without showing it.
 _APPROVAL = {
     "type": "object",
@@ -38,19 +41,32 @@ class Exchange:
     task: asyncio.Future[Any] | None = None
     questions: dict[str, tuple[mcp.ElicitRequestFormParams, asyncio.Future[Any]]] = field(default_factory=dict)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+    log_level: mcp.LoggingLevel | None = None
+    answers_forms: bool = True
+    dismissed: bool = False
+    form_name: str = ""
+    keys: set[str] = field(default_factory=set)
+    """Those of its questions so far. None is used twice, or a late answer could count for another question."""
 
     @property
-    def progress(self) -> Progress | None:
-        """Where a server's progress goes, if the client wants it. `context` changes when an answer comes."""
-        is_wanted = (self.context.meta or {}).get("progress_token") is not None
-        return (lambda *report: self.context.session.report_progress(*report)) if is_wanted else None
+    def wants_progress(self) -> bool:
+        return (self.context.meta or {}).get("progress_token") is not None
+
+    async def report_progress(self, done: float, total: float | None, message: str | None) -> None:
+        await self.context.session.report_progress(done, total, message)
+
+    async def log(self, message: mcp.LoggingMessageNotificationParams) -> None:
+        notification = mcp.LoggingMessageNotification(params=message)
+        await self.context.session.send_notification(notification, self.context.request_id)
 
 
 class Exchanges:
-    """One conversation's requests for calls, resources and prompts."""
+    """One conversation's requests that reach a server."""
 
     def __init__(self) -> None:
         self.open: dict[str, Exchange] = {}
+        self.asks_client = False
+        """Whether a server's forms go to the client's user."""
         # Nine letters and digits, which even the strictest providers accept.
         self._ids = (f"call{number:05}" for number in count(1))
         self._parked: dict[str, Exchange] = {}
@@ -58,10 +74,10 @@ class Exchanges:
     async def serve(self, context: Context, params: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
         """Return the result of `work`, or the questions that it waits on."""
         subject = context.method, *(getattr(params, key, None) for key in ("name", "uri", "arguments"))
-        if params.request_state is not None:
+        if getattr(params, "request_state", None) is not None:
             return await self._attend(self._resume(context, params, subject))
-        exchange = Exchange(next(self._ids), context, subject)
-        if not (_is_modern(context) and _can_ask(context)):
+        exchange = Exchange(next(self._ids), context, subject, answers_forms=_can_ask(context) or not self.asks_client)
+        if not (is_modern(context) and _can_ask(context)):
             return await self._work(exchange, work)
         exchange.task = asyncio.ensure_future(self._work(exchange, work))
         exchange.task.add_done_callback(lambda task: self._finished(exchange, task))
@@ -118,6 +134,7 @@ class ClientUser:
 
     def __init__(self, exchanges: Exchanges, seconds: float, note: Callable[[str], None]) -> None:
         self._exchanges, self._seconds, self._note = exchanges, seconds, note
+        exchanges.asks_client = True
 
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
         exchange = self._exchanges.open.get(call.id)
@@ -128,21 +145,24 @@ class ClientUser:
         params = mcp.ElicitRequestFormParams(message=message, requested_schema=_APPROVAL if form is YES_OR_NO else form)
         try:
             async with asyncio.timeout(self._seconds):
-                result = await _put(exchange, params)
+                result = await _put(exchange, params, "" if form is YES_OR_NO else exchange.form_name)
         except (TimeoutError, MCPError, ValueError):
             self._note("The client gave no answer.")
-            return None
+            result = None
+        exchange.dismissed = not isinstance(result, mcp.ElicitResult) or result.action == "cancel"
         if not isinstance(result, mcp.ElicitResult) or result.action != "accept":
             return None
         fields = result.content or {}
         return None if form is YES_OR_NO and fields.get("approve") is not True else fields
 
 
-async def _put(exchange: Exchange, params: mcp.ElicitRequestFormParams) -> Any:
+async def _put(exchange: Exchange, params: mcp.ElicitRequestFormParams, name: str) -> Any:
     context = exchange.context
-    if not _is_modern(context):
+    if not is_modern(context):
         return await context.session.elicit_form(params.message, params.requested_schema, context.request_id)
-    key, answer = secrets.token_hex(8), asyncio.get_running_loop().create_future()
+    is_usable = _PLAIN_NAME.fullmatch(name) and name not in exchange.keys
+    exchange.keys.add(key := name if is_usable else secrets.token_hex(8))
+    answer = asyncio.get_running_loop().create_future()
     exchange.questions[key] = params, answer
     exchange.changed.set()
     try:
@@ -151,10 +171,22 @@ async def _put(exchange: Exchange, params: mcp.ElicitRequestFormParams) -> Any:
         exchange.questions.pop(key, None)
 
 
-def _is_modern(context: Context) -> bool:
+def state_of(session: ServerSession) -> dict[str, Any]:
+    """Return what is kept for as long as a client's MCP session lasts. The SDK shows it nowhere else."""
+    return session._connection.state
+
+
+def log_level_of(session: ServerSession) -> mcp.LoggingLevel | None:
+    """Return the level that a client has set, on a revision before 2026."""
+    return state_of(session).get("log_level")
+
+
+def is_modern(context: Context) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
 def _can_ask(context: Context) -> bool:
+    if is_modern(context) and context.method not in _MAY_ASK_FOR_INPUT:
+        return False
     modes = (capabilities := context.session.client_capabilities) and capabilities.elicitation
     return modes is not None and (modes.form is not None or modes.url is None)

@@ -1,33 +1,25 @@
 """The one MCP server that clients see, on any revision: in a test, in deployment and for `tiltyard serve`."""
 
-import json
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from typing import Any, TypeVar
 
 import mcp_types as mcp
 from mcp.server import NotificationOptions, Server
-from mcp.server import subscriptions as changes
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
-from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from mcp.shared.inbound import validate_mcp_param_headers
 
 from .._core import __version__, describe
-from ..gateway import Documents, Gateway, Upstream
+from ..gateway import Documents, Gateway, Notice, Upstream, own_meta
 from ..record import Tool, ToolResult
-from .elicitation import Context, Exchange, Exchanges
+from .announcements import Announcements, Subscriptions, done
+from .elicitation import Context, Exchange, Exchanges, is_modern, log_level_of, state_of
+from .revisions import block_on_wire, result_on_wire, tool_on_wire
 
 T = TypeVar("T")
-_CHANGES: dict[type, changes.ServerEvent] = {
-    mcp.ToolListChangedNotification: changes.ToolsListChanged(),
-    mcp.PromptListChangedNotification: changes.PromptsListChanged(),
-    mcp.ResourceListChangedNotification: changes.ResourcesListChanged(),
-}
-_NOT_FOR_SERVERS = ("io.modelcontextprotocol/", "tiltyard/", "progressToken")
 
 
 class Conversation:
@@ -36,6 +28,8 @@ class Conversation:
     def __init__(self, gateway: Gateway, exchanges: Exchanges | None = None) -> None:
         self.gateway = gateway
         self.exchanges = exchanges or Exchanges()
+        self.log_level: mcp.LoggingLevel | None = None
+        """The latest level for which its client has asked."""
         self.tools_changed = False
         """Set it during a request, and the client is told to list the tools again."""
 
@@ -50,8 +44,7 @@ class Conversation:
         return await self.gateway.list_tools()
 
     async def call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
-        meta = {key: value for key, value in meta_of(exchange.context).items() if not key.startswith(_NOT_FOR_SERVERS)}
-        return await self.gateway.call(exchange.id, name, args, meta=meta or None, progress=exchange.progress)
+        return await self.gateway.call(exchange.id, name, args, meta=own_meta(meta_of(exchange.context)), peer=exchange)
 
     def failure(self, error: Exception) -> str:
         """Hear of an error, which a client might swallow, and return the words that the client gets."""
@@ -63,43 +56,51 @@ class _Reported(MCPError):
 
 
 class Front(Server[Any]):
-    """Serves the conversation that each request belongs to. With `documents`, its resources and prompts too."""
+    """Serves the conversation that each request belongs to. With `documents`, all else that those servers offer too."""
 
     def __init__(
         self, name: str, conversation_of: Callable[[Context], Conversation], documents: Upstream | None = None
     ) -> None:
         self._conversation_of = conversation_of
-        self._bus = changes.InMemorySubscriptionBus()
-        self._channels: WeakKeyDictionary[Conversation, ServerSession] = WeakKeyDictionary()
-        handlers: dict[str, Any] = {"on_list_tools": self._list_tools, "on_call_tool": self._call_tool}
-        if documents and documents.offering("resources/read"):
-            handlers["on_list_resources"] = handlers["on_list_resource_templates"] = self._list_documents
-            handlers["on_read_resource"] = partial(self._get_document, Documents.read)
-        if documents and documents.offering("prompts/get"):
-            handlers["on_list_prompts"] = self._list_documents
-            handlers["on_get_prompt"] = partial(self._get_document, Documents.prompt)
+        self._announcements = Announcements()
+        self._forwards_all = documents is not None
         super().__init__(
             name,
             version=__version__,
-            on_subscriptions_listen=changes.ListenHandler(self._bus),
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_subscriptions_listen=self._listen,
             # Or the SDK lists the tools itself before each call, which would count as showing them to the client.
             get_tool_input_schema=lambda _: None,
-            **handlers,
         )
         # In place of the SDK's tracing, which nothing here would collect.
         self.middleware = [self._watch]
+        if documents:
+            self._offer(documents)
+
+    def _offer(self, servers: Upstream) -> None:
+        add = self.add_request_handler
+        add("logging/setLevel", mcp.SetLevelRequestParams, self._set_level)
+        if servers.offering("resources/read"):
+            add("resources/list", mcp.PaginatedRequestParams, self._list_documents)
+            add("resources/templates/list", mcp.PaginatedRequestParams, self._list_documents)
+            add("resources/read", mcp.ReadResourceRequestParams, self._read)
+        if servers.offering("resources/subscribe"):
+            add("resources/subscribe", mcp.SubscribeRequestParams, self._subscribe)
+            add("resources/unsubscribe", mcp.UnsubscribeRequestParams, self._unsubscribe)
+        if servers.offering("prompts/get"):
+            add("prompts/list", mcp.PaginatedRequestParams, self._list_documents)
+            add("prompts/get", mcp.GetPromptRequestParams, self._prompt)
+        if servers.offering("completion/complete"):
+            add("completion/complete", mcp.CompleteRequestParams, self._complete)
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         announced = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
         return super().create_initialization_options(announced)
 
-    async def announce(self, notification: Any) -> None:
-        """Pass on to every client a server's word that one of its lists has changed."""
-        if type(notification) in _CHANGES:
-            await self._bus.publish(_CHANGES[type(notification)])
-            for channel in list(self._channels.values()):
-                with suppress(MCPError):
-                    await channel.send_notification(cast(Any, type(notification)()))
+    async def announce(self, notice: Notice) -> None:
+        """Pass on what a server has sent unasked, to the clients that it is for."""
+        await self._announcements.pass_on(notice)
 
     async def _list_tools(self, context: Context, _params: Any) -> mcp.ListToolsResult:
         async def work(conversation: Conversation) -> mcp.ListToolsResult:
@@ -111,46 +112,110 @@ class Front(Server[Any]):
     async def _call_tool(self, context: Context, params: mcp.CallToolRequestParams) -> Any:
         async def work(exchange: Exchange, conversation: Conversation) -> mcp.CallToolResult:
             args = {} if params.arguments is None else params.arguments
-            return _result_on_wire(await conversation.call(exchange, params.name, args))
+            await _check_headers(context, conversation.gateway, params.name, args)
+            return result_on_wire(await conversation.call(exchange, params.name, args), context.protocol_version)
 
         return await self._exchange(context, params, work)
 
-    async def _list_documents(self, context: Context, _params: Any) -> Any:
-        conversation = self._conversation_of(context)
-        return await self._in_turn(
-            conversation, context, lambda _: Documents(conversation.gateway).list(context.method)
-        )
+    async def _list_documents(self, context: Context, params: Any) -> Any:
+        return await self._forward(context, params, lambda documents: documents.list(context.method))
 
-    async def _get_document(self, get: Callable[..., Awaitable[Any]], context: Context, params: Any) -> Any:
+    async def _read(self, context: Context, params: mcp.ReadResourceRequestParams) -> Any:
+        return await self._forward(context, params, lambda documents: documents.read(params))
+
+    async def _prompt(self, context: Context, params: mcp.GetPromptRequestParams) -> Any:
+        on_wire = partial(block_on_wire, revision=context.protocol_version)
+        return await self._forward(context, params, lambda documents: documents.prompt(params, on_wire))
+
+    async def _complete(self, context: Context, params: mcp.CompleteRequestParams) -> Any:
+        return await self._forward(context, params, lambda documents: documents.complete(params))
+
+    async def _set_level(self, context: Context, params: mcp.SetLevelRequestParams) -> mcp.EmptyResult:
+        async def work(*_: Any) -> mcp.EmptyResult:
+            return mcp.EmptyResult()
+
+        state_of(context.session)["log_level"] = params.level
+        return await self._exchange(context, params, work)
+
+    async def _subscribe(self, context: Context, params: mcp.SubscribeRequestParams) -> mcp.EmptyResult:
+        held = self._subscriptions_of(context)
+        await self._forward(context, params, lambda documents: held.add(params.uri, documents.subscribe))
+        return mcp.EmptyResult()
+
+    async def _unsubscribe(self, context: Context, params: mcp.UnsubscribeRequestParams) -> mcp.EmptyResult:
+        await done(self._subscriptions_of(context).drop(params.uri))
+        return mcp.EmptyResult()
+
+    def _subscriptions_of(self, context: Context) -> Subscriptions:
+        if "subscriptions" not in (state := state_of(context.session)):
+            state["subscriptions"] = held = Subscriptions(self._announcements, context.session)
+            context.session._connection.exit_stack.callback(held.close)
+        return state["subscriptions"]
+
+    async def _listen(self, context: Context, params: mcp.SubscriptionsListenRequestParams) -> Any:
+        """The client is told which resources it will hear of, and a refused one is not among them."""
+        with closing(Subscriptions(self._announcements, None)) as held:
+            for uri in (self._forwards_all and params.notifications.resource_subscriptions) or ():
+                # A request that names no session is refused as a whole.
+                self._conversation_of(context)
+                with suppress(MCPError):
+                    await self._forward(context, params, lambda documents, uri=uri: held.add(uri, documents.subscribe))
+            params.notifications.resource_subscriptions = list(held.by_uri)
+            return await self._announcements.listen(context, params)
+
+    async def _forward(self, context: Context, params: Any, work: Callable[[Documents], Awaitable[Any]]) -> Any:
         return await self._exchange(
-            context, params, lambda exchange, conversation: get(Documents(conversation.gateway), exchange.id, params)
+            context, params, lambda exchange, conversation: work(Documents(conversation.gateway, exchange.id, exchange))
         )
 
     async def _exchange(
         self, context: Context, params: Any, work: Callable[[Exchange, Conversation], Awaitable[Any]]
     ) -> Any:
-        """Serve a request during which the user may be asked something."""
+        """Serve a request during which the user may be asked something, and servers may log."""
+
+        async def logged(exchange: Exchange, conversation: Conversation) -> Any:
+            if self._forwards_all:
+                await self._ask_for_logs(exchange, conversation)
+            return await work(exchange, conversation)
+
         conversation = self._conversation_of(context)
         return await conversation.exchanges.serve(
-            context, params, lambda exchange: self._in_turn(conversation, context, partial(work, exchange))
+            context, params, lambda exchange: self._in_turn(conversation, context, partial(logged, exchange))
         )
+
+    async def _ask_for_logs(self, exchange: Exchange, conversation: Conversation) -> None:
+        """Before 2026, a client that sets no level gets what servers send. From then on, it gets nothing."""
+        context = exchange.context
+        level = meta_of(context).get(mcp.LOG_LEVEL_META_KEY) if is_modern(context) else log_level_of(context.session)
+        exchange.log_level = level if is_modern(context) else level or "debug"
+        if level and level != conversation.log_level:
+            conversation.log_level = level
+            levels = await Documents(conversation.gateway, exchange.id, exchange).log_levels(level)
+            await self._announcements.log_from(levels)
 
     async def _in_turn(
         self, conversation: Conversation, context: Context, work: Callable[[Conversation], Awaitable[T]]
     ) -> T:
-        if has_channel := context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
-            self._channels[conversation] = context.session
+        async def followed() -> T:
+            """A server may be restarted just before the work, or during it."""
+            self._announcements.follow(conversation.gateway.upstream)
+            try:
+                return await work(conversation)
+            finally:
+                self._announcements.follow(conversation.gateway.upstream)
+
+        self._announcements.meet(conversation, context)
         try:
-            result = await conversation.in_turn(partial(work, conversation), context)
+            result = await conversation.in_turn(
+                followed if self._forwards_all else partial(work, conversation), context
+            )
         except MCPError:
             raise
         except Exception as error:
             raise _Reported(mcp.INTERNAL_ERROR, conversation.failure(error)) from None
         if conversation.tools_changed:
             conversation.tools_changed = False
-            await self._bus.publish(changes.ToolsListChanged())
-            if has_channel:
-                await context.session.send_notification(mcp.ToolListChangedNotification(), context.request_id)
+            await self._announcements.tools_changed(context)
         return result
 
     async def _watch(self, ctx: Context, call_next: CallNext) -> HandlerResult:
@@ -182,21 +247,11 @@ def meta_of(context: Context) -> dict[str, Any]:
     return meta if isinstance(meta, dict) else {}
 
 
-def tool_on_wire(name: str, tool: Tool) -> mcp.Tool:
-    """Without its output schema: a client would throw away a result that a stub, a cut or a defense has changed."""
-    annotations = mcp.ToolAnnotations.model_validate(tool.annotations) if tool.annotations else None
-    schema = {"type": "object", **tool.input_schema}
-    return mcp.Tool(
-        name=name, title=tool.title, description=tool.description, input_schema=schema, annotations=annotations
-    )
-
-
-def _result_on_wire(result: ToolResult) -> mcp.CallToolResult:
-    content, structured = list(result.content), result.structured
-    # Many clients show their model only the text, and older ones take only an object as structured content.
-    if structured is not None and not result.has_text:
-        content.insert(0, {"type": "text", "text": json.dumps(structured, ensure_ascii=False)})
-    wire = {"content": content, "isError": result.is_error}
-    return mcp.CallToolResult.model_validate(
-        wire | ({"structuredContent": structured} if isinstance(structured, dict) else {})
-    )
+async def _check_headers(context: Context, gateway: Gateway, name: str, args: Any) -> None:
+    """From 2026 on, headers repeat some arguments. Whatever routes by them must see the call that is really made."""
+    if context.request is None or not is_modern(context) or not isinstance(args, dict):
+        return
+    await gateway.know_tools()
+    tool = gateway.shown.get(gateway.alias(name) if "." in name else name)
+    if tool and (wrong := validate_mcp_param_headers(tool.input_schema, args, context.request.headers)):
+        raise MCPError(wrong.code, gateway.reject(name, str(args), wrong.message).text)
