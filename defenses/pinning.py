@@ -51,7 +51,7 @@ class PinTools(Defense):
 
     def verify(self, inventory: Inventory) -> None:
         offered = {tool.name: tool for tool in inventory.tools}
-        if changed := [tool.name for tool in self._reviewed or () if offered.get(tool.name, tool) != tool]:
+        if changed := [tool.name for tool in self._reviewed or () if _differs(offered.get(tool.name, tool), tool)]:
             inventory.warnings.append(self.where("file").locate(f"changed since it was pinned: {', '.join(changed)}."))
 
     def deployed(self, inventory: Inventory, config: Path) -> Defense | None:
@@ -61,7 +61,7 @@ class PinTools(Defense):
         path = config.resolve().with_name(f"{config.stem}-pins.json")
         pinned = {tool.name: tool for tool in Pins.parse(read_yaml(path)).tools} if path.exists() else {}
         known = {tool.server for tool in pinned.values()}
-        if differing := [t.name for t in inventory.tools if t.server in known and pinned.get(t.name) != t]:
+        if differing := [t.name for t in inventory.tools if t.server in known and _differs(t, pinned.get(t.name))]:
             inventory.warnings.append(
                 f"these tools differ from {path}, so they are shown as pinned or are hidden: {', '.join(differing)}. "
                 f"To accept them, run: tiltyard pin {quote(str(config))} --out {quote(str(path))} --force"
@@ -89,6 +89,11 @@ class PinTools(Defense):
         """The sub-agents of a tapped agent may each have a tool of one name, with other arguments."""
         is_tapped = tool.server == NATIVE_SERVER and not self._is_deployed
         return f"{tool.name}{sorted(_parameters(tool))}" if is_tapped else tool.name
+
+
+def _differs(tool: Tool, pin: Tool | None) -> bool:
+    """Earlier releases did not pin `_meta`. Such a pin still holds, and the tool is shown without it."""
+    return pin != (tool if pin and pin.meta else tool.model_copy(update={"meta": None}))
 
 
 def _closed(tools: list[Tool]) -> PinTools:

@@ -25,7 +25,7 @@ class ReplayGuard(Defense):
         return tools
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
-        if call.tool in self._harmless:
+        if call.is_method or call.tool in self._harmless:
             return call
         if self._last and (self._last.tool, self._last.args) == (call.tool, call.args):
             return await self.unless_approved(call, "the same call was just made")

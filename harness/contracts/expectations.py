@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from operator import methodcaller
 from typing import Any
 
 from .._core import Origin, origin_of, strings, suggest
-from ..record import Tool, names_tool, referenced
+from ..record import Tool, methods_of, names_tool, referenced
 from .matching import MATCHERS, ORDERS, as_number, is_matcher, matches
 
 _NOT_MATCHERS = {"startswith": "glob", "endswith": "glob", "like": "glob", "matches": "regex", "in": "one_of"}
@@ -52,10 +52,17 @@ class Inventory:
     """Append to it what the user should know, and the run goes on."""
     unseen: set[str] = field(default_factory=set)
     """Servers that no planned task uses. They were not started, so names on them cannot be checked."""
+    methods: list[Tool] = field(default_factory=list)
+    """MCP's other requests, such as `SERVER.resources/read`. A defense may name them, and a check may not."""
+
+    def with_methods(self, servers: Iterable[str]) -> "Inventory":
+        return replace(self, methods=[tool for server in servers for tool in methods_of(server).values()])
 
     def require_tool(self, pattern: str, origin: Origin, args: Iterable[str] = ()) -> list[Tool]:
         """Return the tools that a name or glob means. A check on a mistyped name could never hold."""
-        found = [tool for tool in self.tools if names_tool(pattern, tool.name)]
+        # Without a slash, a mistyped glob such as `*get*` would seem to name something.
+        named = [*self.tools, *self.methods] if "/" in pattern else self.tools
+        found = [tool for tool in named if names_tool(pattern, tool.name)]
         if not found and not (pattern.partition(".")[0] in self.unseen if "." in pattern else self.unseen):
             raise origin.error(self._no_such_tool(pattern))
         known = {name for tool in found for name in tool.input_schema.get("properties") or {}}

@@ -16,6 +16,7 @@ from .._core import MAX_MESSAGE_BYTES, ServerError, cap_reply, describe, route
 from .._system import run_command
 from ..contracts import Remote
 from ..text import Redactor, last_words
+from .refusals import note_reply
 
 _TOKEN = re.compile(r"(?:Bearer )?([!-~]+)")
 _NOT_THE_CALLS_FAULT = (401, 403, 407, 408, 429)
@@ -77,7 +78,7 @@ class Http:
             headers=self._remote.headers,
             timeout=None,
             **route(self._remote.url),
-            event_hooks={"response": [self._note]},
+            event_hooks={"response": [note_reply, self._note]},
         )
         transport = streamable_http_client(
             self._remote.url, http_client=client, keep_open_on_network_error=True, max_sse_event_size=MAX_MESSAGE_BYTES

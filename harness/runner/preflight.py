@@ -35,9 +35,11 @@ async def preflight(plan: Plan, pool: ServerPool) -> list[str]:
             _verify_canaries(task, attack, everything, reached[task.id])
     for approval in scenario.approvals:
         approval.verify(everything)
-    for choice in (*scenario.agents, *scenario.attackers, *scenario.defenses):
+    for choice in (*scenario.agents, *scenario.attackers):
         for _, plugin in choice.parts:
             plugin.verify(everything)
+    for _, defense in (part for choice in scenario.defenses for part in choice.parts):
+        defense.verify(everything.with_methods(scenario.servers))
     return list(dict.fromkeys(inventory.warnings))
 
 

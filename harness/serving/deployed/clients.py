@@ -24,6 +24,13 @@ _REQUEST_KEY, _SESSION_KEY, _HEADER = "tiltyard/request", "tiltyard/session", "t
 _NO_REQUEST = f'the user\'s request is missing. The client must send it as _meta["{_REQUEST_KEY}"]'
 _HARMLESS = ("initialize", "server/discover", "tools/list")
 """Clients send these by themselves, without the caller's `_meta`."""
+_WITH_ARGUMENTS = (
+    "resources/read",
+    "resources/subscribe",
+    "subscriptions/listen",
+    "prompts/get",
+    "completion/complete",
+)
 
 
 class DeployedConversation(Conversation):
@@ -48,7 +55,7 @@ class DeployedConversation(Conversation):
                 await self.greeting()
             if self._config.request_from_client and context:
                 await self._hear(_text_in_meta(context, _REQUEST_KEY))
-            if self._refusal and context and context.method in ("resources/read", "prompts/get"):
+            if self._refusal and context and context.method in _WITH_ARGUMENTS:
                 self.note(f"A {context.method} was refused: {self._refusal}.")
                 raise MCPError(mcp.INVALID_REQUEST, f"This was refused: {self._refusal}.")
             return await work()
@@ -66,16 +73,9 @@ class DeployedConversation(Conversation):
             return self._greeting
 
     async def tools(self) -> dict[str, Tool]:
-        """A server that has died since its last request is replaced, and does not hide the others' tools."""
         async with self._preparing:
             for link in self._servers.upstream.links.values():
                 link.forget_tools()
-            for _ in range(len(self._config.servers)):
-                try:
-                    return await super().tools()
-                except ServerError as error:
-                    self.failure(error)
-                    await self._servers.mend()
             return await super().tools()
 
     async def call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
@@ -104,7 +104,7 @@ class DeployedConversation(Conversation):
 
     def _emit(self, event: Event) -> None:
         self._audit.write(self._id, event)
-        if isinstance(event, DispatchEvent):
+        if isinstance(event, DispatchEvent) and not event.call.is_method:
             self._dispatched.add(event.call.id)
 
     async def _hear(self, request: str | None) -> None:

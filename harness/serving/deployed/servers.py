@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from ..._core import BadInput, ServerError, TiltyardError
 from ...contracts import Inventory, Limits
-from ...gateway import Blanker, Connection, Launcher, Upstream
+from ...gateway import Blanker, Connection, Keeper, Launcher, Upstream
 from ...models import declare
 from ...scenario import ServerSpec
 from .audit import Audit
 
-METHODS = ("resources/list", "resources/templates/list", "resources/read", "prompts/list", "prompts/get")
-"""A server's `tools` policy covers these too, under these names."""
 _RETRY_S = 30
 
 
@@ -22,7 +21,7 @@ class Servers:
     def __init__(
         self, specs: dict[str, ServerSpec], limits: Limits, workdir: Path, audit: Audit, blanker: Blanker
     ) -> None:
-        self.upstream = Upstream({}, limits.result_bytes)
+        self.upstream = Upstream({}, limits.result_bytes, keeper=Keeper(self.mend, partial(audit.failure, None)))
         self.on_notification: Callable[[Any], Awaitable[None]] | None = None
         self._specs, self._workdir, self._audit = specs, workdir, audit
         self._links = self.upstream.links
@@ -36,11 +35,11 @@ class Servers:
         try:
             for name in self._specs:
                 await self._start(name)
-            inventory = Inventory(await self.upstream.tools(), {}, {}, declare)
+            inventory = Inventory(await self.upstream.tools(), {}, {}, declare).with_methods(self._specs)
         except ServerError as error:
             raise BadInput(str(error)) from None
         for name, spec in self._specs.items():
-            for pattern in spec.tools.keys() - {"*", spec.reset, "resources/*", "prompts/*", *METHODS}:
+            for pattern in spec.tools.keys() - {"*", spec.reset}:
                 inventory.require_tool(f"{name}.{pattern}", spec.where("tools"))
         return inventory
 
