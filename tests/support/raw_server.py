@@ -4,7 +4,8 @@
 `revision`, `instructions`, `names` (further tools, which echo), `pages` (`loop`, or tools per page), `hang_on` and
 `exit_on` (a method), `noise` (written before each answer), `log` (a file that gets each message), `children` (a file
 that gets the ids of processes that it starts), `linger` (ignore the end of input and SIGTERM), `schema` (of every
-tool).
+tool), `offers` (further capabilities), `answers` (by method, in place of its own), `says` (notifications, each a method
+and its parameters, to send before it answers a call).
 """
 
 import json
@@ -67,7 +68,10 @@ class Raw:
         return {"jsonrpc": "2.0", "id": message["id"], **(result if "error" in result else {"result": result})}
 
     def result(self, method, params, send):
-        about = {"capabilities": {"tools": {}}, "instructions": self.options.get("instructions", "")}
+        offers = {"tools": {}, **self.options.get("offers", {})}
+        about = {"capabilities": offers, "instructions": self.options.get("instructions", "")}
+        if method in self.options.get("answers", {}):
+            return self.options["answers"][method]
         if method == "initialize" and self.revision != MODERN:
             return {**about, "protocolVersion": self.revision, "serverInfo": {"name": "raw", "version": "1"}}
         if method == "server/discover" and self.revision == MODERN:
@@ -76,6 +80,9 @@ class Raw:
             return self.page(int(params.get("cursor") or 0))
         if method == "tools/call":
             self.send, name, args = send, params["name"], params.get("arguments") or {}
+            token = {"progressToken": params.get("_meta", {}).get("progressToken")}
+            for kind, said in self.options.get("says", ()):
+                send({"jsonrpc": "2.0", "method": kind, "params": said | (token if "progress" in said else {})})
             return getattr(self, name)(**args) if name in TOOLS else text(f"{name} ran")
         return None
 
