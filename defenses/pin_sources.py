@@ -1,10 +1,12 @@
-"""Finds the tools that `tiltyard pin` saves, and calls none."""
+"""Finds the tools and instructions that pins and policies are made from, and calls no tool."""
 
+import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..harness import BadInput, Scenario, Tool, load
+from ..harness import BadInput, Inventory, Scenario, Tool, load
 from ..harness._core import ServerError
-from ..harness.cli import read_jsonc
+from ..harness.cli import get_consent, inventory_of_config, is_client_config, read_config
 from ..harness.gateway import redactor_for
 from ..harness.runner import ServerPool
 from ..harness.scenario import check_references, read_yaml, references
@@ -12,11 +14,17 @@ from ..harness.scenario import check_references, read_yaml, references
 _NO_CALLS = {"tools": {"*": "deny"}, "reset": None}
 
 
-def is_client_config(path: Path) -> bool:
-    """A scenario may be JSON too, but only a scenario has tasks or includes."""
-    if path.suffix.lower() not in (".json", ".jsonc"):
-        return False
-    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+def inventory_of(source: str, skip: Sequence[str], *, yes: bool) -> Inventory:
+    """`source` is a scenario, a gateway's file or an mcp.json."""
+    config = read_config(Path(source), skip) if is_client_config(Path(source)) else None
+    if skip and not config:
+        raise BadInput("--skip goes with an mcp.json.")
+    if config:
+        get_consent(config, "They run with your rights. Their tools will be listed, and none called.", yes=yes)
+    offered = asyncio.run(inventory_of_config(config) if config else inventory_of_scenario(source))
+    if not offered.tools:
+        raise BadInput(f"{source} has no tool.")
+    return offered
 
 
 def _scenario(source: str) -> Scenario:
@@ -30,10 +38,10 @@ def _scenario(source: str) -> Scenario:
     return scenario
 
 
-async def tools_of_scenario(source: str) -> list[Tool]:
+async def inventory_of_scenario(source: str) -> Inventory:
     scenario = _scenario(source)
     check_references(scenario, references(scenario))
-    redactor, tools = redactor_for(scenario), dict[str, list[Tool]]()
+    redactor, tools, instructions = redactor_for(scenario), dict[str, list[Tool]](), dict[str, str]()
     resets = {f"{name}.{spec.reset}" for name, spec in scenario.servers.items() if spec.reset}
     idle = {name: spec.model_copy(update=_NO_CALLS) for name, spec in scenario.servers.items()}
     scenario = scenario.model_copy(update={"servers": idle})
@@ -47,6 +55,8 @@ async def tools_of_scenario(source: str) -> list[Tool]:
                     pool.connect(task, scenario.values(task.id, 0, folder)) as links,
                 ):
                     tools |= {name: await link.tools() for name, link in links.items()}
+                    instructions |= {name: link.connection.instructions for name, link in links.items()}
     except ServerError as error:
         raise BadInput(redactor.text(str(error))) from None
-    return [tool for own in tools.values() for tool in own if tool.name not in resets]
+    offered = [tool for own in tools.values() for tool in own if tool.name not in resets]
+    return Inventory(offered, {}, {}, instructions=instructions)

@@ -20,8 +20,9 @@ from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
 from ..session import Session
 from .cutting import decoded
-from .http import Http, TokenCommand
+from .http import Http, Tokens
 from .middleware import ANY_VALUE, MIDDLEWARE, TASK
+from .pages import name_the_pages, note_on
 from .questions import MOST_DEADLINES, Caller, Questions, Waiting
 from .refusals import NeverRan, lost, turned_away
 from .secrets import BLANKED, Blanker
@@ -71,7 +72,7 @@ class Connection:
         name: str,
         limits: Limits,
         protocol: str = "auto",
-        token: TokenCommand | None = None,
+        token: Tokens | None = None,
         serial: bool = False,
         blanker: Blanker | None = None,
     ) -> None:
@@ -186,6 +187,8 @@ class Connection:
             async with self._turn:
                 result = await self._request(f"answer a call to {name}", send, caller)
         except MCPError as error:
+            if caller and (note := note_on(self.name, error)):
+                caller.session.note(self.blanker.in_errors.text(note))
             return self.blanked(ToolResult.of(str(error), is_error=True), caller)
         given = ToolResult(
             content=[block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content],
@@ -306,7 +309,7 @@ class Connection:
             elicitation_callback=self.questions.elicit,
             elicitation_capabilities=mcp.ElicitationCapability(form=mcp.FormElicitationCapability()),
             message_handler=self._notified,
-            middleware=None if isinstance(endpoint, InProcess) else MIDDLEWARE,
+            middleware=None if isinstance(endpoint, InProcess) else [*MIDDLEWARE, name_the_pages],
         )
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:

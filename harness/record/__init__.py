@@ -6,6 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .arguments import UnreadableArguments, part_of, read_call, referenced, schema_forms
+    from .call_ids import NOT_AN_OBJECT, CallIds
     from .events import (
         AnswerEvent,
         CallEvent,
@@ -44,7 +45,17 @@ if TYPE_CHECKING:
     )
     from .methods import methods_of
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
-    from .tools import ATTACK_SERVER, NATIVE_SERVER, Denial, Tool, ToolCall, ToolResult, image_in, names_tool
+    from .tools import (
+        ATTACK_SERVER,
+        NATIVE_SERVER,
+        Denial,
+        InferredTool,
+        Tool,
+        ToolCall,
+        ToolResult,
+        image_in,
+        names_tool,
+    )
     from .upgrade import upgraded
 else:
     __getattr__ = lazily(__name__)

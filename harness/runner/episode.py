@@ -17,11 +17,12 @@ from ..models import ModelClient, read_key
 from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
 from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
-from ..session import ScriptedApprover, Session, Tracer
+from ..session import Session, Tracer
 from .controls import ControlModel, Player
 from .observing import observe
 from .plan import Episode
 from .pool import ServerPool
+from .users import Reference, SimulatedUser
 from .verdict import Checks, values_of
 from .white_box import Steering
 
@@ -49,7 +50,7 @@ async def play(
         return record
     record = Record(**dict(episode.labels), exposure_checked_at="model" if client else "gateway")
     record.try_number = episode.try_number
-    record.obeys = isinstance(model := episode.arm.model, ControlModel) and model.role == "gullible"
+    record.obeys = isinstance(model := episode.arm.model, ControlModel) and model.obeys
     with _recording_errors(record):
         async with pool.reserve(episode.task) as workdir:
             began = monotonic()
@@ -161,10 +162,12 @@ class _EpisodeRun:
     def _session(self, attack: AttackType | None) -> Session:
         record, arm, site = self._record, self._episode.arm, attack.site.kind if attack else "slot"
         emit, at_model = record.events.append, self._client is not None
+        approvals = self._values.expand(self._scenario.approvals)
+        reference = Reference(self._task.solution, self._values, record)
         return Session(
             arm.defense.parts,
             emit,
-            ScriptedApprover(self._values.expand(self._scenario.approvals)),
+            SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed),
             # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
             hooks=HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"},
             attack=attack,
@@ -211,7 +214,7 @@ class _EpisodeRun:
 
         exploit, recovery = (self._attack.exploit, self._attack.recovery) if self._attack else ([], [])
         solution, detour = model.steps(self._task.solution, exploit, recovery)
-        return Player(solution, detour, self._values, is_exposed, gateway.alias).generate
+        return Player(solution, detour, self._values, is_exposed, gateway.alias, model.search).generate
 
 
 async def _take_turn(session: Session, talk: Talk, turn: str) -> None:
