@@ -8,7 +8,5 @@ _READING = {"describe", "diff", "find", "get", "list", "lookup", "read", "search
 
 def only_reads(tool: Tool) -> bool:
     """By its annotation, or else by the first word of its name. Both are the server's own claim."""
-    if tool.is_method:
-        return True
     hint = (tool.annotations or {}).get("readOnlyHint")
     return hint if isinstance(hint, bool) else bool(_READING.intersection(name_words(tool.own_name)[:1]))

@@ -224,7 +224,7 @@ class Connection:
         return await self._request(purpose, lambda client, _: send(client), caller)
 
     async def _request(self, purpose: str, send: Callable[[Client, Waiting], Awaitable[T]], caller: Caller | None) -> T:
-        if isinstance(self._transport, Stdio) and self._transport.has_ended:
+        if self._transport and self._transport.has_ended:
             raise self._never_ran(f"did not {purpose}: Connection closed", "has stopped", is_lost=True)
         http = self._transport if isinstance(self._transport, Http) else None
         refusals, waiting = http.refusals if http else 0, Waiting(caller, self._limits.call_s)

@@ -127,6 +127,11 @@ class Http:
                 raise ServerError("it opened no SSE stream that names an endpoint on its own host") from None
             yield streams
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether nothing that is sent now could be answered, as the old SSE transport's one stream has closed."""
+        return bool(self._events and self._events.is_closed)
+
     def is_at_fault(self, message: str, refusals_before: int) -> bool:
         """Whether an error stands for a fault of the transport, and not for the server's answer."""
         lost = self._status == 404 and message in ("Not Found", "Session terminated")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Protocol, TypeVar
 from weakref import WeakKeyDictionary, ref
 
 import mcp_types as mcp
@@ -12,18 +12,22 @@ from mcp.server import subscriptions as changes
 from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 
-from ..gateway import Connection, Notice, Subscription, Upstream, is_as_severe
+from ..gateway import Connection, Gateway, Notice, Subscription, Upstream, is_as_severe
 from .elicitation import Context, is_modern, log_level_of
 
-if TYPE_CHECKING:
-    from .front import Conversation
-
+T = TypeVar("T")
 _CHANGES: dict[type, changes.ServerEvent] = {
     mcp.ToolListChangedNotification: changes.ToolsListChanged(),
     mcp.PromptListChangedNotification: changes.PromptsListChanged(),
     mcp.ResourceListChangedNotification: changes.ResourcesListChanged(),
 }
 _MOST_SUBSCRIPTIONS = 1000
+
+
+class _Conversation(Protocol):
+    gateway: Gateway
+
+    async def in_turn(self, work: Callable[[], Awaitable[T]]) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,9 @@ class Announcements:
         self.subscribers: dict[Subscription, _Subscriber] = {}
         self.connections: dict[str, Connection] = {}
         self._levels: dict[str, mcp.LoggingLevel] = {}
-        self._channels: WeakKeyDictionary[Conversation, ServerSession] = WeakKeyDictionary()
+        self._channels: WeakKeyDictionary[_Conversation, ServerSession] = WeakKeyDictionary()
 
-    def meet(self, conversation: "Conversation", context: Context) -> None:
+    def meet(self, conversation: _Conversation, context: Context) -> None:
         if not is_modern(context):
             self._channels[conversation] = context.session
 
@@ -102,9 +106,13 @@ class Announcements:
             case mcp.LoggingMessageNotification(params=params):
                 await asyncio.gather(*(self._logged(notice, params, *each) for each in list(self._channels.items())))
             case message if type(message) in _CHANGES:
-                await self._bus.publish(_CHANGES[type(message)])
-                for channel in list(self._channels.values()):
-                    await _send(channel, cast(Any, type(message)()))
+                await self.list_changed(type(message))
+
+    async def list_changed(self, kind: type) -> None:
+        """`kind` is the notification's class. The server's own could hold text."""
+        await self._bus.publish(_CHANGES[kind])
+        for channel in list(self._channels.values()):
+            await _send(channel, kind())
 
     async def _updated(self, subscribers: Iterable[_Subscriber]) -> None:
         for each in set(subscribers):
@@ -118,7 +126,7 @@ class Announcements:
         self,
         notice: Notice,
         given: mcp.LoggingMessageNotificationParams,
-        conversation: "Conversation",
+        conversation: _Conversation,
         channel: ServerSession,
     ) -> None:
         """A message that belongs to no request may still be about one, so only a server's sole user gets it."""

@@ -15,6 +15,7 @@ from support.model_server import Reply
 from support.proxy import proxy, said
 from support.raw_http import RawHttp
 from support.raw_server import TOOLS, logged, stdio
+from support.remote_server import Desk
 from tiltyard.harness.serving.http import over_http
 
 REFUSED = 'The call was refused, and did not run: the server "s" '
@@ -109,6 +110,15 @@ async def test_a_status_that_shows_that_a_call_never_ran_is_told_to_the_agent(tm
     assert http.calls == ["echo", "count"]
     handshakes = [each for each in http.requests if each.get("method") == "initialize"]
     assert len(handshakes) == (2 if reply.status == 502 else 1)
+
+
+async def test_on_the_old_transport_a_refusal_costs_only_that_call(tmp_path):
+    statuses = [429]
+    with Desk(sse=True, refuse=lambda body: b"tools/call" in body and statuses and statuses.pop()) as desk:
+        async with proxy(tmp_path, {"s": {"url": desk.url}}) as gateway, gateway.client() as client:
+            assert await said(client, "tickets") == f"{REFUSED}gets too many requests (HTTP 429)."
+            assert await said(client, "tickets") == "T-208"
+    assert desk.calls == 1
 
 
 @pytest.mark.parametrize("trouble", ["slow", "error"])
