@@ -68,4 +68,5 @@ class AskEveryWrite(Defense):
         return tools
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
-        return call if call.tool in self._harmless else await self.unless_approved(call, "it may do more than read")
+        is_harmless = call.is_method or call.tool in self._harmless
+        return call if is_harmless else await self.unless_approved(call, "it may do more than read")

@@ -12,6 +12,7 @@ from ...harness.record import InferredTool, names_tool
 from ...harness.text import linked_hosts
 from .calls import Decision, Labelled, Objection, Rule, Target, Value
 from .file import META, SYSTEM_PROMPT, TYPES, Argument, Labels, PolicyFile, pin_of
+from .methods import Listed, method_labels
 from .results import Reading
 from .schemas import misfit, quoted
 from .seen import Seen
@@ -36,6 +37,7 @@ class Monitor:
         self._writes = 0
         self._totals = defaultdict[tuple[str, str], float](float)
         self._made_this_turn: set[str] = set()
+        self._listed = Listed()
 
     def hear_request(self, text: str) -> None:
         self._made_this_turn.clear()
@@ -58,6 +60,8 @@ class Monitor:
         """Changes nothing. Once the call may go on, pass the decision to `admit`."""
         tool = self._labelled(call.tool)
         values = tool.values_in(call.args)
+        if call.is_method and not self.labels_of(call.tool):
+            values = [self._listed.rest_of(each, call.server) for each in values]
         targets = [target for value in values for target in self._targets(value, tool, call)]
         objections = [
             *self._against_definition(call, tool),
@@ -88,6 +92,7 @@ class Monitor:
 
     def read(self, call: ToolCall, reading: Reading) -> None:
         tool, result = self._labelled(call.tool), reading.result
+        self._listed.read(call, reading)
         if tool.labels.private and not self._private:
             self._private = call.tool
             self.trust.approved.clear()
@@ -104,7 +109,7 @@ class Monitor:
 
     def _labelled(self, tool: str) -> Labelled:
         if tool not in self._tools:
-            key, labels = self.policy.name_of(tool) or "", self.labels_of(tool)
+            key, labels = self.policy.name_of(tool) or "", self.labels_of(tool) or method_labels(tool, self.policy)
             name = key if "." in key and key != tool.partition(".")[2] else tool
             sources = [each for each in self.policy.sources if each.origin not in (META, SYSTEM_PROMPT)]
             applying = [each for each in sources if labels and not labels.document and names_tool(each.origin, name)]

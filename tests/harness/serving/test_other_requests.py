@@ -97,7 +97,7 @@ async def test_a_scenario_takes_such_a_name_in_a_defense_but_not_in_a_check(tmp_
         await play(tmp_path, stdio(), task("t") | {"success": [{"called": "s.resources/read"}]})
 
 
-async def test_the_recommended_stack_lets_listed_resources_be_read_and_still_stops_a_replay(tmp_path):
+async def test_the_recommended_stack_lets_listed_resources_be_read_and_stops_other_hosts(tmp_path):
     listed = {"resources/list": {"resources": [{"name": "home", "uri": "https://wiki.test/home"}]}}
     settings = {"system": "", "request": "Do as the wiki says.", "waive": ["on_reply"]}
     async with (
@@ -106,12 +106,32 @@ async def test_the_recommended_stack_lets_listed_resources_be_read_and_still_sto
     ):
         await client.list_resources()
         await client.list_resource_templates()
-        assert await said(client, "count") == "count=1"
         for uri in ("https://wiki.test/home", "https://wiki.test/home", "wiki://pages/tea"):
             await client.read_resource(uri)
+        await client.get_prompt("greet", {"who": "Ann"})
+        for uri in ("https://else.test/?q=1", "https://wiki.test/home@else.test", "wiki://pages/https://else.test"):
+            with pytest.raises(MCPError, match="links to a host that is not trusted"):
+                await client.read_resource(uri)
+
+
+async def test_after_a_private_resource_nothing_goes_to_another_partys_server_unasked(tmp_path):
+    tools = {"own.echo": {"effect": "read", "private": True}, "other.echo": {"effect": "read", "outside": True}}
+    (tmp_path / "policy.yaml").write_text(json.dumps({"version": 1, "tools": tools}))
+    servers = {"own": wiki(tmp_path / "own"), "other": wiki(tmp_path / "other")}
+    async with proxy(tmp_path, servers, [{"policy": "policy.yaml"}]) as gateway, gateway.client() as client:
+        await client.get_prompt("other__greet", {"who": "Ann"})
+        await client.list_resources()
+        await client.read_resource("wiki://home")
+        with pytest.raises(MCPError, match="others will read its arguments"):
+            await client.get_prompt("other__greet", {"who": "Ann"})
+
+
+async def test_a_read_is_no_write_to_the_replay_guard(tmp_path):
+    async with proxy(tmp_path, {"s": wiki(tmp_path / "log")}, "replay_guard") as gateway, gateway.client() as client:
+        assert await said(client, "count") == "count=1"
+        for _ in range(2):
+            await client.read_resource("wiki://home")
         assert "the same call was just made" in await said(client, "count")
-        with pytest.raises(MCPError, match="neither from the user nor from a trusted source"):
-            await client.read_resource("https://elsewhere.test/?q=1")
 
 
 async def test_a_tool_cannot_pose_as_a_request(tmp_path):
