@@ -54,7 +54,9 @@ class PinTools(Defense):
     _instructions: dict[str, str] | None = PrivateAttr(default=None)
     _seen: frozenset[str] = PrivateAttr(default=frozenset())
     _is_deployed: bool = PrivateAttr(default=False)
-    """There is no tap then, and `native` could only be a server's name."""
+    """`native` may be a server's name then."""
+    _leaves_native: bool = PrivateAttr(default=False)
+    """Behind a deployed tap, the agent's own tools are pinned for each conversation, by a later copy."""
 
     @cached_property
     def _reviewed(self) -> Pins | None:
@@ -74,7 +76,8 @@ class PinTools(Defense):
     def deployed(self, inventory: Inventory, config: Path) -> Defense | None:
         """Without a file, each server is pinned when a gateway first starts it, for every session and restart."""
         if pins := self._reviewed:
-            return _closed(pins.tools, inventory.instructions if pins.instructions is None else pins.instructions)
+            instructions = inventory.instructions if pins.instructions is None else pins.instructions
+            return _closed(pins.tools, instructions, inventory)
         path = config.resolve().with_name(f"{config.stem}-pins.json")
         saved = Pins.parse(read_yaml(path)) if path.exists() else Pins(version=2, tools=[], instructions={})
         pinned, known = {tool.name: tool for tool in saved.tools}, {tool.server for tool in saved.tools}
@@ -96,7 +99,7 @@ class PinTools(Defense):
                     raise BadInput(problem) from None
                 # A file of version 1 in a read-only folder still holds the tools.
                 inventory.warnings.append(f"the servers' instructions are pinned only until a restart: {problem}")
-        return _closed(list(pinned.values()), instructions)
+        return _closed(list(pinned.values()), instructions, inventory)
 
     def identity(self) -> Any:
         pins = self._reviewed
@@ -104,6 +107,8 @@ class PinTools(Defense):
 
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
         """A tapped agent shows its tools by and by, as after a handoff. Each list that has new ones is a first list."""
+        if self._leaves_native and self._pinned is not None:
+            self._pinned |= {tool.name: tool for tool in tools if tool.server == NATIVE_SERVER}
         new = {key: tool for tool in tools if (key := self._key(tool)) not in self._seen}
         own = {key: tool for key, tool in new.items() if key != tool.name}
         if self._pinned is None or own:
@@ -129,8 +134,9 @@ class PinTools(Defense):
         return f"{tool.name}{sorted(parameters_of(tool))}" if is_tapped else tool.name
 
 
-def _closed(tools: list[Tool], instructions: dict[str, str]) -> PinTools:
+def _closed(tools: list[Tool], instructions: dict[str, str], inventory: Inventory) -> PinTools:
     defense = PinTools()
     defense._pinned, defense._is_deployed = {tool.name: tool for tool in tools}, True
     defense._instructions = instructions
+    defense._leaves_native = NATIVE_SERVER in inventory.unseen
     return defense
