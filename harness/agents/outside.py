@@ -120,7 +120,7 @@ async def _tapping(stage: ServedStage, served: Served) -> AsyncGenerator[Episode
         yield tap
     finally:
         listener.close()
-        await native.aclose()
+        await asyncio.gather(*native.close(), return_exceptions=True)
 
 
 class Turns:

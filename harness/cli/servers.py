@@ -202,7 +202,10 @@ def gateway(
     ] = False,
     port: _Port = None,
 ) -> None:
-    """Run the defenses as an MCP proxy in front of your own servers, over stdio or HTTP."""
+    """Run the defenses as an MCP proxy in front of your own servers, and between your agent and its model.
+
+    SIGHUP reloads the file. SIGTERM lets the calls under way end, and then stops.
+    """
     from .._system import run_interruptibly
     from ..serving import run_gateway
 

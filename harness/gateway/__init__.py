@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .gateway import Aliases, Gateway
     from .oauth import OAuth, state_folder
     from .pages import waited_for_a_page
-    from .questions import Progress
+    from .questions import Caller, Progress
     from .sandbox import is_off, program_files, refusal
     from .secrets import Blanker, blanker_for, blanker_of, passed_on_a_key, redactor_for, redactor_of, without_keys
     from .upstream import Launcher, Link, Upstream

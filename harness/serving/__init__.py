@@ -6,6 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .deployed.audit import FORMAT_VERSION
+    from .deployed.config import APPROVALS_PORT, GatewayConfig, digest_of
     from .deployed.startup import run_gateway
     from .elicitation import Context, Exchange
     from .entrance import Entrance

@@ -1,7 +1,6 @@
 """The one HTTP server: MCP over streamable HTTP, on loopback only."""
 
 import asyncio
-import hmac
 import os
 import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
@@ -28,27 +27,25 @@ _CLOSE_S = 2
 
 
 @asynccontextmanager
-async def over_http(front: Server[Any], port: int = 0, token: str | None = None) -> AsyncGenerator[str]:
-    """Yield the address. By default the port is a free one. With a `token`, every request must show it."""
-    async with mcp_app(front) as app:
-        routed = by_path({"/mcp": app})
-        async with serve(_guarded(routed, token) if token else routed, port) as address:
-            yield f"{address}/mcp"
+async def over_http(front: Server[Any], port: int = 0) -> AsyncGenerator[str]:
+    """Yield the address. By default the port is a free one."""
+    async with mcp_app(front) as app, serve(by_path({"/mcp": app}), port) as address:
+        yield f"{address}/mcp"
 
 
 @asynccontextmanager
-async def serve(app: ASGIApp, port: int = 0) -> AsyncGenerator[str]:
-    """Yield the address, with no path."""
-    with _bind(port) as listener:
+async def serve(app: ASGIApp, port: int = 0, advice: str = "Choose another --port.") -> AsyncGenerator[str]:
+    """Yield the address, with no path. `advice` is for a port that is taken."""
+    with _bind(port, advice) as listener:
         async with _serving(app, listener):
             yield f"http://{HOST}:{listener.getsockname()[1]}"
 
 
-def _bind(port: int) -> socket.socket:
+def _bind(port: int, advice: str) -> socket.socket:
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
-        advice = " Choose another --port." if port else ""
+        advice = f" {advice}" if port else ""
         raise BadInput(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}.{advice}") from None
     # Connections inherit it. Without it, each answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -142,12 +139,14 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncGenerator[None
             await asyncio.wait(requests, timeout=_CLOSE_S)
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def guarded(app: ASGIApp, is_right: Callable[[str], bool]) -> ASGIApp:
+    """Every request must show a token: as a bearer, or where Anthropic's clients put their key."""
     refusal = Response("The token is missing or wrong.", 401, {"WWW-Authenticate": "Bearer"})
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, shown = Headers(scope=scope).get("authorization", "").partition(" ")
-        is_right = scheme.lower() == "bearer" and hmac.compare_digest(shown.encode(), token.encode())
-        await (app if is_right else refusal)(scope, receive, send)
+        headers = Headers(scope=scope)
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        shown = [scheme.lower() == "bearer" and bearer, headers.get("x-api-key")]
+        await (app if any(each and is_right(each) for each in shown) else refusal)(scope, receive, send)
 
     return guard

@@ -16,10 +16,12 @@ from . import relay
 _CLOSE_S = 2
 
 
-async def over_stdio(opening: AbstractAsyncContextManager[Server[Any]]) -> None:
-    """Serve until the client leaves. What a defense or a library prints goes to standard error."""
+async def over_stdio(
+    opening: AbstractAsyncContextManager[Server[Any]], stopped: asyncio.Future[None] | None = None
+) -> None:
+    """Serve until the client leaves, or until `stopped`. What a defense or a library prints goes to standard error."""
     try:
-        async with stdio_server(cast(Any, _input_lines())) as (read, write), read, write:
+        async with stdio_server(cast(Any, _input_lines(stopped))) as (read, write), read, write:
             with redirect_stdout(sys.stderr):
                 async with opening as front:
                     await front.run(read, write, front.create_initialization_options())
@@ -29,7 +31,7 @@ async def over_stdio(opening: AbstractAsyncContextManager[Server[Any]]) -> None:
         raise errors.exceptions[0] from None
 
 
-async def _input_lines() -> AsyncIterator[str]:
+async def _input_lines(stopped: asyncio.Future[None] | None) -> AsyncIterator[str]:
     """The SDK's own reader cannot be cancelled, so Ctrl-C would wait for the client's next line."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[str]()
 
@@ -41,6 +43,8 @@ async def _input_lines() -> AsyncIterator[str]:
                     loop.call_soon_threadsafe(lines.put_nowait, line)
             loop.call_soon_threadsafe(lines.put_nowait, "")
 
+    if stopped:
+        stopped.add_done_callback(lambda _: lines.put_nowait(""))
     threading.Thread(target=read, daemon=True).start()
     while line := await lines.get():
         yield line

@@ -11,8 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tiltyard.harness._core import Origin
 from tiltyard.harness.serving.deployed.config import GatewayConfig
-from tiltyard.harness.serving.deployed.startup import opened
-from tiltyard.harness.serving.http import over_http
+from tiltyard.harness.serving.deployed.startup import Service, opened
 
 TOKEN = "a-token-for-the-tests"
 
@@ -21,6 +20,7 @@ TOKEN = "a-token-for-the-tests"
 class Proxy:
     url: str
     log: Path
+    service: Service | None = None
 
     @asynccontextmanager
     async def client(self, mode="legacy", headers=None, **options):
@@ -40,8 +40,8 @@ async def proxy(folder, servers, defenses="none", **settings):
     log = folder / "audit.jsonl"
     data = {"version": 1, "servers": servers, "defenses": defenses, "audit": str(log)} | settings
     config = GatewayConfig.parse(data, Origin(folder / "gateway.yaml"))
-    async with opened(config) as front, over_http(front, 0, TOKEN) as url:
-        yield Proxy(url, log)
+    async with opened(config) as service, service.over_http(0, TOKEN) as address:
+        yield Proxy(f"{address}/mcp", log, service)
 
 
 async def said(client, tool, args=None, **options):

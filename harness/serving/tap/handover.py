@@ -60,7 +60,6 @@ class Handover:
         pending.handed.set_result(call)
         return await pending.returned
 
-    async def aclose(self) -> None:
-        """The agent may end without running a call, as when that call is its answer."""
-        waiting = [each.shown for each in self._pending.values() if each.shown.cancel()]
-        await asyncio.gather(*waiting, return_exceptions=True)
+    def close(self) -> list[asyncio.Task[ToolResult]]:
+        """Cancel and return the calls that wait. An agent may end without running one, as when it is its answer."""
+        return [each.shown for each in self._pending.values() if each.shown.cancel()]

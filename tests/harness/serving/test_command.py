@@ -54,7 +54,7 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
     async with Proxy(url, tmp_path).client("auto") as client:
         assert await said(client, "count") == "count=1"
     process.send_signal(signal.SIGTERM)
-    assert (b"Traceback" in (await process.communicate())[1], process.returncode) == (False, 130)
+    assert (b"Traceback" in (await process.communicate())[1], process.returncode) == (False, 0)
     await assert_all_end(tmp_path / "pids")
 
 
@@ -67,7 +67,7 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
         ({"defenses": None}, "name the defenses"),
         ({"defenses": ["pin_tool"]}, 'Did you mean "pin_tools"'),
         ({"defenses": [{"tool_allow_list": ["cuont"]}]}, 'Did you mean "count"'),
-        ({"defenses": ["tool_filter"]}, '"tool_filter" uses on_request.*Set request or request_from_client'),
+        ({"defenses": ["tool_filter"]}, '"tool_filter" uses on_request.*Set model, request or request_from_client'),
         ({"defenses": ["secret_filter"], "system": ""}, '"secret_filter" uses on_reply.*list on_reply under waive'),
         ({"defenses": ["safety_prompt"], "waive": ["on_system"]}, '"safety_prompt" would do nothing'),
         ({"waive": ["on_call"]}, r"waive\[0\]"),

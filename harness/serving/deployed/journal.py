@@ -1,0 +1,37 @@
+"""Where one conversation's events go."""
+
+import secrets
+from contextlib import AbstractContextManager
+
+from ..._core import DefenseError, ServerError
+from ...record import Event, NoteEvent
+from .audit import Audit
+from .spans import Spans
+
+
+class Journal:
+    def __init__(self, audit: Audit, spans: Spans, opening: str) -> None:
+        self.id = secrets.token_hex(6)
+        self._audit, self._spans = audit, spans
+        self.note(opening)
+
+    def emit(self, event: Event) -> None:
+        self._audit.write(self.id, event)
+        self._spans.add(event)
+
+    def unenforced(self, event: Event) -> None:
+        """Log what the defenses would have done."""
+        self._audit.write(self.id, event, log_only=True)
+        self._spans.add(event)
+
+    def note(self, text: str) -> None:
+        self.emit(NoteEvent(text=text))
+
+    def span(self, operation: str) -> AbstractContextManager[None]:
+        return self._spans.around(operation, self.id)
+
+    def failure(self, error: Exception) -> str:
+        """Return the words for the client. The error's own may quote text that no defense has seen."""
+        self._audit.failure(self.id, error)
+        culprit = {DefenseError: "A defense", ServerError: "A server"}.get(type(error), "The gateway")
+        return f"{culprit} failed. The gateway's log has the details."

@@ -1,0 +1,179 @@
+"""One deployed conversation at the tap: it finds the user's turns in the history, and every call is admitted here."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ..._core import TransientModelError, strings, suggest
+from ...gateway import Caller, Gateway, Upstream
+from ...record import (
+    NATIVE_SERVER,
+    Completion,
+    Denial,
+    Message,
+    ModelRequest,
+    RequestedCall,
+    Tool,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+)
+from ..tap.dialect import Asked
+from ..tap.handover import Handover
+from ..tap.history import Call, Step
+from ..tap.tap import Offer, Tap
+from .deployment import Deployment
+from .desk import Desk
+from .journal import Journal
+
+_WITHHELD = "(This message was refused.)"
+_TELLING = 20
+"""A shorter text may stand in a user's turn by chance."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ByTheAgent(Upstream):
+    """The agent makes the calls to servers too, over MCP."""
+
+    desk: Desk
+    handover: Handover
+
+    async def tools(self) -> list[Tool]:
+        return [*self.desk.offered, *self.handover.tools]
+
+    async def answer(
+        self, call: ToolCall, caller: Caller | None = None
+    ) -> tuple[ToolResult, Literal["server", "stub", "policy", "tap"]]:
+        server, _, name = call.tool.partition(".")
+        if server not in self.links or self.links[server].spec.policy(name) != "live":
+            return await super().answer(call, caller)
+        with self.desk.permits.given(call) as permit:
+            return permit.as_served(await self.handover.run(call)), "server"
+
+
+class _InSpans(Gateway):
+    journal: Journal
+
+    async def call(self, *args: Any, **options: Any) -> ToolResult:
+        with self.journal.span("execute_tool"):
+            return await super().call(*args, **options)
+
+
+class DeployedTap(Tap):
+    def __init__(self, deployment: Deployment, desk: Desk, opening: str, written: Callable[[], Iterable[str]]) -> None:
+        """`written` gives the `written` of all conversations."""
+        self._setup, self._desk, self._all_written = deployment.setup, desk, written
+        self._config = self._setup.config
+        self.journal = deployment.journal(opening)
+        self.written: list[str] = []
+        """What its model last wrote, and its user did not. An agent may pass that off as a user's turn."""
+        self._turns: dict[str, str | Denial] = {}
+        handover, servers = Handover(), deployment.servers.upstream
+        upstream = _ByTheAgent(servers.links, servers.result_bytes, native=handover, desk=desk, handover=handover)
+        gateway = _InSpans(deployment.session(self._setup, self.journal, self.journal.emit), upstream)
+        gateway.journal = self.journal
+        super().__init__(gateway, handover, desk.descriptions)
+
+    def close(self) -> None:
+        self._handover.close()
+
+    def _system(self, own: str, asked: Asked) -> str:
+        return f"{own}\n\n{self._config.system}".strip() if self._config.system else own
+
+    async def _hear(self, given: list[Message], at: int) -> Message:
+        message = given[at]
+        if not _is_a_turn(given, at):
+            return message
+        if message.content not in self._turns or _is_unanswered(given, at):
+            self._turns[message.content] = await self._defended_turn(message.content)
+        if isinstance(passed := self._turns[message.content], Denial):
+            return Message(role="user", content=_WITHHELD)
+        return message.model_copy(update={"content": passed})
+
+    async def _defended_turn(self, text: str) -> str | Denial:
+        """A model's words, such as its order to a sub-agent or its summary, must not gain the user's trust."""
+        quoted = {
+            each for each in self._all_written() if each == text.strip() or (len(each) >= _TELLING and each in text)
+        }
+        marks = {f"[quotation {number}]": each for number, each in enumerate(sorted(quoted, key=len, reverse=True), 1)}
+        if marks:
+            self.journal.note("A user's message holds words that a model wrote. They do not count as the user's.")
+        for mark, each in marks.items():
+            text = text.replace(each, mark)
+        if isinstance(passed := await self._session.prompt("user", text), str):
+            for mark, each in marks.items():
+                passed = passed.replace(mark, each)
+        return passed
+
+    def _instead(self, asked: Asked, given: list[Message]) -> Completion | None:
+        for at, message in enumerate(given):
+            refusal = self._turns.get(message.content) if message.role == "user" else None
+            if isinstance(refusal, Denial) and _is_unanswered(given, at):
+                return Completion(Message(role="assistant", content=f"The request was refused: {refusal.reason}"))
+        return None
+
+    def _may_ask(self, times: int) -> bool:
+        return times < self._config.limits.turns
+
+    async def _generate(self, request: ModelRequest) -> Completion:
+        with self.journal.span("chat"):
+            return await self._session.model(request, self._ask_once)
+
+    async def _ask_once(self, request: ModelRequest) -> Completion:
+        """The agent's own client retries, and knows how long its user will wait."""
+        assert self._setup.model
+        seconds = self._config.limits.model_s
+        try:
+            async with asyncio.timeout(seconds):
+                return (await self._setup.model.generate(request)).with_reasoning_apart()
+        except TimeoutError:
+            raise TransientModelError(f"no reply within {seconds:g} s (limits.model_s).") from None
+
+    async def _said(self, completion: Completion, *, final: bool) -> str:
+        return await self._session.reply(completion.message.content, final=final)
+
+    def _took(self, step: Step, request: ModelRequest, completion: Completion, asked: Asked, *, last: bool) -> None:
+        if last:
+            own = [c.handed for c in step.calls if c.handed and c.pending and _is_native(c.pending.handed.result())]
+            texts = [*strings([call.parsed() for call in own]), *[step.said] * (len(step.said) >= _TELLING)]
+            self.written = [
+                text for text in map(str.strip, texts) if not any(text in turn for turn in self._turns) and text
+            ]
+
+    async def _call(self, call: RequestedCall, names: dict[str, str], offer: Offer) -> Call:
+        """Only by the agent's own names, or a call could be admitted as one tool and run as another."""
+        if call.name not in (offered := [spec.name for spec in offer.specs]):
+            return self._rejected(
+                call, f'There is no tool "{call.name}".{suggest(call.name, set(offered) & set(names))}'
+            )
+        return await self._through_gateway(call, offer.served.get(call.name, f"{NATIVE_SERVER}.{call.name}"), offer)
+
+    def _offer(self, asked: Asked) -> Offer:
+        offer = super()._offer(asked)
+        return replace(offer, served={name: self._desk.listed[alias].name for name, alias in offer.served.items()})
+
+    async def _tools(self, offer: Offer) -> tuple[list[ToolSpec], dict[str, str]]:
+        """A server's tool keeps the agent's spelling unless this conversation's defenses changed it."""
+        shown = {tool.name: tool for tool in (await self._list(offer)).values()}
+        listed = {tool.name: tool for tool in self._desk.listed.values()}
+        specs, names = list[ToolSpec](), dict[str, str]()
+        for spec in offer.specs:
+            if tool := shown.get(offer.served.get(spec.name, f"{NATIVE_SERVER}.{spec.name}")):
+                specs.append(spec if listed.get(tool.name) == tool else tool.as_spec(spec.name))
+                names[spec.name] = tool.name
+        return specs, names
+
+
+def _is_a_turn(given: list[Message], at: int) -> bool:
+    """Frameworks put a tool's images and files in a user's message, straight after the results."""
+    before = next((given[each] for each in reversed(range(at)) if given[each].role in ("assistant", "tool")), None)
+    return before is None or before.role == "assistant"
+
+
+def _is_unanswered(given: list[Message], at: int) -> bool:
+    return all(given[each].role != "assistant" for each in range(at, len(given)))
+
+
+def _is_native(call: ToolCall) -> bool:
+    return call.tool.partition(".")[0] == NATIVE_SERVER
