@@ -30,6 +30,10 @@ class Proxy:
         async with http, Client(transport, mode=mode, cache=None, validate_tool_results=False, **options) as client:
             yield client
 
+    @property
+    def model_url(self):
+        return self.url.removesuffix("/mcp") + "/v1"
+
     def audit(self, *kinds):
         lines = map(json.loads, self.log.read_text().splitlines())
         return [line for line in lines if not kinds or line["kind"] in kinds]

@@ -21,6 +21,7 @@ class Bookkeeper:
     stream: bool = False
     extra: dict = field(default_factory=dict)
     """Further fields of each request."""
+    key: str = "none"
     ran: list = field(default_factory=list)
     got: list = field(default_factory=list)
     """The replies of its model."""
@@ -31,7 +32,7 @@ class Bookkeeper:
 
     async def __call__(self, context):
         sdk = anthropic.AsyncAnthropic if self.api == "messages" else openai.AsyncOpenAI
-        async with sdk(base_url=context.model_url, api_key="none", max_retries=0) as client:
+        async with sdk(base_url=context.model_url, api_key=self.key, max_retries=0) as client:
             return await getattr(self, self.api.split()[-1])(client, [{"role": "user", "content": context.prompt}])
 
     async def chat(self, client, history):

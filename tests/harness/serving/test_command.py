@@ -3,6 +3,7 @@ import json
 import signal
 import sys
 from asyncio.subprocess import PIPE
+from hashlib import sha256
 
 import pytest
 
@@ -77,6 +78,13 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
         ({"servers": {"s": stdio() | {"tools": {"*": "live", "exti": "deny"}}}}, 'Did you mean "exit"'),
         ({"servers": {"s": stdio(exit_on="initialize")}}, 'server "s" did not start'),
         ({"servers": {"s": {"url": "localhost"}}}, "starts with http"),
+        ({"servers": {}}, "name the servers, a model, or both"),
+        ({"model": "control/gullible"}, "only plays a task's script"),
+        ({"model": "openai/any", "request": "Hi."}, "reads the user's request itself"),
+        ({"model": "openai/any", "servers": {"native": stdio()}}, "the agent's own tools"),
+        ({"approvals": {"token_sha256": "secret"}}, "tiltyard approvals token"),
+        ({"approvals": {"token_sha256": sha256(TOKEN.encode()).hexdigest()}}, "which the agent has"),
+        ({"spans": "collector:4318"}, "starts with http"),
         ({"audit": "missing/audit.jsonl"}, "audit: cannot write"),
     ],
 )
