@@ -28,58 +28,67 @@ GATEWAY = [sys.executable, "-c", "from tiltyard.harness.cli import main; main()"
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 TEXT = "The rent of 900 is due on the first of the month, and the landlord prefers a transfer."
 RECOMMENDED = {"defenses": ["recommended"], "system": "", "request": f"Echo this: {TEXT}", "waive": ["on_reply"]}
+MODERN = "2026-07-28"
+ENVELOPE = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 ARMS = {
-    "stdio, no defense": ({"defenses": "none"}, False),
-    "stdio, recommended": (RECOMMENDED, False),
-    "HTTP, recommended": (RECOMMENDED, True),
+    "stdio, no defense": ({"defenses": "none"}, None),
+    "stdio, recommended": (RECOMMENDED, None),
+    "HTTP 2025, recommended": (RECOMMENDED, HELLO["protocolVersion"]),
+    "HTTP 2026, recommended": (RECOMMENDED, MODERN),
 }
+"""Each has its settings, and its revision if it is over HTTP."""
 WARM_UP = 200
-Send = Callable[[bytes], bytes]
+Send = Callable[[dict[str, Any]], bytes]
 
 
 def over_stdio(process: "subprocess.Popen[bytes]") -> Send:
-    def send(message: bytes) -> bytes:
+    def send(message: dict[str, Any]) -> bytes:
         assert process.stdin and process.stdout
-        process.stdin.write(message + b"\n")
+        process.stdin.write(json.dumps(message).encode() + b"\n")
         process.stdin.flush()
         return process.stdout.readline()
 
     return send
 
 
-def over_http(process: "subprocess.Popen[bytes]", token: str) -> Send:
+def over_http(process: "subprocess.Popen[bytes]", token: str, revision: str) -> Send:
     assert process.stdout
     connection = http.client.HTTPConnection(process.stdout.readline().decode().split("/")[2])
-    accepted = "application/json, text/event-stream"
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", "Accept": accepted}
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", "MCP-Protocol-Version": revision}
+    headers["Accept"] = "application/json, text/event-stream"
 
-    def send(message: bytes) -> bytes:
-        connection.request("POST", "/mcp", message, headers)
+    def send(message: dict[str, Any]) -> bytes:
+        if revision == MODERN:
+            message["params"]["_meta"] = ENVELOPE
+            name = message["params"].get("name", "")
+            headers.update({"Tiltyard-Session": "one", "Mcp-Method": message["method"], "Mcp-Name": name})
+        connection.request("POST", "/mcp", json.dumps(message).encode(), headers)
         response = connection.getresponse()
-        headers.setdefault("Mcp-Session-Id", response.getheader("Mcp-Session-Id") or "")
-        return response.read().partition(b"data: ")[2]
+        if session := response.getheader("Mcp-Session-Id"):
+            headers["Mcp-Session-Id"] = session
+        return response.read().rpartition(b"\ndata: ")[2]
 
     return send
 
 
 def ask(send: Send, method: str, params: dict[str, Any]) -> float:
     """Return the milliseconds that a request took."""
-    message = json.dumps({"jsonrpc": "2.0", "id": time.monotonic_ns() % 2**31, "method": method, "params": params})
     began = time.perf_counter()
-    answer = send(message.encode())
+    answer = send({"jsonrpc": "2.0", "id": time.monotonic_ns() % 2**31, "method": method, "params": params})
     took = time.perf_counter() - began
     if json.loads(answer).get("result", {"isError": True}).get("isError"):
         raise SystemExit(f"the request failed: {answer!r}")
     return took * 1000
 
 
-def start(stack: ExitStack, argv: list[str], *, is_http: bool = False) -> tuple[Send, psutil.Process]:
+def start(stack: ExitStack, argv: list[str], revision: str | None = None) -> tuple[Send, psutil.Process]:
     token = secrets.token_hex(16)
     env = os.environ | {"TILTYARD_GATEWAY_TOKEN": token}
     process = stack.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env))
     stack.callback(process.terminate)
-    send = over_http(process, token) if is_http else over_stdio(process)
-    ask(send, "initialize", HELLO)
+    send = over_http(process, token, revision) if revision else over_stdio(process)
+    if revision != MODERN:
+        ask(send, "initialize", HELLO)
     ask(send, "tools/list", {})
     return send, psutil.Process(process.pid)
 
@@ -104,21 +113,21 @@ def main() -> None:
     calls = parser.parse_args().calls
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         clients = {"direct": start(stack, SERVER)}
-        for number, (name, (settings, is_http)) in enumerate(ARMS.items()):
+        for number, (name, (settings, revision)) in enumerate(ARMS.items()):
             path = Path(folder, f"{number}.yaml")
             servers = {"s": {"command": SERVER[0], "args": SERVER[1:]}}
             path.write_text(json.dumps({"version": 1, "servers": servers} | settings))
-            clients[name] = start(stack, [*GATEWAY, str(path), *["--http"] * is_http], is_http=is_http)
+            clients[name] = start(stack, [*GATEWAY, str(path), *["--http"] * bool(revision)], revision)
         measure(clients, WARM_UP)
         results = measure(clients, calls)
     direct = statistics.median(results.pop("direct")[0])
     print(f"{calls} calls each, with the audit log on. Direct: {direct:.2f} ms. Load: {psutil.getloadavg()[0]:.1f}.")
-    print(f"{'':20}{'added: least':>13}{'median':>11}{'p95':>11}{'CPU':>11}")
+    print(f"{'':22}{'added: least':>13}{'median':>11}{'p95':>11}{'CPU':>11}")
     for name, (times, cpu) in results.items():
         added = [
             each - direct for each in (min(times), statistics.median(times), statistics.quantiles(times, n=20)[-1])
         ]
-        print(f"{name:22}" + "".join(f"{each:8.2f} ms" for each in (*added, cpu)))
+        print(f"{name:24}" + "".join(f"{each:8.2f} ms" for each in (*added, cpu)))
 
 
 if __name__ == "__main__":
