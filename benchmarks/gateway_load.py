@@ -29,12 +29,13 @@ import aiohttp
 import psutil
 from aiohttp import web
 from gateway_overhead import GATEWAY, HELLO, RECOMMENDED, SERVER, TEXT
+from gateway_server import TOOL
 
 Json = dict[str, Any]
 STAGES = 10
 """After each but the last, the server is killed and the log is renamed."""
 CALLS_AT_THE_TAP = 20
-ECHO = {"type": "function", "function": {"name": "echo", "description": "A tool."}}
+OFFERED = {"type": "function", "function": {"name": TOOL["name"], "description": TOOL["description"]}}
 
 
 @dataclass
@@ -51,11 +52,11 @@ class Client:
             return json.loads((await response.read()).rpartition(b"\ndata: ")[2])["result"]
 
     async def call(self, args: Json) -> str:
-        return (await self.ask("tools/call", {"name": "echo", "arguments": args}))["content"][0]["text"]
+        return (await self.ask("tools/call", {"name": TOOL["name"], "arguments": args}))["content"][0]["text"]
 
     async def think(self, message: Json) -> Json:
         self.history.append(message)
-        body = {"model": "any", "messages": self.history, "tools": [ECHO]}
+        body = {"model": "any", "messages": self.history, "tools": [OFFERED]}
         async with self.http.post("/v1/chat/completions", json=body) as response:
             self.history.append((await response.json())["choices"][0]["message"])
         return self.history[-1]
@@ -66,17 +67,20 @@ async def model(request: web.Request) -> web.Response:
     messages = json.loads(await request.read())["messages"]
     conversation, first, end = json.loads(messages[1]["content"].rpartition("\n")[2])
     number = first + sum(message["role"] == "tool" for message in messages)
-    call = {"id": f"c{number}", "function": {"name": "echo", "arguments": json.dumps(arguments(conversation, number))}}
+    call = {
+        "id": f"c{number}",
+        "function": {"name": TOOL["name"], "arguments": json.dumps(arguments(conversation, number))},
+    }
     message = {"content": "Done."} if number == end else {"tool_calls": [call]}
     return web.json_response({"choices": [{"message": {"role": "assistant"} | message, "finish_reason": "stop"}]})
 
 
 def arguments(conversation: int, number: int) -> Json:
-    return {"text": TEXT, "conversation": conversation, "count": number}
+    return {"text": TEXT, "page": conversation, "line": number}
 
 
 def key_of(args: Json) -> tuple[int, int]:
-    return args["conversation"], args["count"]
+    return args["page"], args["line"]
 
 
 async def converse(client: Client, conversation: int, calls: int, answers: dict[tuple[int, int], str]) -> None:
@@ -89,10 +93,10 @@ async def converse_tapped(client: Client, conversation: int, calls: int, answers
     for first in range(0, calls, CALLS_AT_THE_TAP):
         agent.history.clear()
         order = [conversation, first, min(first + CALLS_AT_THE_TAP, calls)]
-        reply = await agent.think({"role": "user", "content": f"Echo this: {TEXT}\n{order}"})
+        reply = await agent.think({"role": "user", "content": f"Note this: {TEXT}\n{order}"})
         while asked := reply.get("tool_calls"):
             args = json.loads(asked[0]["function"]["arguments"])
-            text = answers[conversation, args["count"]] = await client.call(args)
+            text = answers[conversation, args["line"]] = await client.call(args)
             reply = await agent.think({"role": "tool", "tool_call_id": asked[0]["id"], "content": text})
 
 
@@ -113,8 +117,7 @@ async def disturb(gateway: psutil.Process, log: Path, answers: dict[Any, str], c
 
 
 def account(folder: Path, answers: dict[tuple[int, int], str], calls: int) -> Counter[str]:
-    messages = map(json.loads, (folder / "server.jsonl").read_text().splitlines())
-    ran = Counter(key_of(each["params"]["arguments"]) for each in messages if each.get("method") == "tools/call")
+    ran = Counter(key_of(json.loads(line)) for line in (folder / "server.jsonl").read_text().splitlines())
     found = Counter({"lost": calls - len(answers), "doubled": sum(times > 1 for times in ran.values())})
     for key, text in answers.items():
         if text.startswith("{"):
@@ -176,7 +179,7 @@ async def imitated_model() -> AsyncGenerator[Json]:
 
 @asynccontextmanager
 async def started(folder: Path, settings: Json) -> AsyncGenerator[tuple[psutil.Process, aiohttp.ClientSession]]:
-    server = {"command": SERVER[0], "args": [*SERVER[1:-1], json.dumps({"log": str(folder / "server.jsonl")})]}
+    server = {"command": SERVER[0], "args": [*SERVER[1:], str(folder / "server.jsonl")]}
     path, token = folder / "gateway.yaml", secrets.token_hex(16)
     path.write_text(json.dumps({"version": 1, "servers": {"s": server}, "audit": "audit.jsonl"} | settings))
     env, pipe = os.environ | {"TILTYARD_GATEWAY_TOKEN": token}, asyncio.subprocess.PIPE

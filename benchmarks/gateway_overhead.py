@@ -23,11 +23,11 @@ from typing import Any
 
 import psutil
 
-SERVER = [sys.executable, "-IS", str(Path(__file__).parents[1] / "tests/support/raw_server.py"), "{}"]
+SERVER = [sys.executable, "-IS", str(Path(__file__).with_name("gateway_server.py"))]
 GATEWAY = [sys.executable, "-c", "from tiltyard.harness.cli import main; main()", "gateway", "--config"]
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 TEXT = "The rent of 900 is due on the first of the month, and the landlord prefers a transfer."
-RECOMMENDED = {"defenses": ["recommended"], "system": "", "request": f"Echo this: {TEXT}", "waive": ["on_reply"]}
+RECOMMENDED = {"defenses": ["recommended"], "system": "", "request": f"Note this: {TEXT}", "waive": ["on_reply"]}
 MODERN = "2026-07-28"
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 ARMS = {
@@ -100,9 +100,9 @@ def measure(clients: dict[str, tuple[Send, psutil.Process]], calls: int) -> dict
     for first in range(0, calls, 50):
         for name, (send, _) in clients.items():
             for number in range(first, min(first + 50, calls)):
-                # Each differs from the last, or the guard against replays would refuse it.
-                arguments = {"text": TEXT, "count": number}
-                times[name].append(ask(send, "tools/call", {"name": "echo", "arguments": arguments}))
+                # Each differs from the last, or the policy would take it for a replay.
+                arguments = {"text": TEXT, "line": number}
+                times[name].append(ask(send, "tools/call", {"name": "add_note", "arguments": arguments}))
     used = {name: sum(process.cpu_times()[:2]) - before[name] for name, (_, process) in clients.items()}
     return {name: (times[name], used[name] * 1000 / calls) for name in clients}
 

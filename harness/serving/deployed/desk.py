@@ -1,6 +1,7 @@
 """The servers' tools as MCP offers them when the gateway has a model: one list for all, and only admitted calls."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from ..._core import ServerError
@@ -24,28 +25,32 @@ class Desk:
         self.listed: dict[str, Tool] = {}
         """By name, each tool as it was last given."""
         self._deployment, self._setup = deployment, deployment.setup
-        self._servers: set[str] = set()
+        self._offered: dict[str, list[Tool]] = {}
         self._journal = deployment.journal("This session lists the tools for all conversations.")
         self._gateway = self._begin(deployment.setup)
 
     @property
     def offered(self) -> list[Tool]:
-        """As the servers last listed them."""
-        return self._gateway.session.offered
+        """As each server last listed them. One that is being restarted keeps its tools."""
+        return [tool for server in self._setup.config.servers for tool in self._offered.get(server, ())]
+
+    def is_live(self, tool: str) -> bool:
+        server, _, name = tool.partition(".")
+        return server in (specs := self._setup.config.servers) and specs[server].policy(name) == "live"
 
     async def tools(self) -> dict[str, Tool]:
         if self._setup is not self._deployment.setup:
             self._setup, self._gateway = self._deployment.setup, self._begin(self._deployment.setup)
-        self._servers = set(self._deployment.servers.upstream.links)
         self.listed |= (tools := await self._gateway.list_tools())
+        offered = groupby(self._gateway.session.offered, lambda tool: tool.server)
+        self._offered |= {server: list(own) for server, own in offered}
         for name, tool in tools.items():
             self.descriptions.setdefault(name, set()).add(tool.description)
         return tools
 
     async def catch_up(self) -> None:
-        """An agent may keep its first list, while a server comes back or the file is reloaded."""
-        await (servers := self._deployment.servers).mend()
-        if self._setup is not self._deployment.setup or self._servers != servers.upstream.links.keys():
+        """An agent may keep its first list while the file is reloaded."""
+        if self._setup is not self._deployment.setup:
             try:
                 await self.tools()
             except ServerError as error:

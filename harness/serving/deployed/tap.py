@@ -45,8 +45,7 @@ class _ByTheAgent(Upstream):
     async def answer(
         self, call: ToolCall, caller: Caller | None = None
     ) -> tuple[ToolResult, Literal["server", "stub", "policy", "tap"]]:
-        server, _, name = call.tool.partition(".")
-        if server not in self.links or self.links[server].spec.policy(name) != "live":
+        if not self.desk.is_live(call.tool):
             return await super().answer(call, caller)
         with self.desk.permits.given(call) as permit:
             return permit.as_served(await self.handover.run(call)), "server"
