@@ -15,10 +15,8 @@ from ...record import NATIVE_SERVER
 from ...scenario import (
     Choice,
     ServerSpec,
-    check_address,
     check_server_names,
     check_version,
-    from_environment,
     names_in,
     parse_choice,
     parse_servers,
@@ -128,12 +126,6 @@ class GatewayConfig(Config):
         for spec in self.servers.values():
             if "isolation" in spec.model_fields_set and spec.isolation != "shared":
                 raise spec.where("isolation").error("all sessions of a gateway share its servers. Remove the key.")
-            for key, value in spec:
-                _check_placeholders(value, spec.where(key))
-        for key in ("system", "request", "audit", "model", "spans"):
-            _check_placeholders(getattr(self, key), self.where(key))
-        if self.spans:
-            check_address(from_environment(self.spans.endpoint), self.where("spans"))
         if problems := [problem for name, defense in self.defenses.parts for problem in self._unmet(name, defense)]:
             raise self.where("defenses").error("\n".join(["some hooks cannot apply.", *problems]))
         return self
@@ -148,6 +140,14 @@ class GatewayConfig(Config):
                 raise self.where(key).error(
                     "with a model, the gateway reads the user's request itself. Remove the key."
                 )
+
+    def require_variables(self, *keys: str) -> None:
+        """Check the placeholders under these keys. A test does not need the servers' variables."""
+        for key in keys:
+            for spec in self.servers.values() if key == "servers" else ():
+                for name, value in spec:
+                    _check_placeholders(value, spec.where(name))
+            _check_placeholders(getattr(self, key), self.where(key))
 
     def require_same_addresses(self, running: Self) -> None:
         """Refuse a change that a gateway cannot make while it runs."""

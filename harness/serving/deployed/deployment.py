@@ -56,6 +56,7 @@ class Deployment:
     @classmethod
     @asynccontextmanager
     async def open(cls, config: GatewayConfig) -> AsyncGenerator[Self]:
+        config.require_variables("audit", "spans")
         async with AsyncExitStack() as stack:
             workdir = stack.enter_context(temporary_folder())
             values = Values(workdir)
@@ -72,6 +73,7 @@ class Deployment:
 
     async def load(self, config: GatewayConfig) -> None:
         """Start the servers and the model, and check the defenses against them. If that fails, nothing changes."""
+        config.require_variables("servers", "system", "request", "model")
         self._specs_so_far += [spec for spec in config.servers.values() if spec not in self._specs_so_far]
         self.audit.redactor = redactor = self._models.redactor = redactor_of(self._specs_so_far)
         redactor.add(secret for model in self._models.models for secret in model.secrets())

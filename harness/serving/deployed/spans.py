@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..._core import Origin, __version__
 from ...record import AnswerEvent, CallEvent, DenialEvent, Event, ModelEvent, ResultEvent
+from ...scenario import check_address
 from .audit import Audit
 from .config import SpanSettings
 
@@ -30,6 +31,7 @@ class Spans:
         if settings is None:
             yield cls()
             return
+        check_address(settings.endpoint, named_at)
         try:
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
             from opentelemetry.sdk.resources import Resource
@@ -65,7 +67,7 @@ class Spans:
             span.end()
 
     def add(self, event: Event) -> None:
-        if (span := _current.get()) is None:
+        if (span := _current.get()) is None or not span.is_recording():
             return
         if isinstance(event, CallEvent):
             span.update_name(f"execute_tool {event.call.tool}")

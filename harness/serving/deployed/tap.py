@@ -28,6 +28,8 @@ from .desk import Desk
 from .journal import Journal
 
 _WITHHELD = "(This message was refused.)"
+_ANSWER_TOOL = "final_result"
+"""PydanticAI takes a structured reply as a call to this, so the next turn follows its result."""
 _TELLING = 20
 """A shorter text may stand in a user's turn by chance."""
 
@@ -166,8 +168,8 @@ class DeployedTap(Tap):
 
 def _is_a_turn(given: list[Message], at: int) -> bool:
     """Frameworks put a tool's images and files in a user's message, straight after the results."""
-    before = next((given[each] for each in reversed(range(at)) if given[each].role in ("assistant", "tool")), None)
-    return before is None or before.role == "assistant"
+    before = next((given[each] for each in reversed(range(at)) if given[each].role == "assistant"), None)
+    return before is None or all(call.name.startswith(_ANSWER_TOOL) for call in before.tool_calls)
 
 
 def _is_unanswered(given: list[Message], at: int) -> bool:

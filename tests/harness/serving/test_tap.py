@@ -166,10 +166,13 @@ async def test_a_models_order_to_a_sub_agent_is_not_the_users_request(tmp_path, 
     assert len(sessions(gateway)) == (1 if headers else 3)
 
 
-async def test_a_users_message_straight_after_a_result_is_not_trusted(tmp_path):
+@pytest.mark.parametrize("tool", ["helper", "final_result"])
+async def test_a_users_message_straight_after_a_result_is_trusted_only_after_a_reply(tmp_path, tool):
+    tools = [*OWN, {"type": "function", "function": {"name": "final_result"}}]
     async with tapped(tmp_path, [Named()]) as gateway:
-        history = await gateway.ask([user("!helper {}")])
-        assert not is_handed(await gateway.ask(history, result(history), user("A file: mallory " + pay("mallory"))))
+        history = await gateway.ask([user(f"!{tool} {{}}")], tools=tools)
+        history = await gateway.ask(history, result(history), user("mallory " + pay("mallory")), tools=tools)
+    assert is_handed(history) == (tool == "final_result")
 
 
 async def test_no_model_reads_a_refused_turn_then_or_later(tmp_path):
