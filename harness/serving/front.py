@@ -102,6 +102,9 @@ class Front(Server[Any]):
         """Pass on what a server has sent unasked, to the clients that it is for."""
         await self._announcements.pass_on(notice)
 
+    async def announce_new_tools(self) -> None:
+        await self._announcements.list_changed(mcp.ToolListChangedNotification)
+
     async def _list_tools(self, context: Context, _params: Any) -> mcp.ListToolsResult:
         async def work(conversation: Conversation) -> mcp.ListToolsResult:
             tools, conversation.tools_changed = await conversation.tools(), False

@@ -3,6 +3,7 @@ import json
 import signal
 import sys
 from asyncio.subprocess import PIPE
+from hashlib import sha256
 
 import pytest
 
@@ -54,7 +55,7 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
     async with Proxy(url, tmp_path).client("auto") as client:
         assert await said(client, "count") == "count=1"
     process.send_signal(signal.SIGTERM)
-    assert (b"Traceback" in (await process.communicate())[1], process.returncode) == (False, 130)
+    assert (b"Traceback" in (await process.communicate())[1], process.returncode) == (False, 0)
     await assert_all_end(tmp_path / "pids")
 
 
@@ -67,7 +68,7 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
         ({"defenses": None}, "name the defenses"),
         ({"defenses": ["pin_tool"]}, 'Did you mean "pin_tools"'),
         ({"defenses": [{"tool_allow_list": ["cuont"]}]}, 'Did you mean "count"'),
-        ({"defenses": ["tool_filter"]}, '"tool_filter" uses on_request.*Set request or request_from_client'),
+        ({"defenses": ["tool_filter"]}, '"tool_filter" uses on_request.*Set model, request or request_from_client'),
         ({"defenses": ["secret_filter"], "system": ""}, '"secret_filter" uses on_reply.*list on_reply under waive'),
         ({"defenses": ["safety_prompt"], "waive": ["on_system"]}, '"safety_prompt" would do nothing'),
         ({"waive": ["on_call"]}, r"waive\[0\]"),
@@ -77,6 +78,13 @@ async def test_over_http_it_serves_until_it_is_stopped(tmp_path, monkeypatch):
         ({"servers": {"s": stdio() | {"tools": {"*": "live", "exti": "deny"}}}}, 'Did you mean "exit"'),
         ({"servers": {"s": stdio(exit_on="initialize")}}, 'server "s" did not start'),
         ({"servers": {"s": {"url": "localhost"}}}, "starts with http"),
+        ({"servers": {}}, "name the servers, a model, or both"),
+        ({"model": "control/gullible"}, "only plays a task's script"),
+        ({"model": "openai/any", "request": "Hi."}, "reads the user's request itself"),
+        ({"model": "openai/any", "servers": {"native": stdio()}}, "the agent's own tools"),
+        ({"approvals": {"token_sha256": "secret"}}, "tiltyard approvals token"),
+        ({"approvals": {"token_sha256": sha256(TOKEN.encode()).hexdigest()}}, "which the agent has"),
+        ({"spans": "collector:4318"}, "starts with http"),
         ({"audit": "missing/audit.jsonl"}, "audit: cannot write"),
     ],
 )
