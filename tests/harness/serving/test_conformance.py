@@ -52,15 +52,13 @@ async def passed(suite, url, folder):
 
 
 @pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
-async def test_all_that_passes_directly_passes_through_the_gateway_but_sampling(
-    tmp_path, monkeypatch, suite, reference
-):
-    # The suite cannot send a token.
-    monkeypatch.setattr("support.proxy.TOKEN", None)
+async def test_all_that_passes_directly_passes_through_the_gateway_but_sampling(tmp_path, suite, reference):
     waived = {"waive": ["on_request", "on_reply"]}
     async with over_http(reference) as url:
         directly = await passed(suite, url, tmp_path / "directly")
         async with proxy(tmp_path, {"reference": {"url": url}}, ["pin_tools", "strip_hidden"], **waived) as gateway:
-            through = await passed(suite, gateway.url, tmp_path / "through")
+            # The suite cannot send a token.
+            async with over_http(gateway.service.front) as unguarded:
+                through = await passed(suite, unguarded, tmp_path / "through")
     assert len(directly) == 30
     assert directly - through == {"tools-call-sampling"}
