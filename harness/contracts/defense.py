@@ -68,12 +68,13 @@ class Defense(Plugin):
         return tools
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
+        """See MCP's other requests too, as calls whose `is_method` is true, such as `SERVER.resources/read`."""
         return call
 
     async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
         """See all other text from a server too, as the result of a call that `on_call` never saw.
 
-        Its tool is then `SERVER.server/instructions`, or a method, as in `SERVER.resources/read`.
+        Its tool is then `SERVER.server/instructions`, or a notification, as in `SERVER.notifications/message`.
         """
         return result
 
