@@ -56,9 +56,11 @@ async def test_all_that_passes_directly_passes_through_the_gateway_but_sampling(
     waived = {"waive": ["on_request", "on_reply"]}
     async with over_http(reference) as url:
         directly = await passed(suite, url, tmp_path / "directly")
-        async with proxy(tmp_path, {"reference": {"url": url}}, ["pin_tools", "strip_hidden"], **waived) as gateway:
+        async with (
+            proxy(tmp_path, {"reference": {"url": url}}, ["pin_tools", "strip_hidden"], **waived) as gateway,
             # The suite cannot send a token.
-            async with over_http(gateway.service.front) as unguarded:
-                through = await passed(suite, unguarded, tmp_path / "through")
+            over_http(gateway.service.front) as unguarded,
+        ):
+            through = await passed(suite, unguarded, tmp_path / "through")
     assert len(directly) == 30
     assert directly - through == {"tools-call-sampling"}
