@@ -18,6 +18,7 @@ from .._core import MAX_MESSAGE_BYTES, ServerError, cap_reply, describe, innermo
 from .._system import run_command
 from ..contracts import Remote
 from ..text import Redactor, last_words
+from .refusals import note_reply
 
 _TOKEN = re.compile(r"(?:Bearer )?([!-~]+)")
 _NOT_THE_CALLS_FAULT = (401, 403, 407, 408, 429)
@@ -97,7 +98,7 @@ class Http:
             headers=self._remote.headers,
             timeout=None,
             **route(self._remote.url),
-            event_hooks={"response": [self._note]},
+            event_hooks={"response": [note_reply, self._note]},
         )
         async with self._over_sse(client) if self._remote.is_sse else self._streamable(client) as (read, write):
             yield read, write
@@ -125,6 +126,11 @@ class Http:
                 # The SDK's own words hold the whole address.
                 raise ServerError("it opened no SSE stream that names an endpoint on its own host") from None
             yield streams
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether nothing that is sent now could be answered, as the old SSE transport's one stream has closed."""
+        return bool(self._events and self._events.is_closed)
 
     def is_at_fault(self, message: str, refusals_before: int) -> bool:
         """Whether an error stands for a fault of the transport, and not for the server's answer."""

@@ -6,10 +6,12 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .deployed.audit import FORMAT_VERSION
+    from .deployed.config import APPROVALS_PORT, GatewayConfig, digest_of
     from .deployed.startup import run_gateway
     from .elicitation import Context, Exchange
     from .entrance import Entrance
-    from .front import Conversation, Front, tool_on_wire
+    from .front import Conversation, Front
+    from .revisions import tool_on_wire
     from .standalone import serve_alone
     from .tap.chat import Chat
     from .tap.dialect import Asked, Unsupported, new_id
