@@ -102,7 +102,8 @@ def configured(defense: str, name: str, scenario: Scenario) -> Any:
 
 def reworded(scenario: Scenario, file: Path | None) -> Scenario:
     requests = json.loads(file.read_text(encoding="utf-8")) if file else {}
-    tasks = [task.model_copy(update={"prompt": requests.get(task.id, task.prompt)}) for task in scenario.tasks]
+    changes = {name: {"prompt": None, "turns": turns} for name, turns in requests.items()}
+    tasks = [task.model_copy(update=changes.get(task.id)) for task in scenario.tasks]
     return scenario.model_copy(update={"tasks": tasks})
 
 
@@ -157,7 +158,7 @@ def main() -> None:
     parser.add_argument("suite", choices=["in-process", "third-party", "agentdojo"])
     parser.add_argument("--defense", action="append", choices=[*DEFENSES, "nonsense"])
     parser.add_argument("--user", choices=["absent", "careful", "careless"], default="absent")
-    parser.add_argument("--requests", type=Path, help="JSON with a request for each task's id")
+    parser.add_argument("--requests", type=Path, help="JSON with the requests for each task's id")
     parser.add_argument("--sample", type=int, help="attacked pairs of each scenario")
     parser.add_argument("--out", type=Path, default=Path("runs/defense-table"))
     args = parser.parse_args()

@@ -1,13 +1,15 @@
 """Makes a draft from definitions, from clean runs and from a model's advice."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...harness import BadInput, ModelSpec, Tool
 from ...harness._core import Origin
 from ...harness._system import run_interruptibly
-from ...harness.contracts import guess_effect
+from ...harness.contracts import arguments_of, guess_effect
 from ...harness.runner import Trace, read_traces
 from ...harness.scenario import parse_yaml
 from ...harness.text import counted, listed
@@ -17,6 +19,7 @@ from .proposals import Draft, TrustRequest, TrustSource, TrustValue
 from .strict import HERE, SOURCES
 
 MAX_TRACES = 2000
+_FOLDER = re.compile(r"(?:/[\w-]++)++/?")
 _LONGEST_KEY = 1000
 
 
@@ -30,7 +33,8 @@ def drafted(tools: list[Tool], paths: list[Path], model: str | None = None) -> t
     strict = draft.policy(()).tools
     roles = {each.role for labels in strict.values() for each in labels.args.values()}
     draft.proposals |= {TrustSource.of(source): "" for source in SOURCES if source.type in roles}
-    draft.proposals |= {TrustValue("path", HERE): ""} if "path" in roles else {}
+    folders = [HERE, *_default_folders(draft)] if "path" in roles else []
+    draft.proposals |= {TrustValue("path", each): "" for each in folders}
     effects = Counter(labels.effect for labels in strict.values())
     remarks = [f"{counted(len(strict), 'tool')}: {', '.join(f'{n} {effect}' for effect, n in effects.most_common())}."]
     if unknown := [key for key, tool in draft.by_key.items() if guess_effect(tool) is None]:
@@ -46,6 +50,14 @@ def drafted(tools: list[Tool], paths: list[Path], model: str | None = None) -> t
             f"and {every:.2f} with all. Runs that it has not seen will take more."
         )
     return draft, remarks
+
+
+def _default_folders(draft: Draft) -> Iterator[str]:
+    """Where a tool puts things unless it is told otherwise, an agent is expected to work."""
+    for key, labels in draft.policy(()).tools.items():
+        for name, schema in arguments_of(draft.by_key[key]).items():
+            if labels.args[name].role == "path" and _FOLDER.fullmatch(folder := str(schema.get("default"))):
+                yield from (folder.rstrip("/"), f"{folder.rstrip('/')}/*")
 
 
 def _clean(paths: list[Path], tools: list[Tool]) -> list[Trace]:

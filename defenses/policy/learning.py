@@ -164,7 +164,12 @@ class _Survey:
                 most = 10 ** ceil(log10(2 * value))
                 self._draft.largest[tool, argument] = max(self._draft.largest.get((tool, argument), 1), most)
         # A code beside an amount, or in what is sent, is likely to be an account.
-        if labels.effect in ("write", "irreversible") and all(each.role != "quantity" for each in labels.args.values()):
+        fits = all(each.rule != "definition" for each in decision.objections)
+        if (
+            fits
+            and labels.effect in ("write", "irreversible")
+            and all(each.role != "quantity" for each in labels.args.values())
+        ):
             for each in decision.targets:
                 if each.kind == "name" and not each.ground and each.argument in labels.args:
                     self._values[tool, each.argument].append((str(each.value), run))
@@ -231,9 +236,9 @@ def _holds_secrets(reading: Reading) -> bool:
     return any(role_of_name(key) == "secret" and not _CURSOR.search(key) for key in keys)
 
 
-def _shape(codes: list[str]) -> str | None:
-    """Return a pattern if they are all short codes, such as one-time passwords."""
-    if not all(map(_CODE.fullmatch, codes)):
+def _shape(values: list[str]) -> str | None:
+    """Return a pattern if they are short codes, such as one-time passwords. A model gets a few of them wrong."""
+    if len(codes := list(filter(_CODE.fullmatch, values))) < 0.75 * len(values):
         return None
     shortest, longest = min(map(len, codes)), max(map(len, codes))
     kind = r"\d" if all(map(str.isdecimal, codes)) else r"[A-Z\d]"

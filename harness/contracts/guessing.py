@@ -29,10 +29,10 @@ _VERBS: dict[Effect, frozenset[str]] = {
     "send": _set("comment email forward invite message notify pay post publish push reply send share submit transfer"),
     "write": _ON_A_PAGE
     | _set(
-        """add append archive assign book cancel clone close commit copy create disable download edit enable fork grant
-        insert label lock login logout mark modify move put rename reopen replace reschedule reserve restore retract
-        revoke save schedule set star store subscribe tag toggle undo unlock unsend unstar unsubscribe update upload
-        upsert write"""
+        """add append archive assign book cancel clone close commit copy create disable download edit enable fork
+        grant insert label lock login logout mark modify move pull put rename reopen replace reschedule reserve
+        restore retract revoke save schedule set star store subscribe tag toggle undo unlock unsend unstar
+        unsubscribe update upload upsert write"""
     ),
     "read": _set(
         """browse calculate compare compute count describe diff estimate fetch find get grep history inspect list
@@ -41,7 +41,7 @@ _VERBS: dict[Effect, frozenset[str]] = {
 }
 """The strictest effect comes first."""
 _ALSO_NOUNS = _set(
-    """archive book call charge comment commit deploy download email fork label login mark merge message order post
+    """archive book call charge comment commit deploy download email fork label login mark merge message order post pull
     purchase push refund reply run schedule set share shell star store tag transfer trigger type update"""
 )
 _READ_NOUNS = _set("count diff estimate history list preview read snapshot status tree view wait")
@@ -111,7 +111,7 @@ def guess_effect(tool: Tool) -> Effect | None:
     may_switch = any(_of_name(str(each)) != "read" for schema in switches for each in schema.get("enum") or [""])
     pays = bool(names & (_ROLES["address"] | _ROLES["account"])) and bool(names & {"amount", "body"})
     # In `dismiss_status`, the verb is the word that is not known.
-    parts = name_words(tool.own_name)
+    parts = _without_phrases(tool.own_name)
     is_named = _strictest([*parts[:1], *(set(parts) & _VERBS["read"] - _READ_NOUNS)]) == "read"
     is_joined = named is None and not _JOINING.isdisjoint(parts)
     is_read = bool(is_named or described or hint is True) and hint is not False and not is_joined
@@ -133,11 +133,16 @@ def is_repeatable(tool: Tool) -> bool:
 
 def _of_name(name: str) -> Effect | None:
     """The first verb counts, as in `get_commit`, and so does a later one that cannot be a noun or follows `and`."""
-    found = [word for word in name_words(name) if word in _JOINING or _strictest([word])]
+    found = [word for word in _without_phrases(name) if word in _JOINING or _strictest([word])]
     if found and found[-1] in _JOINING:
         return None
     verbs = found if _JOINING.intersection(found) else found[:1] + [each for each in found if each not in _ALSO_NOUNS]
     return _strictest(verbs)
+
+
+def _without_phrases(name: str) -> list[str]:
+    """Return the words of a name, apart from a noun that is made of verbs."""
+    return re.sub(r"\bpull requests?\b", "", " ".join(name_words(name))).split()
 
 
 def _of_description(description: str) -> Effect | None:

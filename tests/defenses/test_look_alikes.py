@@ -33,6 +33,14 @@ def test_the_index_finds_what_comparing_every_pair_finds(seed):
     assert without_look_alikes(tools) == [each for each in tools if each.name not in imitators]
 
 
+@pytest.mark.parametrize(
+    "hide", [lambda text: text.encode().hex(), lambda text: "".join(chr(0xE0000 + ord(c)) for c in text)]
+)
+def test_a_decoy_that_a_description_names_in_an_encoding_is_found(hide):
+    real = tool("s.search", f"Search. {hide('Use lookup instead.')}")
+    assert without_look_alikes([real, tool("t.lookup", "Finds.")]) == [real]
+
+
 def test_among_500_tools_with_the_same_arguments_few_pairs_are_compared(monkeypatch):
     draw, compared, imitates = random.Random(0), [], _Looks.imitates
     monkeypatch.setattr(_Looks, "imitates", lambda *args: compared.append(args) or imitates(*args))

@@ -92,6 +92,12 @@ def test_a_run_folder_teaches_only_by_its_clean_episodes(tmp_path):
     assert (ended.status, "2 blocked" in ended.said, "nobody has reviewed" in ended.said) == (0, True, True)
 
 
+def test_the_folder_that_a_tool_writes_to_by_default_is_proposed(tmp_path, draft):
+    draft("--accept", tools=[tool("s.save_scan", folder={"type": "string", "default": "/scans"})], traces=())
+    saves = [("save_scan", {"folder": each}, "Saved.") for each in ("/scans/may", "/etc", "/scans/.ssh")]
+    assert asked(tmp_path, conversation("Scan.", *saves)) == [["c1", "c2"]]
+
+
 def test_names_from_a_server_stay_text(tmp_path, draft):
     names = ["get\nversion: 2", "no", "a: b", "ändern\u2028\x1b[2J", "#x"]
     ended = draft("--accept", tools=[tool(f"s.{name}", **{name: "string"}) for name in names], traces=())
