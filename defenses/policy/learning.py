@@ -211,11 +211,12 @@ def _sources(read: _Read, objection: Objection) -> Iterator[Source]:
                 fields = {"from": origin, "type": objection.kind, "format": format, "path": paths, "words": words}
                 source = Source.parse(fields)
                 keys = {key for each in taken(source, value) for key in recipients(objection.kind, each)}
-                if objection.key in keys and _may_be_the_systems(path, objection):
+                if objection.key in keys and _may_be_the_systems(path if path != (ITEM,) else (read.tool,), objection):
                     yield source
 
 
 def _may_be_the_systems(path: Path, objection: Objection) -> bool:
+    """A plain list has no keys, so its tool's name stands for them."""
     keys = [key for key in path if key != ITEM]
     stems = {word.removesuffix("s") for key in keys for word in name_words(key)}
     role = role_of_name(keys[-1]) if keys else None

@@ -11,6 +11,8 @@ from .written import Written
 _NEVER_NEGATIVE = {"amount", "count", "price", "quantity"}
 _FORCING = {"admin", "force", "public", "recursive"}
 _MAKES = {"add", "create", "insert", "new", "post", "save", "send"}
+_ABOUT_FILES = {"create", "find", "list", "search"}
+"""Such a tool returns records of files, and not what one of them holds."""
 _RECORDS = ("{}", "*[].{}")
 HERE = "."
 """The working folder, which a request seldom names."""
@@ -43,7 +45,8 @@ def strict_labels(tool: Tool, others: Sequence[Tool], effect: Effect | None = No
         effect = "irreversible"
     is_sql = "select" in roles and effect in (None, "execute") and roles <= {"select", "quantity", "choice", "content"}
     places = {guess_role(tool, name, schemas, None) for name in schemas}
-    shows_anything = not places.isdisjoint(("host", "path")) or (effect in (None, "execute") and not is_sql)
+    opens_files = "path" in places and _ABOUT_FILES.isdisjoint(name_words(tool.own_name))
+    shows_anything = "host" in places or opens_files or (effect in (None, "execute") and not is_sql)
     return Labels(
         effect=effect or "execute",
         args=args,

@@ -57,12 +57,12 @@ _ROLES = {
     "account": _set("account beneficiary iban payee wallet"),
     "path": _set("cwd dir directory file filename folder path"),
     "content": _set(
-        """body caption comment content date day deadline description end message note observation query reason start
-        subject summary text time timestamp title"""
+        """body caption comment content date day deadline description end location message note observation query
+        reason start subject summary text time timestamp title"""
     ),
     "choice": _set(
-        """airport category city color country currency format kind language locale location mode origin priority state
-        status timezone type unit"""
+        """airport category city color country currency format kind language locale mode origin priority state status
+        timezone type unit"""
     ),
 }
 _ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.final_result\w*"), re.compile(rf"{NATIVE_SERVER}\.transfer_to_\w+")

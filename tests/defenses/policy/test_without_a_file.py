@@ -90,6 +90,13 @@ async def test_a_sender_a_document_and_another_server_plant_no_address(reader, r
     assert [await guarded.asks("s.send_mail", {"to": f"{name}@x.test"}) for name in ("sam", "eve")] == [False, True]
 
 
+@pytest.mark.parametrize(("reader", "is_asked"), [("search_files", False), ("create_file", False), ("read_file", True)])
+async def test_a_record_of_a_file_gives_its_id_and_its_content_does_not(reader, is_asked):
+    guarded = await Guarded().begin("a.txt", [tool(f"s.{reader}", path="string"), tool("s.edit", file_id="string")])
+    await guarded.asks(f"s.{reader}", {"path": "a.txt"}, "id: f7")
+    assert await guarded.asks("s.edit", {"file_id": "f7"}) is is_asked
+
+
 async def test_a_later_definition_loosens_nothing():
     guarded = await Guarded().begin("", [unknown := tool("s.zork")])
     await guarded.session.tools([unknown.model_copy(update={"annotations": READ_ONLY})])
