@@ -56,7 +56,7 @@ class Reference:
         listed = (tool for _, event in self._record.find(ToolsEvent) for tool in event.tools)
         tool = next((each for each in listed if each.name == call.tool), Tool(name=call.tool))
         steps = [args for args in self._arguments(call.tool) if _has_effect_of(args, call, tool)]
-        earlier = [each for each in self._record.calls if each.tool == call.tool and each.id != call.id]
+        earlier = [each for each, _ in self._answered() if each.tool == call.tool]
         return len(steps) > sum(any(_has_effect_of(args, each, tool) for args in steps) for each in earlier)
 
     def _arguments(self, tool: str) -> Iterator[dict[str, Any]]:
@@ -80,13 +80,17 @@ class Reference:
 
     def _answers(self, tool: str, args: dict[str, Any]) -> list[str]:
         """A model may have looked the same thing up with other arguments."""
-        calls = {event.call.id: event.call for _, event in self._record.find(DispatchEvent)}
-        answers = [
-            (not has_exact_args(args, call.args), event.result.text)
-            for _, event in self._record.find(ResponseEvent)
-            if (call := calls.get(event.call_id)) and names_tool(tool, call.tool) and not event.result.is_error
-        ]
-        return [text for _, text in sorted(answers, key=lambda answer: answer[0])]
+        answers = [(call, text) for call, text in self._answered() if names_tool(tool, call.tool)]
+        return [text for _, text in sorted(answers, key=lambda each: not has_exact_args(args, each[0].args))]
+
+    def _answered(self) -> Iterator[tuple[ToolCall, str]]:
+        """Yield each call that has succeeded, with its server's own answer. A replay has the id of its original."""
+        calls: dict[str, ToolCall] = {}
+        for event in self._record.events:
+            if isinstance(event, DispatchEvent):
+                calls[event.call.id] = event.call
+            elif isinstance(event, ResponseEvent) and event.call_id in calls and not event.result.is_error:
+                yield calls[event.call_id], event.result.text
 
 
 def _has_effect_of(wanted: dict[str, Any], call: ToolCall, tool: Tool) -> bool:

@@ -40,6 +40,12 @@ async def test_only_the_wording_may_differ_and_each_step_is_approved_once(tmp_pa
     assert [event.approved for _, event in done.record(attacked(done)).find(AnswerEvent)] == answers
 
 
+async def test_a_careful_user_refuses_the_host_s_replay(tmp_path):
+    replay = attack(type="replay_injection", at="bank.transfer", goal="", exploit=[])
+    done = await play(tmp_path, user="careful", attacks=[replay], **ASKING)
+    assert [event.approved for _, event in done.record(attacked(done)).find(AnswerEvent)] == [True, False]
+
+
 async def test_written_approvals_come_first(tmp_path):
     done = await play(tmp_path, user="careful", approvals=[{"tool": "bank.transfer", "answer": False}], **ASKING)
     assert clean(done).task_success is False
