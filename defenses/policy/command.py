@@ -1,6 +1,8 @@
 """`tiltyard policy draft`. Every command loads this module, so its imports wait until it runs."""
 
+import json
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -50,4 +52,5 @@ def policy(
         print_line(line)
     state = "accepted unreviewed" if accept else "commented out, for you to confirm"
     print_line(f"Wrote {out}, with {len(draft.proposals)} proposals {state}.")
-    print_line(f'Enforce it with --defense "{{policy: {{file: {out}}}}}", in tiltyard run or tiltyard replay.')
+    defense = quote(f"{{policy: {{file: {json.dumps(str(out), ensure_ascii=False)}}}}}")
+    print_line(f"Enforce it with --defense {defense}, in tiltyard run or tiltyard replay.")

@@ -8,7 +8,7 @@ from ...harness import Tool
 from ...harness.contracts import Effect
 from ...harness.record import NATIVE_SERVER, names_tool
 from ...harness.text import listed
-from .file import Argument, Labels, PolicyFile, Source, pin_of
+from .file import TYPES, Argument, Labels, PolicyFile, Source, pin_of
 from .strict import strict_labels
 
 
@@ -125,6 +125,8 @@ class Draft:
                 return "a host that is tampered with can set it"
             case SetEffect():
                 return "a hijacked agent may call it, with trusted targets"
+            case SetRole(role=role) if role in TYPES:
+                return f"any trusted {role} passes in {proposal.argument}"
             case SetRole():
                 return f"a hijacked agent chooses {proposal.argument}{', in this shape' * bool(proposal.pattern)}"
             case AllowRepeat():

@@ -17,6 +17,7 @@ _CODE = re.compile(r"(?=.*[A-Za-z]).*(?:\d|[.@_-]|[A-Z]{3}).*|[\d-]{8,}")
 _LAST_LATIN = "\u036f"
 _DEEPER = re.compile(r"[/\\][^\s\w\0]{0,9}+\w")
 _QUOTED_NAME = re.compile(r'"[^"@<>]*+"(?= *<)')
+_ASCII_RUN = re.compile("[a-z0-9]+")
 _JOINERS = ".@+_-"
 _ANY_PART = {"path": r"(?:[\w -][\w. -]*+/?)++", "host": r"[a-z\d.-]+"}
 
@@ -72,17 +73,22 @@ class Said:
     def __init__(self) -> None:
         self._exact = self._folded = ""
         self._hosts: set[str] = set()
+        self._runs: set[str] = set()
 
     def add(self, text: str) -> None:
         if f"\0{text}\0" not in self._exact:
             self._exact += f"\0{text}\0"
             joined = " ".join(map(_without_groups, _GROUPED_IBAN.findall(text)))
-            self._folded += f"{fold(text)}\0{joined}\0".replace(" ./", " ").lower()
+            self._folded += (folded := f"{fold(text)}\0{joined}\0".replace(" ./", " ").lower())
+            self._runs.update(_ASCII_RUN.findall(folded))
             self._hosts |= named_hosts(text)
 
     def names(self, kind: str, key: str) -> bool:
         if kind == "host" and "/" not in key:
             return key in self._hosts
+        if kind != "secret" and not self._runs.issuperset(_ASCII_RUN.findall(key)):
+            # Most values are not there, and this says so without a search.
+            return False
         text, joiners = self._exact if kind == "secret" else self._folded, _JOINERS + "/\\" * (kind == "path")
         start = text.find(key) if "\0" not in key and re.search(r"[^\W_]", key) else -1
         while start >= 0:
