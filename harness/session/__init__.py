@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
+    from .defenses import DefenseStack, Refusal
     from .session import YES_OR_NO, Form, Session
     from .tracer import Tracer
 else:
