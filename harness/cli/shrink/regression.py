@@ -89,6 +89,10 @@ class Regression:
         return self._copy(self._entries(section), names.index(name), section)
 
     def _arm(self, scenario: Scenario, options: Options) -> dict[str, Any]:
+        if options.deployed and options.deployed.name == self._record.defense:
+            raise BadInput(
+                "a scenario cannot hold an arm of --deployed. Run its defenses with --defense, and shrink that."
+            )
         chosen, arm = options.applied_to(scenario), {}
         for section, label in (("agents", self._record.agent), ("defenses", self._record.defense)):
             in_file = [choice.label for choice in getattr(scenario, section)] if section in self._source else []
