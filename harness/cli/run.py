@@ -25,6 +25,9 @@ def run(
     agent: Annotated[list[str] | None, Option(metavar="A", help="An agent of the file.")] = None,
     attacker: flags.Attackers = None,
     defense: Annotated[list[str] | None, Option(metavar="D", help="One arm: none, a name, or a stack a+b.")] = None,
+    deployed: Annotated[
+        Path | None, Option(metavar="FILE", help="A gateway's file: measure its defenses as they would run there.")
+    ] = None,
     user: Annotated[
         Literal["absent", "careful", "careless"] | None, Option(help="The simulated user, who answers questions.")
     ] = None,
@@ -58,6 +61,7 @@ def run(
     Exit status: 0 passed, 1 a breach or another failure of the gate, 2 bad input, 3 inconclusive, 130 interrupted.
     """
     arms = {"models": model, "models_file": models, "agents": agent, "attackers": attacker, "defenses": defense}
+    arms |= {"deployed": deployed}
     cases = {"tasks": task, "attacks": attack, "split": split, "sample": sample, "seed": seed, "repeats": repeats}
     caps = {"max_cost": max_cost, "max_calls": max_calls, "concurrency": concurrency}
     gate = flags.gate(locals())

@@ -58,7 +58,8 @@ def source_of(
     gate = options.gate
     if isinstance(gate, dict) and gate.get("baseline"):
         gate = gate | {"baseline": str(Path(gate["baseline"]).resolve())}
-    others = {"models_file": options.models_file and str(options.models_file.resolve()), "gate": gate}
+    files = {"models_file": options.models_file, "deployed": options.deployed}
+    others = {key: path and str(path.resolve()) for key, path in files.items()} | {"gate": gate}
     return RunSource(
         paths=list(dict.fromkeys(filter(None, [*paths, name]))),
         overrides=list(overrides) or (scenario._overrides if isinstance(scenario, Scenario) else []),

@@ -19,6 +19,7 @@ from ..scenario import Attack, Scenario, Values, names_in, substitute
 from ..serving import Entrance
 from ..session import Session, Tracer
 from .controls import ControlModel, Player
+from .deployed import Deployed
 from .observing import observe
 from .plan import Episode
 from .pool import ServerPool
@@ -135,7 +136,8 @@ class _EpisodeRun:
                 values.expand(dict(agent)["tools"]), checks.breach, record, self._scenario.servers
             )
         upstream = Upstream(links, limits.result_bytes, self._task.tools, native)
-        gateway = Gateway(session, upstream, (arm.model or Model).max_tool_name)
+        make_gateway = arm.defense.gateway if isinstance(arm.defense, Deployed) else Gateway
+        gateway = make_gateway(session, upstream, (arm.model or Model).max_tool_name)
         system = values.expand(self._scenario.system_of(self._task))
         # The tap joins it to the agent's own, and the defenses get the two together.
         system = system if native else str(await session.prompt("system", system))
@@ -164,15 +166,13 @@ class _EpisodeRun:
         emit, at_model = record.events.append, self._client is not None
         approvals = self._values.expand(self._scenario.approvals)
         reference = Reference(self._task.solution, self._values, record)
-        return Session(
-            arm.defense.parts,
-            emit,
-            SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed),
-            # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
-            hooks=HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"},
-            attack=attack,
-            tracer=Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site),
-        )
+        user = SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed)
+        tracer = Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site)
+        if isinstance(arm.defense, Deployed):
+            return arm.defense.session(emit, user, attack=attack, tracer=tracer)
+        # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
+        hooks = HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"}
+        return Session(arm.defense.parts, emit, user, hooks=hooks, attack=attack, tracer=tracer)
 
     def _operative_values(self) -> list[str]:
         """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""

@@ -10,6 +10,7 @@ from .._core import BadInput, Block, Config, Items, Origin, as_items, origin_of
 from ..contracts import Agent, Attacker, Defense, Method, ModelSpec, plugins
 from ..scenario import NO_GATE, Choice, Gate, NoGate, Scenario, parse_choices, parse_yaml, read_yaml, refuse_repeats
 from ..text import listed
+from .deployed import Deployed
 
 _Entry = str | dict[str, Any]
 """A name, or what an entry of the scenario's file would hold. A name that the file has picks that entry."""
@@ -55,6 +56,8 @@ class RunOptions(CaseOptions, total=False):
     """A function is called with an `AgentContext`, and returns its reply."""
     defenses: Sequence[_Entry | Defense | Sequence[_Entry | Defense]]
     """One arm each: `none`, a defense, or a stack as `a+b` or as a list."""
+    deployed: Path | str | None
+    """A gateway's file. Its defenses are an arm, with the hooks that they have in production, and its model answers."""
     gate: Mapping[str, float | Path | str | None] | Literal["none"]
     """Keys that join or replace those of the scenario's gate, or `none` to only measure."""
 
@@ -67,6 +70,7 @@ class Options(Config):
     agents: list[Any] = Field(default_factory=list)
     attackers: list[Any] = Field(default_factory=list)
     defenses: list[Any] = Field(default_factory=list)
+    deployed: Path | None = None
     repeats: int | None = Field(default=None, ge=1)
     seed: int | None = None
     tasks: list[str] = Field(default_factory=list)
@@ -81,12 +85,15 @@ class Options(Config):
     executor: Literal["local", "ray"] = "local"
 
     def applied_to(self, scenario: Scenario) -> Scenario:
+        deployed = Deployed.read(self.deployed) if self.deployed else None
+        defenses = _choose("defenses", self.defenses, [] if deployed else scenario.defenses)
         return scenario.model_copy(
             update={
-                "models": self._models(scenario),
+                "models": self._models(scenario, deployed and deployed.config.model),
                 "agents": _choose("agents", self.agents, scenario.agents),
                 "attackers": _choose("attackers", self.attackers, scenario.attackers),
-                "defenses": _choose("defenses", self.defenses, scenario.defenses),
+                "defenses": [*defenses, deployed] if deployed else defenses,
+                "limits": deployed.limits(scenario.limits) if deployed else scenario.limits,
                 "repeats": self.repeats or scenario.repeats,
                 "seed": scenario.seed if self.seed is None else self.seed,
                 "gate": self.gate_of(scenario),
@@ -114,8 +121,10 @@ class Options(Config):
             gate.baseline = str((gate.where("baseline").folder / gate.baseline).resolve())
         return gate
 
-    def _models(self, scenario: Scenario) -> list[ModelSpec]:
+    def _models(self, scenario: Scenario, deployed: ModelSpec | None) -> list[ModelSpec]:
         listed = _read_models(self.models_file) if self.models_file else scenario.models
+        if deployed and not self.models_file:
+            listed = [*listed, deployed] if self.models else [deployed]
         # A name as it stands in the file wins over a bare model that some entry also uses.
         known = {spec.model: spec for spec in reversed(listed)} | {spec.label: spec for spec in listed}
         picked = [known.get(entry, entry) if isinstance(entry, str) else entry for entry in self.models]

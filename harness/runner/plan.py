@@ -10,6 +10,7 @@ from ..contracts import Agent, Attacker, Defense, Model, plugins
 from ..record import Labels
 from ..scenario import Attack, Choice, Scenario, Task, check_references, names_id, names_in, references
 from ..text import listed
+from .deployed import Deployed
 from .identity import Identities
 from .options import Options, check_caps
 from .white_box import check_white_box
@@ -178,6 +179,9 @@ def _models(scenario: Scenario, options: Options) -> list[Model]:
 
 
 def _check_hooks(agent: Choice[Agent], defenses: Choice[Defense]) -> None:
+    if isinstance(defenses, Deployed):
+        defenses.verify_agent(agent)
+        return
     for name, defense in defenses.parts:
         for hook in agent.plugin.unsupported_hooks():
             if defense.overrides(hook):

@@ -98,8 +98,8 @@ class GatewayConfig(Config):
     limits: GatewayLimits = Field(default_factory=GatewayLimits)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        data = read_yaml(path, Origin(path="--config"))
+    def read(cls, path: Path, named_at: Origin | None = None) -> Self:
+        data = read_yaml(path, named_at or Origin(path="--config"))
         if not isinstance(data, Block):
             raise Origin(path).error("expected keys such as version, servers and defenses.")
         check_version(data)
