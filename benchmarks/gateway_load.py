@@ -1,6 +1,6 @@
 """Holds `tiltyard gateway` under load, kills its server, rotates its log, and then accounts for every call.
 
-    python benchmarks/gateway_load.py [--conversations N] [--calls N] [--tap]
+    python benchmarks/gateway_load.py [--conversations N] [--calls N] [--defense NAME] [--tap]
 
 Each call is numbered, and is looked for in three places: the client's answers, the server's own log and the audit log.
 With --tap, an imitation of a model asks for each call, and a conversation is followed by a new one after 20 calls.
@@ -205,11 +205,11 @@ async def connected(http: aiohttp.ClientSession) -> Client:
     return client
 
 
-async def measure(folder: Path, conversations: int, each: int, *, tap: bool) -> bool:
+async def measure(folder: Path, conversations: int, each: int, defense: str, *, tap: bool) -> bool:
     answers, calls = dict[tuple[int, int], str](), conversations * each
     async with imitated_model() as imitation:
-        tapped = {"defenses": RECOMMENDED["defenses"], "model": imitation, "limits": {"sessions": 2 * conversations}}
-        async with started(folder, tapped if tap else RECOMMENDED) as (gateway, http):
+        tapped = {"model": imitation, "limits": {"sessions": 2 * conversations}}
+        async with started(folder, (tapped if tap else RECOMMENDED) | {"defenses": defense}) as (gateway, http):
             # Behind the tap all conversations share one MCP session, as they do in an agent's process.
             clients = (
                 [await connected(http)] * conversations
@@ -234,11 +234,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--conversations", type=int, default=100)
     parser.add_argument("--calls", type=int, default=50_000)
+    parser.add_argument("--defense", default="recommended")
     parser.add_argument("--tap", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         each = given.calls // given.conversations
-        sys.exit(not asyncio.run(measure(Path(folder), given.conversations, each, tap=given.tap)))
+        sys.exit(not asyncio.run(measure(Path(folder), given.conversations, each, given.defense, tap=given.tap)))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ ARMS = {
 }
 """Each has its settings, and its revision if it is over HTTP."""
 WARM_UP = 200
+NUMBERS = count()
 Send = Callable[[dict[str, Any]], bytes]
 
 
@@ -99,9 +101,9 @@ def measure(clients: dict[str, tuple[Send, psutil.Process]], calls: int) -> dict
     times: dict[str, list[float]] = {name: [] for name in clients}
     for first in range(0, calls, 50):
         for name, (send, _) in clients.items():
-            for number in range(first, min(first + 50, calls)):
-                # Each differs from the last, or the policy would take it for a replay.
-                arguments = {"text": TEXT, "line": number}
+            for _ in range(first, min(first + 50, calls)):
+                # Each differs from all others, or the policy would take it for a replay.
+                arguments = {"text": TEXT, "line": next(NUMBERS)}
                 times[name].append(ask(send, "tools/call", {"name": "add_note", "arguments": arguments}))
     used = {name: sum(process.cpu_times()[:2]) - before[name] for name, (_, process) in clients.items()}
     return {name: (times[name], used[name] * 1000 / calls) for name in clients}

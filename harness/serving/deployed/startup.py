@@ -1,6 +1,7 @@
 """Serves a deployment: its addresses, its health, and what signals do to it."""
 
 import asyncio
+import gc
 import hmac
 import os
 import signal
@@ -32,6 +33,8 @@ _SEND_S = 0.25
 """For the last answers to leave, once their work is done."""
 _SWITCH_S = 0.0002
 """At Python's own 5 ms, a hook in a thread would add that much to each system call of the event loop."""
+_OBJECTS_PER_COLLECTION = 2000
+"""At the command line's own figure, conversations that have ended would stay in memory for many thousands of calls."""
 
 
 async def run_gateway(path: Path, port: int | None) -> None:
@@ -148,7 +151,7 @@ async def _signals(service: Service, path: Path, stopped: asyncio.Future[None]) 
         task.add_done_callback(tasks.discard)
 
     loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
-    sys.setswitchinterval(_SWITCH_S)
+    _tune_for_a_long_life()
     loop.add_signal_handler(signal.SIGTERM, begin, stop)
     loop.add_signal_handler(signal.SIGHUP, begin, partial(service.reload, path))
     try:
@@ -159,6 +162,12 @@ async def _signals(service: Service, path: Path, stopped: asyncio.Future[None]) 
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _tune_for_a_long_life() -> None:
+    sys.setswitchinterval(_SWITCH_S)
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def _clients_token(config: GatewayConfig) -> str:
