@@ -33,8 +33,6 @@ _SEND_S = 0.25
 """For the last answers to leave, once their work is done."""
 _SWITCH_S = 0.0002
 """At Python's own 5 ms, a hook in a thread would add that much to each system call of the event loop."""
-_OBJECTS_PER_COLLECTION = 2000
-"""At the command line's own figure, conversations that have ended would stay in memory for many thousands of calls."""
 
 
 async def run_gateway(path: Path, port: int | None) -> None:
@@ -166,8 +164,9 @@ async def _signals(service: Service, path: Path, stopped: asyncio.Future[None]) 
 
 def _tune_for_a_long_life() -> None:
     sys.setswitchinterval(_SWITCH_S)
+    # The command line collects seldom, so ended conversations would wait many thousands of calls for a full collection.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(gc.get_threshold()[0], 1, 1)
 
 
 def _clients_token(config: GatewayConfig) -> str:
