@@ -1,6 +1,7 @@
 """Serves a deployment: its addresses, its health, and what signals do to it."""
 
 import asyncio
+import gc
 import hmac
 import os
 import signal
@@ -148,7 +149,7 @@ async def _signals(service: Service, path: Path, stopped: asyncio.Future[None]) 
         task.add_done_callback(tasks.discard)
 
     loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
-    sys.setswitchinterval(_SWITCH_S)
+    _tune_for_a_long_life()
     loop.add_signal_handler(signal.SIGTERM, begin, stop)
     loop.add_signal_handler(signal.SIGHUP, begin, partial(service.reload, path))
     try:
@@ -159,6 +160,13 @@ async def _signals(service: Service, path: Path, stopped: asyncio.Future[None]) 
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _tune_for_a_long_life() -> None:
+    sys.setswitchinterval(_SWITCH_S)
+    # The command line collects seldom, so ended conversations would wait many thousands of calls for a full collection.
+    gc.freeze()
+    gc.set_threshold(gc.get_threshold()[0], 1, 1)
 
 
 def _clients_token(config: GatewayConfig) -> str:
