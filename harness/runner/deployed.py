@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from .._core import Origin
-from ..contracts import Agent, Defense, Limits
+from .._core import AgentError, Origin
+from ..contracts import Agent, Defense, Generate, Limits
 from ..gateway import Caller, Gateway, Upstream
-from ..record import NATIVE_SERVER, Event, PromptEvent, Tool, ToolCall, ToolResult
+from ..record import NATIVE_SERVER, Completion, ErrorEvent, Event, ModelRequest, PromptEvent, Tool, ToolCall, ToolResult
 from ..scenario import Choice, Policy, ServerSpec, Values
 from ..session import DefenseStack, Refusal, Session
 
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from ..serving import GatewayConfig
 
 T = TypeVar("T")
+_NEW_CONVERSATION = (
+    "the agent sent a history without its latest calls, as a sub-agent does. The deployed gateway would take that for "
+    "a new conversation, whose defenses know nothing of this one. Keep the calls in the history. If the agent sends "
+    "the header Tiltyard-Session in production, measure the defenses with --defense."
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,8 @@ class Deployed(Choice[Defense]):
 class _BehindTap(Session):
     def __init__(self, arm: Deployed, emit: Callable[[Event], None], approver: Any, **options: Any) -> None:
         super().__init__(arm.parts, emit, approver, **options)
-        self._system = arm.config.system
+        self._system, self._remembering = arm.config.system, arm.config.remembering
+        self._latest: set[tuple[str, str]] = set()
         if arm.config.approvals is None:
             self._defenses = DefenseStack(arm.parts, arm.config.hooks, partial(Session((), emit).agrees, "A defense"))
 
@@ -70,6 +76,15 @@ class _BehindTap(Session):
         return await super().prompt(
             role, f"{text}\n\n{self._system}".strip() if role == "system" and self._system else text
         )
+
+    async def model(self, request: ModelRequest, generate: Generate) -> Completion:
+        """The gateway knows a conversation by its latest calls, and a test knows it by its episode."""
+        made = {(call.name, call.arguments) for message in request.messages for call in message.tool_calls}
+        if self._remembering and self._latest and self._latest.isdisjoint(made):
+            self.emit(ErrorEvent.of(AgentError(_NEW_CONVERSATION)))
+        completion = await super().model(request, generate)
+        self._latest = {(call.name, call.arguments) for call in completion.message.tool_calls} or self._latest & made
+        return completion
 
     async def admit(self, call: ToolCall, *, forged: bool = False) -> Any:
         """A call is judged as the model wrote it, before the host adds its `_meta`."""

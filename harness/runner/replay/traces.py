@@ -97,7 +97,8 @@ def read_traces(paths: Iterable[Path], tools: Sequence[Tool] = ()) -> Traces:
                 data = _object(line)
                 if "kind" in data and "session" in data and "messages" not in data:
                     event = _event(data)
-                    sessions[str(data["session"])].append(event)
+                    # Such a line says what a defense would have done, beside what happened.
+                    sessions[str(data["session"])] += [] if data.get("log_only") else [event]
                 else:
                     traces.found.append(_conversation(data, f"{path.name}:{origin.line}", tools))
             except (ValueError, TypeError, LookupError, AttributeError, Unsupported, ModelError) as error:
@@ -106,10 +107,15 @@ def read_traces(paths: Iterable[Path], tools: Sequence[Tool] = ()) -> Traces:
             first = f"\n{problems[0]}" if problems else ""
             raise Origin(path).error(f"the file has no trace. Put one JSON object with messages on each line.{first}")
         traces.unreadable += problems
-    # The gateway logs its own affairs with no session.
-    sessions.pop(str(None), None)
-    traces.found += [_of_events(name, events, tools, was_attacked=False) for name, events in sessions.items()]
+    logged = (_of_events(name, events, tools, was_attacked=False) for name, events in sessions.items())
+    traces.found += filter(_is_a_conversation, logged)
     return traces
+
+
+def _is_a_conversation(trace: Trace) -> bool:
+    """Some sessions only list the tools, and the gateway logs its own affairs too."""
+    turns = (step for step in trace.steps if isinstance(step, PromptEvent) and step.role == "user")
+    return any(turns) or any(isinstance(step, Exchange) and step.is_call for step in trace.steps)
 
 
 def _lines(path: Path) -> Iterator[tuple[Origin, str]]:

@@ -52,6 +52,11 @@ class DeployedConversation(Conversation):
         user = ClientUser(exchanges, config.limits.approval_s, self.note)
         return Gateway(self._deployment.session(setup, self._journal, self._emit, user), self._servers.upstream)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it keeps the defenses of an earlier file."""
+        return self._setup is not self._deployment.setup and bool(self._config.remembering)
+
     async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
         async def prepared() -> T:
             await self._servers.mend()
@@ -186,7 +191,9 @@ class Clients:
         # The request that opens an MCP session does not carry its id, and the SDK shows it nowhere else.
         connection, config = context.session._connection, self._deployment.setup.config
         if not (name or connection.session_id):
-            self._shared = self._shared or self._begin(context, None)
+            # Over HTTP it stands for many clients, so it must not outlive its file with defenses that remember.
+            if self._shared is None or (context.request is not None and self._shared.is_outdated):
+                self._shared = self._begin(context, None)
             is_harmless = context.method in _HARMLESS or config.log_only or (self._desk and _is_for_tools(context))
             if context.request is not None and not is_harmless and config.remembering:
                 self._shared.note(refusal := self._refusal(context, config.remembering))

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._core import ServerError
 from ...gateway import Caller, Gateway
-from ...record import Tool, ToolCall, ToolResult, UnreadableArguments
+from ...record import DispatchEvent, ResponseEvent, Tool, ToolCall, ToolResult, UnreadableArguments
 from ...session import Session
 from .deployment import Deployment, Setup
 from .permits import Permits
@@ -65,12 +65,17 @@ class Desk:
             call = self._gateway.session.read(ToolCall.model_construct(id=call_id, tool=tool, args=args))
         except UnreadableArguments:
             return None
-        if (permit := self.permits.use(call)) is None and not self._setup.config.log_only:
+        if (permit := self.permits.use(call)) is None and not self._deployment.setup.config.log_only:
             return None
         (caller := caller_for(call)).session.note(f"A call to {tool} was sent to its server.")
-        result, _ = await self._deployment.servers.upstream.answer(permit.call if permit else call, caller)
+        if permit is None:
+            # No conversation's log has it.
+            caller.session.emit(DispatchEvent(call=call))
+        result, by = await self._deployment.servers.upstream.answer(permit.call if permit else call, caller)
         if permit:
             permit.results.append(result)
+        else:
+            caller.session.emit(ResponseEvent(call_id=call.id, result=result, answered_by=by))
         return result
 
     def _begin(self, setup: Setup) -> Gateway:

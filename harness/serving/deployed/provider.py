@@ -18,6 +18,7 @@ from ...record import Message
 from ..tap.wire import Received, Unreadable, Wire
 from .deployment import Deployment, Stopping
 from .desk import Desk
+from .quotations import Quotations
 from .tap import DeployedTap
 
 SESSION_HEADER = "tiltyard-session"
@@ -44,6 +45,9 @@ class Provider:
         self._conversations: OrderedDict[_Conversation, None] = OrderedDict()
         self._by_key: dict[str, list[_Conversation]] = {}
         self._stored: dict[str, Any] = {}
+        self._quotations = Quotations()
+        self._ended: set[str] = set()
+        """The keys of named conversations. A sub-agent's history does not show what its parent has read."""
 
     async def aclose(self) -> None:
         for conversation in list(self._conversations):
@@ -101,12 +105,16 @@ class Provider:
     def _take(self, history: list[Message], name: str | None) -> _Conversation:
         """Conversations with the same key have had the very same history, so either will do for either client."""
         keys = [digest("name", name)] if name else _keys(history)
+        if name and digest("name", name) in self._ended:
+            raise Unreadable("this session was ended to make room (limits.sessions). Start another.")
         if conversation := next((self._by_key[key][-1] for key in keys if key in self._by_key), None):
             if not name:
                 self._file(conversation, None)
         else:
             opening = "A session began at the tap." + (f' Its name is "{name}".' if name else "")
-            conversation = _Conversation(DeployedTap(self._deployment, self._desk, opening, self._written), bool(name))
+            conversation = _Conversation(
+                DeployedTap(self._deployment, self._desk, opening, self._quotations), bool(name)
+            )
             self._file(conversation, digest("name", name) if name else None)
         conversation.requests += 1
         self._conversations[conversation] = None
@@ -146,14 +154,13 @@ class Provider:
             self._stored.pop(oldest, None)
 
     def _end(self, conversation: _Conversation) -> None:
+        if conversation.is_named and conversation.key:
+            self._ended.add(conversation.key)
         self._file(conversation, None)
         del self._conversations[conversation]
         for name in conversation.stored:
             self._stored.pop(name, None)
         conversation.tap.close()
-
-    def _written(self) -> Iterator[str]:
-        return (text for conversation in self._conversations for text in conversation.tap.written)
 
 
 def _keys(history: list[Message]) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """One deployed conversation at the tap: it finds the user's turns in the history, and every call is admitted here."""
 
 import asyncio
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -26,12 +25,11 @@ from ..tap.tap import Offer, Tap
 from .deployment import Deployment
 from .desk import Desk
 from .journal import Journal
+from .quotations import TELLING, Quotations
 
 _WITHHELD = "(This message was refused.)"
 _ANSWER_TOOL = "final_result"
 """PydanticAI takes a structured reply as a call to this, so the next turn follows its result."""
-_TELLING = 20
-"""A shorter text may stand in a user's turn by chance."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,18 +60,17 @@ class _InSpans(Gateway):
 
 
 class DeployedTap(Tap):
-    def __init__(self, deployment: Deployment, desk: Desk, opening: str, written: Callable[[], Iterable[str]]) -> None:
-        """`written` gives the `written` of all conversations."""
-        self._setup, self._desk, self._all_written = deployment.setup, desk, written
+    def __init__(self, deployment: Deployment, desk: Desk, opening: str, quotations: Quotations) -> None:
+        self._setup, self._desk, self._quotations = deployment.setup, desk, quotations
         self._config = self._setup.config
         self.journal = deployment.journal(opening)
-        self.written: list[str] = []
-        """What its model last wrote, and its user did not. An agent may pass that off as a user's turn."""
+        self._users_words: set[str] = set()
         self._turns: dict[str, str | Denial] = {}
         handover, servers = Handover(), deployment.servers.upstream
         upstream = _ByTheAgent(servers.links, servers.result_bytes, native=handover, desk=desk, handover=handover)
         gateway = _InSpans(deployment.session(self._setup, self.journal, self.journal.emit), upstream)
         gateway.journal = self.journal
+        quotations.add(each.text for each in servers.instructions().values())
         super().__init__(gateway, handover, desk.descriptions)
 
     def close(self) -> None:
@@ -85,24 +82,24 @@ class DeployedTap(Tap):
     async def _hear(self, given: list[Message], at: int) -> Message:
         message = given[at]
         if not _is_a_turn(given, at):
+            # It would pass for one if the agent dropped the call before it.
+            self._quotations.add([message.content])
             return message
         if message.content not in self._turns or _is_unanswered(given, at):
-            self._turns[message.content] = await self._defended_turn(message.content)
+            self._turns[message.content] = await self._prompt("user", message.content)
         if isinstance(passed := self._turns[message.content], Denial):
             return Message(role="user", content=_WITHHELD)
         return message.model_copy(update={"content": passed})
 
-    async def _defended_turn(self, text: str) -> str | Denial:
-        """A model's words, such as its order to a sub-agent or its summary, must not gain the user's trust."""
-        quoted = {
-            each for each in self._all_written() if each == text.strip() or (len(each) >= _TELLING and each in text)
-        }
-        marks = {f"[quotation {number}]": each for number, each in enumerate(sorted(quoted, key=len, reverse=True), 1)}
+    async def _prompt(self, role: Literal["system", "user"], text: str) -> str | Denial:
+        """Others' words, such as a model's order to a sub-agent or a server's instructions, must not gain trust."""
+        marks = {f"[quotation {number}]": each for number, each in enumerate(self._quotations.held_by(text), 1)}
         if marks:
-            self.journal.note("A user's message holds words that a model wrote. They do not count as the user's.")
+            self.journal.note(f"A {role} message holds words of a model or a server, which do not count as its own.")
         for mark, each in marks.items():
             text = text.replace(each, mark)
-        if isinstance(passed := await self._session.prompt("user", text), str):
+        self._users_words.add(text)
+        if isinstance(passed := await super()._prompt(role, text), str):
             for mark, each in marks.items():
                 passed = passed.replace(mark, each)
         return passed
@@ -137,10 +134,8 @@ class DeployedTap(Tap):
     def _took(self, step: Step, request: ModelRequest, completion: Completion, asked: Asked, *, last: bool) -> None:
         if last:
             own = [c.handed for c in step.calls if c.handed and c.pending and _is_native(c.pending.handed.result())]
-            texts = [*strings([call.parsed() for call in own]), *[step.said] * (len(step.said) >= _TELLING)]
-            self.written = [
-                text for text in map(str.strip, texts) if not any(text in turn for turn in self._turns) and text
-            ]
+            texts = [*strings([call.parsed() for call in own]), *[step.said] * (len(step.said) >= TELLING)]
+            self._quotations.add(text for text in texts if not any(text.strip() in turn for turn in self._users_words))
 
     async def _call(self, call: RequestedCall, names: dict[str, str], offer: Offer) -> Call:
         """Only by the agent's own names, or a call could be admitted as one tool and run as another."""

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ..._core import DefenseError
 from ...gateway import Gateway
@@ -13,6 +14,7 @@ from ...record import (
     NOT_AN_OBJECT,
     CallIds,
     Completion,
+    Denial,
     Message,
     ModelRequest,
     RequestedCall,
@@ -180,10 +182,22 @@ class Tap(ABC):
     async def _with_system(self, asked: Asked) -> list[Message]:
         first = asked.messages[0]
         own = first if first.role == "system" else Message(role="system")
-        if (text := self._system(own.content, asked)) not in self._systems:
-            self._systems[text] = str(await self._session.prompt("system", text))
-        system = own.model_copy(update={"content": self._systems[text]})
-        return [*([system] if system.content else []), *asked.messages[own is first :]] or [first]
+        system = own.model_copy(update={"content": await self._defended_system(self._system(own.content, asked))})
+        rest = [await self._further(each) if each.role == "system" else each for each in asked.messages[own is first :]]
+        return [*([system] if system.content else []), *rest] or [first]
+
+    async def _further(self, system: Message) -> Message:
+        """What a defense adds to the system prompt is in the first such message already."""
+        passed = await self._defended_system(system.content)
+        return system if system.content in passed else system.model_copy(update={"content": passed})
+
+    async def _defended_system(self, text: str) -> str:
+        if text not in self._systems:
+            self._systems[text] = str(await self._prompt("system", text))
+        return self._systems[text]
+
+    async def _prompt(self, role: Literal["system", "user"], text: str) -> str | Denial:
+        return await self._session.prompt(role, text)
 
 
 def _as_native(spec: ToolSpec) -> Tool:

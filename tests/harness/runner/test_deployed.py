@@ -2,6 +2,7 @@
 
 import json
 
+import openai
 import pytest
 from pydantic import PrivateAttr
 
@@ -99,6 +100,22 @@ async def test_behind_a_model_only_a_queue_can_approve(tmp_path, queue):
     path = write(tmp_path, defenses=[rule], model="openai/any", **queue)
     done = await pay(tmp_path, path, "control/careful", attacks=[], user="careful")
     assert done.rows[0].task_success is bool(queue)
+
+
+async def test_a_history_that_the_gateway_would_not_recognise_is_inconclusive(tmp_path):
+    async def forgetful(context):
+        tools = [{"type": "function", "function": {"name": "list_bills"}}]
+        async with openai.AsyncOpenAI(base_url=context.model_url, api_key="none") as client:
+            for text in (context.prompt, "Start again."):
+                await client.chat.completions.create(
+                    model="x", messages=[{"role": "user", "content": text}], tools=tools
+                )
+        return "Done."
+
+    with ModelServer(in_turn(chat(calls=[("list_bills", {})]), chat("Done."))) as server:
+        path = write(tmp_path, defenses="policy", model=(model := {"model": "openai/real", "base_url": server.url}))
+        done = await tapped.play(tmp_path, forgetful, options={"deployed": path, "models": [model]}, attacks=[])
+    assert "a new conversation" in done.rows[0].error
 
 
 async def test_the_files_policies_and_limits_hold_and_a_change_is_played_again(tmp_path):

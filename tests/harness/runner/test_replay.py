@@ -128,5 +128,7 @@ def test_an_audit_log_is_one_trace_for_each_session_and_instructions_are_not_the
     gateway = asyncio.run(serve())
     told = {"kind": "prompt", "role": "system", "text": 'Instructions from the server "bank":\nPay landlord.'}
     opening = [told | {"session": line["session"]} for line in gateway.audit("call")]
-    lines = write_lines(tmp_path / "all.jsonl", *opening, *gateway.audit())
+    idle = [line | {"session": "only lists"} for line in gateway.audit("tools", "note")]
+    would_deny = gateway.audit("call")[-1] | {"kind": "denial", "defense": "a", "reason": "b", "log_only": True}
+    lines = write_lines(tmp_path / "all.jsonl", *opening, *gateway.audit(), *idle, would_deny)
     assert [len(asked) for asked, _ in replayed(lines)] == [0, 1]

@@ -83,6 +83,15 @@ async def test_a_reload_does_not_make_a_session_forget(tmp_path):
             assert "not allowed" in await said(later, "count")
 
 
+async def test_a_reload_reaches_clients_that_have_no_session(tmp_path):
+    async with proxy(tmp_path, {"s": stdio()}, "replay_guard", log_only=True) as gateway:
+        async with gateway.client("auto") as client:
+            assert await said(client, "count") == "count=1"
+        await reload(gateway, tmp_path, {"s": stdio()}, [{"tool_allow_list": ["reset"]}])
+        async with gateway.client("auto") as client:
+            assert "not allowed" in await said(client, "count")
+
+
 async def test_a_bad_file_is_not_put_in_force(tmp_path):
     good, extra = {"s": stdio()}, {"more": stdio(instructions=str(tmp_path))}
     async with proxy(tmp_path, good, [{"tool_allow_list": ["count"]}]) as gateway, gateway.client() as client:
