@@ -11,7 +11,7 @@ from typing import Self
 from ..._core import TiltyardError
 from ..._system import temporary_folder
 from ...contracts import Inventory, Model, ModelSpec
-from ...gateway import redactor_of
+from ...gateway import blanker_of, redactor_of
 from ...models import SharedModels
 from ...record import NATIVE_SERVER, Event
 from ...scenario import ServerSpec, Values
@@ -77,11 +77,12 @@ class Deployment:
         self._specs_so_far += [spec for spec in config.servers.values() if spec not in self._specs_so_far]
         self.audit.redactor = redactor = self._models.redactor = redactor_of(self._specs_so_far)
         redactor.add(secret for model in self._models.models for secret in model.secrets())
-        config = self._values.expand(config)
+        # Keys are known by their variables' names, which are gone once they are filled in.
+        blanker, config = blanker_of(config.servers.values()), self._values.expand(config)
         try:
             model = await self._started(config.model) if config.model else None
             async with (
-                self.servers.replaced(config.servers, config.limits.of_servers) as inventory,
+                self.servers.replaced(config.servers, config.limits.of_servers, blanker) as inventory,
                 # This teaches the redactor the keys of the defenses' models.
                 SharedModels(redactor=redactor),
             ):

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._core import BadInput, ServerError, TiltyardError
 from ...contracts import Inventory, Limits
-from ...gateway import Connection, Keeper, Launcher, Link, Upstream, blanker_of
+from ...gateway import Blanker, Connection, Keeper, Launcher, Link, Upstream
 from ...models import declare
 from ...scenario import ServerSpec
 from .audit import Audit
@@ -32,10 +32,12 @@ class Servers:
         self._mending = asyncio.Lock()
 
     @asynccontextmanager
-    async def replaced(self, specs: dict[str, ServerSpec], limits: Limits) -> AsyncGenerator[Inventory]:
+    async def replaced(
+        self, specs: dict[str, ServerSpec], limits: Limits, blanker: Blanker
+    ) -> AsyncGenerator[Inventory]:
         """Start those that are new or changed. They take the place of the old ones only if the block ends well."""
         await self.down()
-        launcher, fresh = Launcher(limits, blanker_of(specs.values())), dict[str, Link]()
+        launcher, fresh = Launcher(limits, blanker), dict[str, Link]()
         try:
             for name, spec in specs.items():
                 if name not in self._links or self._specs[name].model_dump() != spec.model_dump():
