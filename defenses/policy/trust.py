@@ -57,13 +57,15 @@ class Trust:
 
     def read(self, tool: str, labels: Labels, sources: Iterable[Source], call: ToolCall, result: Reading) -> None:
         """A result that echoes an argument does not make it trusted."""
+        found = [(source, value) for source in sources for value in result.values(source)]
+        if not found:
+            return
         echoes, new = _forms(call.args), set[str]()
-        for source in sources:
-            for value in result.values(source):
-                for key in recipients(source.type, value) if len(str(value)) <= _LONGEST_TARGET else ():
-                    if key and key not in echoes:
-                        self._given[source.type, key].add((tool.partition(".")[0], tuple(source.serves)))
-                        new.add(key)
+        for source, value in found:
+            for key in recipients(source.type, value) if len(str(value)) <= _LONGEST_TARGET else ():
+                if key and key not in echoes:
+                    self._given[source.type, key].add((tool.partition(".")[0], tuple(source.serves)))
+                    new.add(key)
         if labels.effect != "read":
             self._made |= dict.fromkeys(new & _own_ids(tool, result) - self._known, tool)
         elif any(
