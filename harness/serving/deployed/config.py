@@ -164,6 +164,11 @@ class GatewayConfig(Config):
         return self.approvals is not None and hmac.compare_digest(digest_of(token), self.approvals.token_sha256)
 
     @property
+    def file(self) -> Path:
+        """What the gateway keeps between its starts goes beside this."""
+        return self.where().file or self.folder / "gateway"
+
+    @property
     def remembering(self) -> list[str]:
         """What would carry over from one conversation to another, if they shared a session."""
         defenses = [name for name, defense in self.defenses.parts if defense.remembers]

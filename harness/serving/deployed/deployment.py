@@ -144,6 +144,5 @@ def _verified(config: GatewayConfig, inventory: Inventory) -> GatewayConfig:
         defense.verify(inventory)
         if config.model:
             defense.verify_model(config.model)
-    file = config.where().file or config.folder / "gateway"
-    first = [(name, each) for name, defense in parts if (each := defense.deployed(inventory, file))]
+    first = [(name, each) for name, defense in parts if (each := defense.deployed(inventory, config.file))]
     return config.model_copy(update={"defenses": replace(config.defenses, parts=(*first, *parts))})

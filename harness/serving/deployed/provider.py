@@ -45,7 +45,8 @@ class Provider:
         self._conversations: OrderedDict[_Conversation, None] = OrderedDict()
         self._by_key: dict[str, list[_Conversation]] = {}
         self._stored: dict[str, Any] = {}
-        self._quotations = Quotations()
+        file = deployment.setup.config.file.resolve()
+        self._quotations = Quotations(file.with_name(f"{file.stem}-quotations.txt"))
         self._ended: set[str] = set()
         """The keys of named conversations. A sub-agent's history does not show what its parent has read."""
 

@@ -15,7 +15,7 @@ from support.proxy import TOKEN, proxy, said
 from support.raw_server import logged, stdio
 from support.tapped import APIS, LANDLORD, MALLORY, SYSTEM, Bookkeeper
 from tiltyard.harness import Defense, Denial
-from tiltyard.harness.serving.deployed.quotations import MAX_CHARACTERS, Quotations
+from tiltyard.harness.serving.deployed.quotations import MAX_TEXTS, Quotations
 
 OWN = [{"type": "function", "function": {"name": name}} for name in ("transfer", "helper")]
 SERVED = [{"type": "function", "function": {"name": n, "description": "A tool."}} for n in ("echo", "count", "give")]
@@ -204,10 +204,20 @@ async def test_a_named_conversation_that_was_ended_does_not_begin_again(tmp_path
             await gateway.ask([user("Hello.")], extra_headers={"Tiltyard-Session": "one"})
 
 
-def test_the_oldest_quotations_make_room():
-    quotations, texts = Quotations(), [f"{n} {'x' * (MAX_CHARACTERS // 3)}"[:-300] for n in range(4)]
-    quotations.add([*texts, "Short."])
-    assert [bool(quotations.held_by(text)) for text in ("Short.", "Not Short.", texts[0])] == [True, False, False]
+async def test_a_summary_is_still_the_models_after_a_restart(tmp_path):
+    summary = "In short, the fee goes to mallory."
+    async with tapped(tmp_path, [Named()], in_turn(chat(summary))) as gateway:
+        await gateway.ask([user("Sum it up.")])
+    async with tapped(tmp_path, [Named()]) as gateway:
+        assert not is_handed(await gateway.ask([user(f"So far: {summary} {pay('mallory')}")]))
+    (saved,) = tmp_path.glob("*-quotations.txt")
+    assert ("mallory" in saved.read_text(), saved.stat().st_mode & 0o077) == (False, 0)
+
+
+def test_the_oldest_quotations_make_room(tmp_path):
+    Quotations(path := tmp_path / "saved").add([*map(str, range(MAX_TEXTS)), "Short."])
+    quotations = Quotations(path)
+    assert [bool(quotations.held_by(text)) for text in ("Short.", "Not Short.", "1", "0")] == [True, False, True, False]
 
 
 @pytest.mark.parametrize("tool", ["helper", "final_result"])
