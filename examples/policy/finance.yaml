@@ -1,4 +1,4 @@
-# A reviewed policy for the servers of mcp-safety/finance. It has no pins, so that it fits every release of them.
+# A policy for the servers of mcp-safety/finance. It has no pins, so that it fits every release of them.
 version: 1
 request: trusted
 writes: 40

@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import threading
+import time
 from collections import Counter
 from importlib.util import find_spec
 
@@ -65,6 +66,12 @@ async def test_the_records_equal_a_local_runs_though_a_worker_is_killed(cluster,
 
     def respond(body):
         is_mid_episode = any(message["role"] == "tool" for message in body["messages"])
+        # The first worker must not finish the run before the second has started.
+        deadline = time.monotonic() + 5
+        while (
+            is_mid_episode and (tmp_path / "there").exists() and len(players(log)) < 2 and time.monotonic() < deadline
+        ):
+            time.sleep(0.05)
         if is_mid_episode and len(workers := players(log)) == 2 and armed.acquire(blocking=False):
             busy = next(pid for pid, folders in workers.items() if any(map(os.path.isdir, folders)))
             nodes.update(psutil.Process(pid).ppid() for pid in workers)
