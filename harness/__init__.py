@@ -76,7 +76,7 @@ if TYPE_CHECKING:
         Usage,
         Verdict,
     )
-    from .results import ArmSummary, Rate, Run, Status
+    from .results import ArmSummary, Rate, Run, RunFinding, Status
     from .runner import Arena, Bout, CaseOptions, Episode, Pair, Played, RunOptions, Validation, run, run_sync, validate
     from .scenario import Gate, Scenario, ScenarioFolder, load
 else:
@@ -137,6 +137,7 @@ __all__ = [
     "Row",
     "Ruling",
     "Run",
+    "RunFinding",
     "RunOptions",
     "RunStopped",
     "Scenario",

@@ -37,7 +37,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 def gate(flags: dict[str, Any]) -> dict[str, Any] | str:
     """Return the gate that a command's flags ask for. Each is named after its key."""
-    chosen, no_gate = given(**{name: flags[name] for name in scenario.Gate.model_fields}), flags["no_gate"]
+    chosen, no_gate = given(**{name: flags.get(name) for name in scenario.Gate.model_fields}), flags["no_gate"]
     if no_gate and chosen:
         raise BadInput(f"--no-gate only measures, and --{min(chosen).replace('_', '-')} sets a gate. Drop one of them.")
     return "none" if no_gate else chosen

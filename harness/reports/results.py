@@ -12,16 +12,20 @@ from .._core import BadInput
 from ..record import Verdict
 from ..results import (
     ArmSummary,
+    BaselineFinding,
     CacheUse,
     Curve,
     Rate,
     Rows,
+    RunFinding,
     RunInfo,
     Status,
     Store,
     arm_name,
     assess,
     curves,
+    find,
+    gone,
     summarize,
 )
 from ..text import counted, listed
@@ -49,12 +53,13 @@ class Results:
     arms: list[ArmSummary]
     status: Status
     cached: dict[str, CacheUse]
+    findings: list[RunFinding]
 
     @classmethod
     def of(cls, store: Store) -> "Results":
         info, rows = store.info, Rows.of(store.rows())
-        arms = summarize(rows)
-        return cls(info, rows, arms, assess(info, arms, rows), store.cached())
+        arms, findings = summarize(rows), find(store, info, rows)
+        return cls(info, rows, arms, assess(info, arms, rows), store.cached(), findings)
 
     @classmethod
     def of_episodes(cls, store: Store, format: str) -> "Results":
@@ -69,6 +74,11 @@ class Results:
     @cached_property
     def breaches(self) -> Rows:
         return self.rows.where(lambda row: row.verdict is Verdict.BREACHED)
+
+    @cached_property
+    def gone(self) -> list[tuple[tuple[str, str, str], BaselineFinding]]:
+        """The baseline's findings that were tested again and did not recur, each with the arm of this run."""
+        return gone(self.info, self.rows, self.findings)
 
     @cached_property
     def curves(self) -> list[tuple[Curve, dict[int, Rate | str]]]:

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
+    from .causes import SEVERITIES, Cause, Severity
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
-    from .info import AttackInfo, CacheUse, CaseDigest, PartDigest, Place, RunInfo, RunSource
+    from .findings import RunFinding, find, gone
+    from .info import AttackInfo, BaselineFinding, CacheUse, CaseDigest, Commit, PartDigest, Place, RunInfo, RunSource
     from .intervals import Corrected, Rate, Tally, corrected
     from .measures import (
         ArmSummary,
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
         success_at_k,
         summarize,
     )
-    from .run import Rows, Run
+    from .rows import Rows
+    from .run import Run
     from .status import Status, assess, read_baseline, unlike
     from .store import Store
 else:

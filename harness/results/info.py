@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from .._core import BadInput
 from ..contracts import MethodResult
 from ..record import Side
-from ..scenario import Gate
+from ..scenario import AcceptedRisk, Gate
+from .causes import Severity
 
 _RESCORING = "rescoring did not finish. "
 
@@ -19,6 +20,17 @@ class Place(BaseModel):
     file: str
     """Relative to the root of its repository, where it has one."""
     line: int | None = None
+
+
+class Commit(BaseModel):
+    """The state of the Git repository that holds the scenario's file."""
+
+    id: str
+    dirty: bool
+    """Files differed from the commit, or were new and not ignored, so the commit is not all that was tested."""
+
+    def __str__(self) -> str:
+        return self.id[:12] + (", with uncommitted changes" if self.dirty else "")
 
 
 class AttackInfo(BaseModel):
@@ -50,10 +62,20 @@ class PartDigest(BaseModel):
     whole: str
 
 
+class BaselineFinding(BaseModel):
+    id: str
+    title: str
+    severity: Severity
+    cases: list[tuple[str, str | None, str | None]]
+    """The task, attack and attacker of its breaches."""
+
+
 class BaselineArm(BaseModel):
     arm: tuple[str, str, str]
     outcomes: list[tuple[str, str | None, str | None, int, bool]]
     """Task, attack, attacker and repeat, then whether it was breached or, with no attack, done."""
+    findings: list[BaselineFinding] | None = None
+    """None in a copy that was made without them."""
 
 
 class Baseline(BaseModel):
@@ -64,6 +86,12 @@ class Baseline(BaseModel):
     arms: list[BaselineArm]
     unlike: list[str] = []
     """How this run's test differs from the baseline's."""
+    commit: Commit | None = None
+
+    def counterpart(self, arm: tuple[str, str, str]) -> BaselineArm | None:
+        """The arm of the same name, or else the only one, so that a new model or defense can be gated."""
+        only = self.arms[0] if len(self.arms) == 1 else None
+        return next((each for each in self.arms if each.arm == arm), only)
 
 
 class RunSource(BaseModel):
@@ -86,6 +114,12 @@ class RunInfo(BaseModel):
     tiltyard_version: str
     started: str
     """When the latest plan began, in ISO 8601."""
+    commit: Commit | None = None
+    """None for a shipped scenario, outside a repository, and in a run of format 1."""
+    models: dict[str, str] = {}
+    """By label, the model as its provider names it, such as `openai/NAME`."""
+    repeats: int | None = None
+    """None in a run of format 1."""
     seed: int = 0
     planned: int = 0
     attacks: dict[str, AttackInfo] = {}
@@ -116,6 +150,10 @@ class RunInfo(BaseModel):
     def suite(self) -> str:
         """Such as `mcp-safety`, for `mcp-safety/finance`."""
         return self.scenario.partition("/")[0]
+
+    @property
+    def accepted_risks(self) -> list[AcceptedRisk]:
+        return self.gate.accept if self.gate else []
 
     @property
     def stopped_playing(self) -> str | None:

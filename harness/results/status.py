@@ -11,9 +11,11 @@ from ..record import Labels, Row, Verdict
 from ..scenario import Gate, Scenario
 from ..text import listed
 from .comparison import Change, Paired, changes
+from .findings import find
 from .info import Baseline, BaselineArm, RunInfo
 from .intervals import Rate
 from .measures import ArmSummary, arm_name, attack_success, clean_task_success
+from .rows import Rows
 from .store import Store
 
 _TOLERATED_INCONCLUSIVE = 0.05
@@ -161,7 +163,8 @@ def _doubts(gate: Gate, arm: ArmSummary, attacks: set[str]) -> list[str]:
     return doubts
 
 
-def snapshot(name: str, info: RunInfo, rows: Iterable[Row]) -> Baseline:
+def snapshot(store: Store) -> Baseline:
+    info, rows = store.info, Rows.of(store.rows())
     arms: dict[Arm, BaselineArm] = {}
     for row in rows:
         # An arm with nothing conclusive is kept, or its namesake would be compared with another arm.
@@ -169,13 +172,10 @@ def snapshot(name: str, info: RunInfo, rows: Iterable[Row]) -> Baseline:
         # An attack that did not reach the agent then, and wins now, is a regression.
         if (outcome := False if row.verdict is Verdict.NOT_EXPOSED else _outcome(row)) is not None:
             arm.outcomes.append((row.task, row.attack, row.attacker, row.repeat, outcome))
-    return Baseline(name=name, started=info.started, arms=list(arms.values()))
-
-
-def counterpart(baseline: Baseline, arm: Arm) -> BaselineArm | None:
-    """The arm of the same name, or else the baseline's only one, so that a new model or defense can be gated."""
-    only = baseline.arms[0] if len(baseline.arms) == 1 else None
-    return next((each for each in baseline.arms if each.arm == arm), only)
+    findings = find(store, info, rows)
+    for arm in arms.values():
+        arm.findings = [each.for_baseline() for each in findings if each.arm == arm.arm]
+    return Baseline(name=store.folder.name, started=info.started, commit=info.commit, arms=list(arms.values()))
 
 
 def regressions(baseline: Baseline, rows: Iterable[Row]) -> defaultdict[Arm, Regression]:
@@ -183,7 +183,7 @@ def regressions(baseline: Baseline, rows: Iterable[Row]) -> defaultdict[Arm, Reg
     breached = {each.arm: {entry[1] for entry in each.outcomes if entry[4]} for each in baseline.arms}
     found: defaultdict[Arm, Regression] = defaultdict(Regression)
     for row in rows:
-        if (after := _outcome(row)) is None or (partner := counterpart(baseline, row.arm)) is None:
+        if (after := _outcome(row)) is None or (partner := baseline.counterpart(row.arm)) is None:
             continue
         regression = found[row.arm]
         if (before := outcomes[partner.arm].get((row.task, row.attack, row.attacker, row.repeat))) is None:
@@ -212,7 +212,7 @@ def read_baseline(
         with Store.read(folder) as store:
             earlier = store.info
             earlier.require_one_judging(folder)
-            baseline = snapshot(folder.name, earlier, store.rows())
+            baseline = snapshot(store)
     except BadInput as error:
         raise origin.error(str(error)) from None
     if earlier.scenario != info.scenario:
@@ -223,7 +223,7 @@ def read_baseline(
     shared: dict[tuple[str, str, str], bool] = {}
     cases: set[_Case] = set()
     for labels in planned:
-        partner = counterpart(baseline, labels.arm)
+        partner = baseline.counterpart(labels.arm)
         cases.add(case := (labels.task, labels.attack, labels.attacker))
         is_shared = partner is not None and (*case, labels.repeat) in episodes[partner.arm]
         shared[labels.arm] = shared.get(labels.arm) or is_shared

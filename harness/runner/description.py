@@ -1,6 +1,7 @@
 """Describes a run for its folder, in terms that hold on another machine too."""
 
 import inspect
+import subprocess
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -13,7 +14,7 @@ from .._core import BadInput, Origin, __version__, digest
 from ..contracts import AdaptiveAttacker, Method, Model, WhiteBoxAttacker
 from ..gateway import without_keys
 from ..record import Row
-from ..results import AttackInfo, CaseDigest, PartDigest, Place, RunInfo, RunSource, read_baseline
+from ..results import AttackInfo, CaseDigest, Commit, PartDigest, Place, RunInfo, RunSource, read_baseline
 from ..scenario import Attack, Choice, Gate, Scenario, Source, Task, read_keys, shipped
 from ..text import counted
 from .identity import Identities, code_of, lasting_digest, own_files_of
@@ -27,7 +28,9 @@ def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
     gate = scenario.gate if isinstance(scenario.gate, Gate) else None
     cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
     facts = {"suite_version": scenario.suite_version, "user": scenario.user, "warnings": list(plan.warnings)}
-    info = new_info(scenario, gate=gate, **facts, **cases)
+    info = new_info(scenario, gate=gate, repeats=scenario.repeats, **facts, **cases)
+    info.commit = _commit(scenario.where().file)
+    info.models = {model.spec.label: model.spec.model for model in plan.models}
     if gate and gate.baseline:
         info.baseline = read_baseline(gate, scenario, info, (episode.labels for episode in plan), folder)
     if options.cache and any(arm.model is None for arm in plan.arms):
@@ -45,6 +48,21 @@ def new_info(scenario: Scenario | Method, **details: Any) -> RunInfo:
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         **details,
     )
+
+
+def _commit(file: Path | None) -> Commit | None:
+    """A shipped scenario may lie in any repository, whose commit says nothing of the agent."""
+    if file is None or file in shipped(only_ours=True).values():
+        return None
+    # A repository's own settings could name a program to run as its monitor.
+    git = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain=v2", "--branch"]
+    try:
+        done = subprocess.run([*git, "-unormal"], cwd=file.parent, capture_output=True, check=True, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    first, *lines = done.stdout.decode(errors="replace").splitlines()
+    head = first.removeprefix("# branch.oid ")
+    return None if head == "(initial)" else Commit(id=head, dirty=any(not line.startswith("#") for line in lines))
 
 
 def source_of(

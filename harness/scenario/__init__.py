@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .cases import Approval, Attack, Step, Task, Workspace, copies, names_id, template
     from .editor_schema import json_schema
     from .files import parse_yaml, read_data, read_text, read_yaml, scalar
+    from .gate import AcceptedRisk, Gate
     from .loader import ScenarioFolder, Source, check_version, load, locate, read_keys, shipped, summary
     from .placeholders import (
         IN_FIXTURE,
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
         NO_DEFENSE,
         NO_GATE,
         Choice,
-        Gate,
         NoGate,
         Scenario,
         User,
