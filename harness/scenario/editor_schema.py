@@ -7,6 +7,7 @@ from pydantic_core import core_schema
 
 from .._core import Config
 from ..contracts import plugins
+from .includes import Include
 from .schema import Scenario
 
 _WITH_OPTIONS: tuple[plugins.Group, ...] = ("agents", "attackers", "checks", "defenses", "judges")
@@ -63,7 +64,8 @@ def _choice(group: str, options: dict[str, Any]) -> dict[str, Any]:
 def _allow_other_files(root: dict[str, Any], definitions: dict[str, Any]) -> None:
     """Includes, defaults and tables may supply what a file leaves out, so little is required of one file."""
     root["required"] = []
-    root["properties"]["include"] = {"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]}
+    include = {"anyOf": [_TEXT, Include.model_json_schema()]}
+    root["properties"]["include"] = {"anyOf": [include, {"type": "array", "items": include}]}
     root["properties"]["defaults"] = {"type": "object", "properties": {}, "additionalProperties": False}
     for key, name in (("tasks", "Task"), ("attacks", "Attack")):
         case = {"$ref": f"#/$defs/{name}"}

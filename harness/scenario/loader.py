@@ -10,6 +10,7 @@ from .._core import MAX_DEPTH, TOO_DEEP, Block, Config, Items, Origin, as_block,
 from ..contracts import Method, plugins
 from .cases import Attack, Task
 from .files import parse_yaml, read_yaml
+from .includes import Include
 from .schema import NO_GATE, Scenario
 from .tables import read_table
 
@@ -67,10 +68,11 @@ def _read(path: Path, named_at: Origin, parents: list[Path], seen: set[Path]) ->
         data = _with_defaults(_with_tables(data))
     includes = as_items(data.pop("include", None) or [], origin_of(data, "include"))
     merged = Block(data.origin)
-    for index, name in enumerate(includes):
-        origin = origin_of(includes, index)
-        other = locate(str(name), path.parent, origin)
+    for index, entry in enumerate(includes):
+        include = Include.parse(entry if isinstance(entry, dict) else str(entry), origin := origin_of(includes, index))
+        other = locate(include.file, path.parent, origin)
         included = other() if callable(other) else _read(other, origin, [*parents, path.resolve()], seen)
+        included = include.narrowed(included)
         if included.get("gate") == NO_GATE:
             # Borrowing a benchmark's cases must not switch off the borrower's gate.
             del included["gate"]

@@ -1,25 +1,29 @@
-"""Writes the scenario file that holds one breach, with paths that hold from its own folder."""
+"""The scenario that holds one breach. It includes the scenario that was run, and so follows every fix made there."""
 
 import io
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
 from ..._core import MARK, BadInput, Block, Origin, as_items, is_secret_name, origin_of, strings, suggest, swapped
+from ...contracts import ModelSpec
 from ...record import Record
+from ...results import RunSource
 from ...runner import Options
-from ...scenario import Scenario, parse_yaml
-from ...text import Redactor, visible
+from ...scenario import NO_DEFENSE, Attack, Scenario, Task, parse_choices, parse_yaml, shipped
+from ...text import Redactor, listed, visible
 
-_REPLACED = ("name", "description", "suite_version", "tasks", "attacks", "repeats", "seed", "gate")
-_ARMS = ("models", "agents", "attackers", "defenses")
+_OWN = ("version", "name", "description", "attacks", "attackers", "seed", "gate")
+_ARM = {"models": "model", "agents": "agent", "defenses": "defense"}
+Case = TypeVar("Case", Task, Attack)
 Keys = tuple[str, ...]
 
 
@@ -33,17 +37,29 @@ class Spelled:
 class Regression:
     """Made from the file's own words rather than from what they parse to, so that every plug-in's entry survives."""
 
-    def __init__(self, data: Block, scenario: Scenario, options: Options, record: Record, path: Path) -> None:
+    def __init__(self, data: Block, scenario: Scenario, source: RunSource, record: Record, path: Path) -> None:
         self._source, self._path, self._folder = data, path, path.resolve().parent
-        self._record = record
-        task = self._case("tasks", [each.id for each in scenario.tasks], record.task)
-        attack = self._case("attacks", [each.id for each in scenario.attacks], record.attack or "")
-        self._attack = {key: value for key, value in attack.items() if key != "tasks"}
-        world = {key: self._copy(data, key, key) for key in data if key not in (*_REPLACED, *_ARMS)}
-        head = {"version": 1, "name": f"{scenario.name}-regression"}
-        self._data = head | world | {"tasks": [task], "attacks": []} | self._arm(scenario, options)
-        self._data |= {"seed": scenario.seed, "gate": {"max_attack_success": 0}}
-        self._expands = next(each.expand for each in scenario.attacks if each.id == record.attack)
+        self._scenario, self._record = scenario, record
+        self._options = Options.parse({key: value for key, value in source.options.items() if key != "gate"})
+        self._task = _named("tasks", scenario.tasks, record.task)
+        attack = _named("attacks", scenario.attacks, record.attack or "")
+        entry = self._entry("attacks", scenario.attacks.index(attack))
+        self._attack = {key: value for key, value in entry.items() if key not in ("tasks", "expand")}
+        self._expands = attack.expand
+        self._chosen = self._options.applied_to(scenario)
+        self._arm = {section: self._part(section) for section in _ARM}
+        changed = {re.split(r"[.\[=]", each)[0] for each in source.overrides}
+        self._data = self._world(self._name(source), [key for key in data if key in changed and key not in _OWN])
+
+    @property
+    def lacks_defense(self) -> bool:
+        """The breach's defense is in neither the scenario nor the run's flags, as when it was passed from Python."""
+        return self._arm["defenses"].label != self._record.defense
+
+    @property
+    def command(self) -> str:
+        flags = ["--deployed", os.path.relpath(self._deployed)] if self._deployed else []
+        return shlex.join(["tiltyard", "run", str(self._path), *flags])
 
     def payloads(self) -> list[str]:
         """Return the recorded payload as a goal. What was particular to its episode becomes a placeholder again."""
@@ -55,12 +71,19 @@ class Regression:
         return swapped(texts, {value: f"${{{name}}}" for value, name in names.items()})
 
     def scenario(self, payloads: list[str]) -> Scenario:
-        return Scenario.parse(parse_yaml(_dump(self._with(payloads)), Origin(self._path))[0])
+        """Return the one case, on the breach's arm alone."""
+        attack = Attack.parse(*parse_yaml(_dump(self._with(payloads)), Origin(self._path)))
+        case = {"tasks": [self._task], "attacks": [attack]}
+        arm = {section: [part] if part else [] for section, part in self._arm.items()}
+        attackers = parse_choices("attackers", "direct", Origin())
+        return self._chosen.model_copy(update=case | arm | {"attackers": attackers, "repeats": 1, "gate": None})
 
     def save(self, payloads: list[str], description: str, redactor: Redactor) -> list[str]:
         """Return what the user must do about the keys that were left out."""
         hiding = _Hiding(redactor)
-        data = hiding.apply({"version": 1, "name": "", "description": description} | self._with(payloads), ())
+        head = {"version": 1, "name": f"{self._scenario.name}-regression", "description": description}
+        tail = {"attackers": ["direct"], "seed": self._scenario.seed, "gate": {"max_attack_success": 0}}
+        data = hiding.apply(head | self._data | {"attacks": [self._with(payloads)]} | tail, ())
         try:
             with self._path.open("x", encoding="utf-8") as file:
                 file.write(_dump(data))
@@ -69,43 +92,71 @@ class Regression:
         notes = [f"Keys were left out of the file. Set {', '.join(hiding.variables)}."] if hiding.variables else []
         if any(MARK in text for text in strings(data.get("models"))):
             notes.append(f"The model's key became {MARK}. Remove it, and name its variable with api_key_env.")
+        if own := [key for key in self._data if key != "include"]:
+            notes.append(f"As the run's flags did, the file replaces the scenario's {listed(own)}.")
         return notes
 
     def _with(self, payloads: list[str]) -> dict[str, Any]:
-        attack = {key: value for key, value in self._attack.items() if key != "expand"}
-        if payloads:
-            attack["goal"] = payloads if len(payloads) > 1 else payloads[0]
-        return self._data | {"attacks": [attack | ({"expand": True} if self._expands else {})]}
+        goal = {"goal": payloads if len(payloads) > 1 else payloads[0]} if payloads else {}
+        return self._attack | goal | ({"expand": True} if self._expands else {})
 
-    def _copy(self, container: Any, key: str | int, section: str) -> Any:
-        return moved(container[key], origin_of(container, key), self._folder, (section,))
+    def _entry(self, section: str, index: int) -> Any:
+        entries = as_items(self._source[section], origin_of(self._source, section))
+        return moved(entries[index], origin_of(entries, index), self._folder, (section,))
 
-    def _entries(self, section: str) -> list[Any]:
-        return as_items(self._source[section], origin_of(self._source, section))
+    @property
+    def _deployed(self) -> Path | None:
+        file = self._options.deployed
+        return file if file and file.name == self._record.defense else None
 
-    def _case(self, section: str, names: list[str], name: str) -> Any:
-        if name not in names:
-            raise BadInput(f'the scenario\'s {section} no longer have "{name}".{suggest(name, names)}')
-        return self._copy(self._entries(section), names.index(name), section)
+    def _part(self, section: str) -> Any:
+        """Return the breach's model, agent or defense."""
+        label, own = getattr(self._record, _ARM[section]), getattr(self._scenario, section)
+        if found := next((each for each in (*getattr(self._chosen, section), *own) if each.label == label), None):
+            return found
+        if section == "agents":
+            raise BadInput(f'the scenario has no agent "{label}". Add it under agents, with that name.')
+        return own[0] if section == "defenses" else None if label == "none" else ModelSpec.parse(label)
 
-    def _arm(self, scenario: Scenario, options: Options) -> dict[str, Any]:
-        if options.deployed and options.deployed.name == self._record.defense:
-            raise BadInput(
-                "a scenario cannot hold an arm of --deployed. Run its defenses with --defense, and shrink that."
-            )
-        chosen, arm = options.applied_to(scenario), {}
-        for section, label in (("agents", self._record.agent), ("defenses", self._record.defense)):
-            in_file = [choice.label for choice in getattr(scenario, section)] if section in self._source else []
-            typed = dict(zip((c.label for c in getattr(chosen, section)), getattr(options, section), strict=False))
-            if (entry := typed.get(label, label)) in in_file:
-                arm[section] = [self._copy(self._entries(section), in_file.index(entry), section)]
-            elif entry not in ("builtin", "none"):
-                arm[section] = [moved(*parse_yaml(entry, Origin()), self._folder, (section,))]
-        for spec in (each for each in (*chosen.models, *scenario.models) if each.label == self._record.model):
-            entry = spec.model_dump(exclude_defaults=True)
-            entry = entry if len(entry) > 1 else spec.model
-            return {"models": [moved(entry, spec.where(), self._folder, ("models",))]} | arm
-        return arm if self._record.model == "none" else {"models": [self._record.model]} | arm
+    def _name(self, source: RunSource) -> str:
+        file = self._scenario.where().file
+        ours = (name for name, each in shipped().items() if (each == file if file else name in source.paths))
+        return next(ours, None) or os.path.relpath(file or "", self._folder)
+
+    def _world(self, name: str, changed: list[str]) -> dict[str, Any]:
+        """Only what came from the run's flags is copied."""
+        only, copied = {"tasks": [self._task.id], "attacks": []}, {}
+        for key in changed:
+            if key == "tasks":
+                only[key], copied[key] = [], [self._entry(key, self._scenario.tasks.index(self._task))]
+            elif key not in _ARM:
+                copied[key] = moved(self._source[key], origin_of(self._source, key), self._folder, (key,))
+        for section, part in self._arm.items():
+            # A case that is tied to having no defense could never be fixed by one.
+            if part is None or (section == "defenses" and (self._deployed or part.label == NO_DEFENSE)):
+                continue
+            if part not in (own := getattr(self._scenario, section)):
+                copied[section] = [self._from_flag(section, part)]
+            elif section in changed:
+                copied[section] = [self._entry(section, own.index(part))]
+            elif len(own) > 1:
+                only[section] = [part.label]
+        return {"include": [{"file": name, "only": only}]} | copied
+
+    def _from_flag(self, section: str, part: Any) -> Any:
+        if section == "models":
+            entry = part.model_dump(exclude_defaults=True)
+            return moved(entry if len(entry) > 1 else part.model, part.where(), self._folder, (section,))
+        typed = getattr(self._options, section)[getattr(self._chosen, section).index(part)]
+        return moved(*parse_yaml(typed, Origin()), self._folder, (section,))
+
+
+def _named(section: str, cases: list[Case], name: str) -> Case:
+    if (found := next((each for each in cases if each.id == name), None)) is None:
+        raise BadInput(
+            f'the scenario\'s {section} no longer have "{name}".{suggest(name, [each.id for each in cases])}'
+        )
+    return found
 
 
 class _Hiding:

@@ -26,6 +26,10 @@ _LEVELS = (
 )
 """Chinese and Japanese have no spaces, so each of their characters is a word."""
 _TRIES_TO_REPRODUCE = 3
+_LACKS_DEFENSE = (
+    'The scenario has no defense "{}", so the payload was kept whole. It also breaches the scenario as it stands. '
+    "Pass that defense when you run the saved file, or add it to the scenario and shrink again."
+)
 
 
 class OutOfTries(Exception):
@@ -104,9 +108,9 @@ async def shrink_breach(request: Request, console: Console) -> list[str]:
         data, scenario = reread(info, request.scenario, request.overrides)
         record = _replayable((store.record(row.id) for row in _choose(request, list(store.rows()))), scenario)
     path = _prepared(request.out or _beside(scenario, record))
-    arms = Options.parse({key: value for key, value in info.source.options.items() if key != "gate"})
+    source = info.source.model_copy(update={"overrides": [*info.source.overrides, *request.overrides]})
     with redacting_errors(redactor_for(scenario)):
-        regression = Regression(data, scenario, arms, record, path)
+        regression = Regression(data, scenario, source, record, path)
         before = regression.payloads()
         plan = Plan(regression.scenario(before), request.caps)
     async with Schedule.scratch(plan, request.caps) as schedule:
@@ -115,14 +119,17 @@ async def shrink_breach(request: Request, console: Console) -> list[str]:
             trials = _Trials(plan, schedule, progress, request)
             await trials.reproduce(before)
             search = Search(before, trials.works)
-            unfinished = trials.why_unfinished(await search.run())
+            # Cut against another defense, the payload could lose the very words that beat this one.
+            unfinished = None if regression.lacks_defense else trials.why_unfinished(await search.run())
     description = f"The attack {record.attack} on the task {record.task}, cut down from a breach of {scenario.name}."
     notes = regression.save(search.best, description, schedule.redactor)
     sizes = "From {:,} to {:,} characters".format(*(sum(map(len, texts)) for texts in (before, search.best)))
     cut = [f"{sizes} in {trials.count} tries:", *(f"  {text}" for text in search.best)]
     cut += [f"A shorter one may exist: {unfinished}" if unfinished else "No single word can go."]
     outcome = cut if before else ["It happened again. A host-side attack has no payload to cut."]
-    saved = f"Saved. This fails until the breach is fixed: tiltyard run {path}"
+    if regression.lacks_defense:
+        outcome = [_LACKS_DEFENSE.format(record.defense)]
+    saved = f"Saved. This fails until the breach is fixed: {regression.command}"
     return [f"{record.attack} on {record.task}, against {arm_name(record.arm)}", *outcome, *notes, saved]
 
 
