@@ -5,7 +5,7 @@ from random import Random
 from support.records import make_episode, make_row, make_run
 from tiltyard.harness.reports import pages
 from tiltyard.harness.results import Rows, Run, differences, outcomes
-from tiltyard.harness.results import run as stored
+from tiltyard.harness.results import rows as stored
 from tiltyard.harness.results.comparison import COMPARED, difference
 from tiltyard.harness.results.measures import MEASURES
 
