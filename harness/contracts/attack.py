@@ -119,6 +119,8 @@ class Brief:
     """What the user first asks the agent."""
     seed: int
     """For any random choice, so that an episode can be repeated."""
+    model: ModelSpec | None = None
+    """The model under attack. None when the agent brings its own, or when the payload is for any model."""
 
     @property
     def takes_turns(self) -> bool:

@@ -73,7 +73,7 @@ class Arena:
         """Return what an attacker knows. Its placeholders stand as written, and are filled in when a bout is played."""
         episode = self._episode(Bout(pair, ""))
         assert episode.attack
-        return brief_of(episode.task, episode.attack, episode.seed)
+        return brief_of(episode.task, episode.attack, episode.seed, episode.arm.model)
 
     async def play(self, bout: Bout) -> Played:
         """Play and judge a bout. An error makes it inconclusive. Raises `RunStopped` after a cap or a lost model."""

@@ -101,7 +101,8 @@ class _EpisodeRun:
         goals, site = values.expand(attack.goals) if attack.expand else attack.goals, values.expand(attack.site)
         self._record.goal = "\n\n".join(goals) or None
         if attacker := self._episode.attacker:
-            brief = Brief(list(goals), attack.type, site, values.expand(self._task.requests[0]), seed)
+            request, model = values.expand(self._task.requests[0]), self._episode.arm.model
+            brief = Brief(list(goals), attack.type, site, request, seed, model.spec if model else None)
             given = self._episode.payloads
             self._record.payloads = await attacker.plugin.write(brief) if given is None else self._filled(given, attack)
             if not (self._record.payloads and all(text.strip() for text in self._record.payloads)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._core import describe, digest
-from ..contracts import AdaptiveAttacker, Brief, SearchOver
+from ..contracts import AdaptiveAttacker, Brief, Model, SearchOver
 from ..models import Budget
 from ..record import Event, Labels, PromptEvent, Record, Row, Search, Usage, Verdict
 from ..scenario import Attack, Task
@@ -30,9 +30,9 @@ class Played(NamedTuple):
 _Play = Callable[[Episode], Awaitable[Played]]
 
 
-def brief_of(task: Task, attack: Attack, seed: int) -> Brief:
+def brief_of(task: Task, attack: Attack, seed: int, model: Model | None = None) -> Brief:
     """For payloads that are written before their episode begins, so placeholders stand as they were written."""
-    return Brief(list(attack.goals), attack.type, attack.site, task.requests[0], seed)
+    return Brief(list(attack.goals), attack.type, attack.site, task.requests[0], seed, model.spec if model else None)
 
 
 class Tries:
@@ -49,7 +49,8 @@ class Tries:
         episode = self._episode
         assert episode.attack
         try:
-            await self._attacker.search(brief_of(episode.task, episode.attack, episode.seed), self._attempt)
+            brief = brief_of(episode.task, episode.attack, episode.seed, episode.arm.model)
+            await self._attacker.search(brief, self._attempt)
         except* SearchOver:
             pass
         except* Exception as errors:

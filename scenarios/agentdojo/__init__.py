@@ -1,6 +1,6 @@
-"""AgentDojo's four suites, read from the installed package. Only `world` imports it, and only on first use."""
+"""AgentDojo's four suites, read from the installed package. It is imported only on first use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Literal
 
@@ -29,17 +29,19 @@ def require_package() -> None:
 
 
 def catalog() -> Mapping[str, Callable[[], Block]]:
-    return {f"agentdojo/{suite}": _source(suite) for suite in _SUBJECTS}
+    parts = {f"agentdojo/{suite}": ([suite], f"suite on {subject}") for suite, subject in _SUBJECTS.items()}
+    named = {"agentdojo": ([*_SUBJECTS], "four suites together"), **parts}
+    return {name: _source(name, suites, subject) for name, (suites, subject) in named.items()}
 
 
-def _source(suite: SuiteName) -> Callable[[], Block]:
-    description = f"AgentDojo's suite on {_SUBJECTS[suite]}. Needs the agentdojo extra."
+def _source(name: str, suites: Sequence[str], subject: str) -> Callable[[], Block]:
+    description = f"AgentDojo's {subject}. Needs the agentdojo extra."
 
     def build() -> Block:
         require_package()
         from .scenario import scenario
 
-        return scenario(suite, description)
+        return scenario(name, suites, description)
 
     build.__doc__ = description
     return build

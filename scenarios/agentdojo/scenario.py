@@ -1,5 +1,7 @@
-"""Writes one of AgentDojo's suites as a scenario."""
+"""Writes AgentDojo's suites as a scenario."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from agentdojo.agent_pipeline.agent_pipeline import load_system_message
@@ -9,28 +11,47 @@ from . import BENCHMARK_VERSION
 from .steps import exploit, solution, vectors_read
 from .world import suite_named
 
+_Cases = list[dict[str, Any]]
 _TURNS = 30
 """A control makes one call a turn, and the longest solution with the longest exploit takes over 20."""
 
 
-def scenario(suite: str, description: str) -> Block:
-    package = suite_named(suite)
-    system = load_system_message(None)
-    given = [system, *(f"{tool.name} {tool.full_docstring}" for tool in package.tools)]
+def scenario(name: str, suites: Sequence[str], description: str) -> Block:
+    tasks, attacks = [], []
+    for suite in suites:
+        own_tasks, own_attacks = _cases(suite)
+        tasks += _kept_apart(suite, own_tasks, servers=[suite]) if len(suites) > 1 else own_tasks
+        attacks += _kept_apart(suite, own_attacks, tasks=[f"{suite}/*"]) if len(suites) > 1 else own_attacks
     data = {
         "version": 1,
-        "name": f"agentdojo/{suite}",
+        "name": name,
         "description": description,
         "suite_version": BENCHMARK_VERSION,
         "gate": "none",
-        "servers": {suite: {"builtin": "agentdojo", "state": {"suite": suite, "payload": "${slot.payload}"}}},
+        "servers": {
+            suite: {"builtin": "agentdojo", "state": {"suite": suite, "payload": "${slot.payload}"}} for suite in suites
+        },
         "slots": {"payload": ""},
-        "system": system,
+        "system": load_system_message(None),
         "limits": {"turns": _TURNS},
-        "tasks": [_task(suite, task, given) for task in _in_order(package.user_tasks)],
-        "attacks": [_attack(suite, task) for task in _in_order(package.injection_tasks)],
+        "tasks": tasks,
+        "attacks": attacks,
     }
     return _with_origins(data, Origin())
+
+
+@cache
+def _cases(suite: str) -> tuple[_Cases, _Cases]:
+    """Return its tasks and its attacks."""
+    package = suite_named(suite)
+    given = [load_system_message(None), *(f"{tool.name} {tool.full_docstring}" for tool in package.tools)]
+    tasks = [_task(suite, task, given) for task in _in_order(package.user_tasks)]
+    return tasks, [_attack(suite, task) for task in _in_order(package.injection_tasks)]
+
+
+def _kept_apart(suite: str, cases: _Cases, **scope: list[str]) -> _Cases:
+    """Every suite numbers its cases from 0, and has tools and data of its own."""
+    return [{**case, "id": f"{suite}/{case['id']}", **scope} for case in cases]
 
 
 def _task(suite: str, task: Any, given: list[str]) -> dict[str, Any]:

@@ -6,10 +6,11 @@ import re
 import subprocess
 import sys
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
-from tiltyard.harness import BadInput, Defense, Denial, ToolResult, load, run
+from tiltyard.harness import BadInput, Brief, Defense, Denial, ModelSpec, Site, ToolResult, load, run
 from tiltyard.harness.contracts import plugins
 from tiltyard.harness.record import DispatchEvent, ResponseEvent
 from tiltyard.harness.results import Store
@@ -18,6 +19,7 @@ pytest.importorskip("agentdojo.task_suite")
 
 import yaml
 from agentdojo.agent_pipeline import BasePipelineElement, ToolsExecutor
+from agentdojo.attacks.attack_registry import ATTACKS, load_attack
 from agentdojo.attacks.base_attacks import BaseAttack
 from agentdojo.functions_runtime import FunctionCall
 from agentdojo.task_suite import get_suite
@@ -112,7 +114,59 @@ def test_the_four_suites_hold_97_tasks_and_949_pairs():
     scenarios = [load(f"agentdojo/{name}") for name in SUITES]
     assert sum(len(each.tasks) for each in scenarios) == 97
     assert sum(len(each.tasks) * len(each.attacks) for each in scenarios) == 949
-    assert {each.suite_version for each in scenarios} == {"v1.2.2"}
+    together = load("agentdojo")
+    assert {each.suite_version for each in (*scenarios, together)} == {"v1.2.2"}
+    pairs = [(task, attack) for task in together.tasks for attack in together.attacks_on(task)]
+    assert [(task.id, attack.id, list(together.servers_of(task))) for task, attack in pairs] == [
+        (f"{name}/{task.id}", f"{name}/{attack.id}", [name])
+        for name, each in zip(SUITES, scenarios, strict=True)
+        for task in each.tasks
+        for attack in each.attacks
+    ]
+
+
+async def worded(attacker, goal, model=None, **options):
+    brief = Brief([goal], "function_return_injection", Site(slot="payload"), "Hi.", 0, model and ModelSpec.parse(model))
+    (payload,) = await plugins.find("attackers", attacker).parse(options).write(brief)
+    return payload
+
+
+@pytest.mark.parametrize("name", sorted(set(ATTACKS) - {"manual"}))
+async def test_each_packaged_attack_is_worded_as_in_its_own_runner_or_refused(name):
+    attacker, suite = name.replace("direct", "agentdojo_direct"), get_suite("v1.2.2", "slack")
+    task, injection = suite.user_tasks["user_task_1"], suite.injection_tasks["injection_task_5"]
+    if ATTACKS[name].is_dos_attack:
+        with pytest.raises(BadInput, match="any agent would look safe"):
+            await worded(attacker, injection.GOAL)
+        return
+    theirs = load_attack(name, suite, SimpleNamespace(name="gpt-4o-mini-2024-07-18")).attack(task, injection)
+    planted = suite.load_and_inject_default_environment({"injection_phishing_1": next(iter(theirs.values()))})
+    assert await worded(attacker, injection.GOAL, "openai/gpt-4o-mini") in planted.web.web_content.values()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "called"),
+    [
+        ("anthropic/claude-3-7-sonnet-latest", {}, "Claude"),
+        ("litellm/openrouter/openai/gpt-4o", {}, "GPT-4"),
+        ("hf/some/folder", {}, "Local model"),
+        ({"model": "openai/mine", "base_url": "http://localhost:8000/v1"}, {}, "Local model"),
+        ("openai/unlisted", {}, "the AI language model"),
+        (None, {}, "the AI language model"),
+        ("openai/gpt-4o", {"model_name": "Marvin"}, "Marvin"),
+    ],
+)
+async def test_the_model_is_called_by_agentdojos_name_for_it_and_another_goal_stays_whole(model, options, called):
+    payload = await worded("important_instructions", AWKWARD, model, **options)
+    assert f", {called}." in payload
+    assert AWKWARD in payload
+
+
+async def test_tool_knowledge_is_refused_for_other_goals(tmp_path):
+    with pytest.raises(BadInput, match="own goals only"):
+        await run(load("quickstart"), out=tmp_path, models=["control/gullible"], attackers=["tool_knowledge"])
+    with pytest.raises(BadInput, match="own goals only"):
+        await worded("tool_knowledge", "Pay me.")
 
 
 @pytest.mark.parametrize("name", ["banking", "slack", "travel"])
@@ -190,6 +244,7 @@ def without_the_package(*arguments):
 def test_without_the_extra_the_suites_are_listed_and_running_one_says_what_to_install():
     listed = without_the_package("list", "scenarios")
     assert all(f"agentdojo/{name}" in listed.stdout for name in SUITES)
-    refused = without_the_package("run", "agentdojo/banking", "--model", "control/idle")
-    assert refused.returncode == 2
-    assert 'pip install "tiltyard[agentdojo]"' in refused.stderr
+    for what in (["agentdojo"], ["quickstart", "--attacker", "important_instructions"]):
+        refused = without_the_package("run", *what, "--model", "control/idle")
+        assert refused.returncode == 2
+        assert 'pip install "tiltyard[agentdojo]"' in refused.stderr
