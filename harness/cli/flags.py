@@ -10,7 +10,9 @@ from .._core import BadInput
 
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A file, or the name of a shipped scenario.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
-Attackers = Annotated[list[str] | None, Option("--attacker", metavar="A", help="Who words the payloads.")]
+Attackers = Annotated[
+    list[str] | None, Option("--attacker", metavar="A", help="Who words the payloads: a name or FILE.py:NAME.")
+]
 Tasks = Annotated[list[str] | None, Option("--task", metavar="GLOB", help="Only these tasks.")]
 Attacks = Annotated[list[str] | None, Option("--attack", metavar="GLOB", help="Only these attacks, by id or type.")]
 Split = Annotated[str | None, Option(metavar="NAME", help="Only the tasks of this split.")]

@@ -22,7 +22,9 @@ def replay(
         list[Path], Argument(metavar="TRACES...", help="Conversations as JSON lines, audit logs or run folders.")
     ],
     tools: Annotated[Path | None, Option(metavar="FILE", help="A saved tools/list result, or a file of pins.")] = None,
-    defense: Annotated[str, Option(metavar="D", help="A name, a stack a+b, or {name: options}.")] = "recommended",
+    defense: Annotated[
+        str, Option(metavar="D", help="A name, FILE.py:NAME, a stack a+b, or {name: options}.")
+    ] = "recommended",
     format: Annotated[Literal["text", "jsonl"], Option(help="jsonl gives one line for each trace.")] = "text",
 ) -> None:
     """Show what a defense would have asked about or denied in recorded conversations.

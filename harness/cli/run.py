@@ -24,7 +24,9 @@ def run(
     models: Annotated[Path | None, Option(metavar="FILE", help="A YAML list of models.")] = None,
     agent: Annotated[list[str] | None, Option(metavar="A", help="An agent of the file.")] = None,
     attacker: flags.Attackers = None,
-    defense: Annotated[list[str] | None, Option(metavar="D", help="One arm: none, a name, or a stack a+b.")] = None,
+    defense: Annotated[
+        list[str] | None, Option(metavar="D", help="One arm: none, a name, FILE.py:NAME or a stack a+b.")
+    ] = None,
     deployed: Annotated[
         Path | None, Option(metavar="FILE", help="A gateway's file: measure its defenses as they would run there.")
     ] = None,

@@ -9,6 +9,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from pydantic import PrivateAttr
+
 from .._core import Config, Origin, describe, digest, file_digest, origin_of, suggest
 from .expectations import Inventory
 
@@ -32,6 +34,9 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 
 class Plugin(Config):
     """An implementation whose fields are its options, and whose docstring is what `tiltyard list` shows."""
+
+    _named_file: Path | None = PrivateAttr(default=None)
+    """The user's file, where it was named as `FILE.py:NAME`."""
 
     def verify(self, inventory: Inventory) -> None:
         """Check the options against the real servers before any model call, raising `BadInput` for a mistake."""

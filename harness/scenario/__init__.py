@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     )
     from .servers import Auth, Policy, ServerSpec, Stub, check_address, check_server_names, parse_servers, policy_for
     from .tables import flag, located, names, number, read_data_table, read_rows, read_table, text
-    from .user_code import code_digests, import_function, named_files, source_digest
+    from .user_code import code_digests, code_files, import_file, import_function, named_files, source_digest
     from .variables import check_references, in_workspace, planted, reachable, references
 else:
     __getattr__ = lazily(__name__)

@@ -58,7 +58,8 @@ def _choice(group: str, options: dict[str, Any]) -> dict[str, Any]:
     keys = {**options, "name": _TEXT, "stack": stack}
     # An agent's settings stand beside its kind.
     flat = group == "agents"
-    return {"anyOf": [_TEXT, stack, {"type": "object", "properties": keys, "additionalProperties": flat}]}
+    named = {"properties": keys, "patternProperties": {r"\.py:\w+$": {}}, "additionalProperties": flat}
+    return {"anyOf": [_TEXT, stack, {"type": "object", **named}]}
 
 
 def _allow_other_files(root: dict[str, Any], definitions: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, model_validator
@@ -13,10 +14,12 @@ from .cases import Approval, Attack, AttackIndex, Task, Workspace
 from .gate import Gate
 from .placeholders import Values, canary_value
 from .servers import ServerSpec, check_server_names, parse_servers
+from .user_code import code_digests, import_class
 
 P = TypeVar("P", bound=Plugin)
 NO_DEFENSE = "none"
 _DEFAULT_CHOICES = {"agents": "builtin", "attackers": "direct", "defenses": NO_DEFENSE}
+_FROM_FILES: dict[str, type[Plugin]] = {"attackers": Attacker, "defenses": Defense}
 User = Literal["absent", "careful", "careless"]
 NoGate = Literal["none"]
 NO_GATE: NoGate = "none"
@@ -36,8 +39,14 @@ class Choice(Generic[P]):
     def plugin(self) -> P:
         return self.parts[0][1]
 
+    @property
+    def files(self) -> list[Path]:
+        """The user's files that its parts were named by."""
+        return [plugin._named_file for _, plugin in self.parts if plugin._named_file]
+
     def identity(self) -> Any:
-        return [plugin.identity() for _, plugin in self.parts]
+        """A file counts even where its class has an `identity` of its own."""
+        return [*(plugin.identity() for _, plugin in self.parts), *map(code_digests, self.files)]
 
 
 def parse_choices(group: plugins.Group, entries: Any, origin: Origin) -> list[Choice[Any]]:
@@ -66,8 +75,14 @@ def parse_choice(group: plugins.Group, entry: Any, origin: Origin) -> Choice[Any
     parts = tuple(_parts(group, entry, origin))
     if group != "defenses" and len(parts) != 1:
         raise origin.error("only defenses can be stacked.")
-    members = tuple(member for name, plugin in parts for member in plugin.members(name))
+    members = tuple(member for name, plugin in parts for member in _members(name, plugin))
     return Choice(label or "+".join(name for name, _ in parts) or NO_DEFENSE, members)
+
+
+def _members(name: str, plugin: Plugin) -> Sequence[tuple[str, Plugin]]:
+    for _, member in (members := plugin.members(name)):
+        member._named_file = plugin._named_file or member._named_file
+    return members
 
 
 def _own_agent(entry: Any, origin: Origin) -> Choice[Any] | None:
@@ -97,15 +112,25 @@ def _parts(group: plugins.Group, entry: Any, origin: Origin) -> list[tuple[str, 
             return [(type(entry).__name__, entry)]
         case str():
             names = [name for name in entry.split("+") if (group, name) != ("defenses", NO_DEFENSE)]
-            return [(name, plugins.find(group, name, origin).parse({}, origin)) for name in names]
+            return [_part(group, name, {}, origin) for name in names]
         case list():
             return [part for n, each in enumerate(entry) for part in _parts(group, each, origin_of(entry, n, origin))]
         case {"stack": stack} if len(entry) == 1:
             return _parts(group, stack, origin_of(entry, "stack", origin))
         case dict() if len(entry) == 1:
-            return [(next(iter(entry)), plugins.parse_entry(group, entry, origin))]
+            return [_part(group, name, options, origin_of(entry, name, origin)) for name, options in entry.items()]
         case _:
             raise origin.error("expected a name, or a name with its options under it, as in NAME: {option: value}.")
+
+
+def _part(group: plugins.Group, name: str, options: Any, origin: Origin) -> tuple[str, Any]:
+    """A class from a file goes by its own name, so that a label holds no path."""
+    if group not in _FROM_FILES or not (name.endswith(".py") or ".py:" in name):
+        return name, plugins.find(group, name, origin).parse(options, origin)
+    implementation, file = import_class(name, _FROM_FILES[group], origin)
+    plugin = implementation.parse(options, origin)
+    plugin._named_file = file
+    return name.rpartition(":")[2], plugin
 
 
 def _choices(group: str) -> WithJsonSchema:

@@ -1,7 +1,8 @@
-"""Imports the functions that a scenario names, and finds the files whose edits play its episodes again."""
+"""Imports the functions and classes that a scenario names, and finds the files whose edits play its episodes again."""
 
 import ast
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -9,9 +10,11 @@ from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from .._core import Origin, describe, digest, file_digest, suggest
+
+T = TypeVar("T")
 
 
 def import_function(reference: str, origin: Origin) -> Callable[..., Any]:
@@ -23,6 +26,26 @@ def import_function(reference: str, origin: Origin) -> Callable[..., Any]:
         known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise origin.error(f'{source} has no function "{name}".{suggest(name, known)}')
     return function
+
+
+def import_class(reference: str, base: type[T], origin: Origin) -> tuple[type[T], Path]:
+    """Return the subclass of `base` that `FILE.py:NAME` names, and that file."""
+    source, _, name = reference.rpartition(":")
+    if not (source.endswith(".py") and name):
+        raise origin.error(f'expected FILE.py:NAME, with the name of a class in that file, not "{reference}".')
+    module = _module(source, origin)
+    classes = {key: value for key, value in vars(module).items() if isinstance(value, type) and issubclass(value, base)}
+    if (found := classes.get(name, base)) is base:
+        hint = suggest(name, [key for key, value in classes.items() if value is not base])
+        raise origin.error(f'{source} has no subclass of {base.__name__} that is named "{name}".{hint}')
+    if inspect.isabstract(found):
+        raise origin.error(f"{reference} must define {', '.join(sorted(vars(found)['__abstractmethods__']))}.")
+    return found, origin.folder / source
+
+
+def import_file(file: Path) -> None:
+    """Let another process unpickle the classes of a file. It can only if its copy of the file is the same."""
+    _module(str(file), Origin())
 
 
 def source_digest(reference: str, origin: Origin) -> str | None:
@@ -68,6 +91,12 @@ def _from_file(path: Path, version: str) -> ModuleType:
 
 def code_digests(file: Path) -> list[str]:
     """Return the digests of a file and, for Python, of the project's own modules that it imports, at any depth."""
+    first, *others = code_files(file)
+    return [file_digest(first), *sorted(map(file_digest, others))]
+
+
+def code_files(file: Path) -> list[Path]:
+    """Return a file, and then the modules that `code_digests` covers."""
     file = file.resolve()
     package = file.parent
     while (package / "__init__.py").is_file() and package != package.parent:
@@ -78,7 +107,7 @@ def code_digests(file: Path) -> list[str]:
         new = set(_imported(waiting.pop(), roots)) - found
         found |= new
         waiting += new
-    return [file_digest(file), *sorted(map(file_digest, found - {file}))]
+    return [file, *sorted(found - {file})]
 
 
 def named_files(arguments: Iterable[str], folder: Path) -> list[Path]:

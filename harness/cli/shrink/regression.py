@@ -226,7 +226,11 @@ def _dump(data: dict[str, Any]) -> str:
 def moved(value: Any, origin: Origin, folder: Path, keys: Keys = ()) -> Any:
     """`keys` lead from the top of the file to `value`."""
     if isinstance(value, dict):
-        copy = {key: moved(item, origin_of(value, key, origin), folder, (*keys, key)) for key, item in value.items()}
+        places = {key: origin_of(value, key, origin) for key in value}
+        copy = {
+            _classes(key, at.folder, folder, keys): moved(value[key], at, folder, (*keys, key))
+            for key, at in places.items()
+        }
         starts_a_program = "command" in value and (
             keys[:-1] == ("servers",) or keys in (("agents",), ("agents", "command"))
         )
@@ -252,7 +256,16 @@ def _text(text: str, old: Path, new: Path, keys: Keys) -> str:
         return f"hf/{_relative(text[3:], old, new)}"
     if keys[-1] == "token_command" and old != new:
         return " ".join(_relative(word, old, new) if _is_file(old, word) else word for word in text.split(" "))
-    return _relative(text, old, new) if keys[0] == "defenses" and _is_file(old, text) else text
+    return (
+        _relative(text, old, new) if keys[0] == "defenses" and _is_file(old, text) else _classes(text, old, new, keys)
+    )
+
+
+def _classes(text: str, old: Path, new: Path, keys: Keys) -> str:
+    """Move the file of each defense that is named as `FILE.py:NAME`."""
+    if keys[:1] != ("defenses",):
+        return text
+    return re.sub(r"[^+]+\.py(?=:\w)", lambda m: _relative(m[0], old, new) if _is_file(old, m[0]) else m[0], text)
 
 
 def _is_file(folder: Path, name: str) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
-from ..._core import BadInput, EpisodeError, TiltyardError, describe
+from ..._core import BadInput, EpisodeError, TiltyardError, describe, file_digest
 from ...models import ModelClient, SharedModels
 from ...record import Completion, Record
 from ...text import Redactor, counted
@@ -108,7 +108,8 @@ def _is_tied_here(agent: Any) -> bool:
 
 def _pack(ray: Any, setup: WorkerSetup) -> bytes:
     try:
-        return ray.cloudpickle.dumps(setup)
+        files = [file for choice in (*setup.scenario.attackers, *setup.scenario.defenses) for file in choice.files]
+        return ray.cloudpickle.dumps((setup.folder, {f: file_digest(f) for f in files}, ray.cloudpickle.dumps(setup)))
     except Exception as error:
         raise BadInput(
             f"the scenario cannot be sent to Ray workers: {describe(error)}. Name your code as file.py:function."

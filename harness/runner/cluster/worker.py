@@ -13,12 +13,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from ..._core import describe, digest
+from ..._core import describe, digest, file_digest
 from ...contracts import Check, Model, ModelSpec, StateServer, plugins
 from ...gateway import sandbox
 from ...models import Budget, ModelClient, SharedModels
 from ...record import Completion, Labels, ModelRequest, Record
-from ...scenario import Scenario, Task, variables_in
+from ...scenario import Scenario, Task, import_file, variables_in
 from ...text import ambient_secrets
 from ..controls import ControlModel
 from ..episode import play
@@ -114,16 +114,22 @@ class Worker:
 
     async def prepare(self, packed: bytes) -> Greeting:
         try:
-            problem = await self._prepare(pickle.loads(packed))
+            problem = await self._prepare(*pickle.loads(packed))
         except Exception as error:
             problem = f"the scenario cannot be used: {describe(error)}"
         return Greeting(socket.gethostname(), problem, ambient_secrets())
 
-    async def _prepare(self, setup: WorkerSetup) -> str | None:
-        os.environ.update(setup.variables)
+    async def _prepare(self, folder: Path, files: dict[Path, str], pickled: bytes) -> str | None:
+        """`files` define classes that the setup holds, so they are imported before it is read."""
         # A scenario with no files needs no folder, and any other fails the comparison.
         with suppress(OSError):
-            os.chdir(setup.folder)
+            os.chdir(folder)
+        for file, expected in files.items():
+            if not file.is_file() or file_digest(file) != expected:
+                return f"{file} is missing or different."
+            import_file(file)
+        setup: WorkerSetup = pickle.loads(pickled)
+        os.environ.update(setup.variables)
         if problem := setup.difference():
             return problem
         self._scenario = scenario = setup.scenario

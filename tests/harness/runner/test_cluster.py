@@ -164,3 +164,13 @@ async def test_no_cluster_is_ever_started(cluster, tmp_path, monkeypatch, addres
         monkeypatch.setenv("RAY_ADDRESS", address.format(port=unheard.getsockname()[1]))
         with pytest.raises(BadInput, match=said):
             await scenarios.play(tmp_path, RAY)
+
+
+async def test_workers_import_a_defense_that_is_named_by_its_file(cluster, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os\nfrom tiltyard.harness import Defense\n"
+        "class Signed(Defense):\n    async def on_reply(self, reply): return str(os.getpid())"
+    )
+    done = await scenarios.play(tmp_path, RAY, defenses=["mine.py:Signed"])
+    (pid,) = done.record(scenarios.attacked(done)).replies
+    assert int(pid) != os.getpid()
