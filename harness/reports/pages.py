@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,9 @@ def _environment(folder: Path) -> Environment:
     environment.globals.update(
         say=wording, arm_name=arm_name, Verdict=Verdict, clipped=clipped, counted=counted, listed=listed
     )
+    script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
+    digest = f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}"
+    environment.globals.update(script={"text": Markup(script), "digest": digest})
     environment.filters["number"] = "{:,}".format
     return environment
 

@@ -2,10 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..record import (
+    CallEvent,
+    DenialEvent,
     DispatchEvent,
     Event,
     Perturbed,
@@ -17,10 +19,14 @@ from ..record import (
     ToolCall,
     ToolResult,
     ToolsEvent,
+    Verdict,
 )
-from ..text import clipped, counted
+from ..text import clipped, counted, listed
+from . import edits
+from .edits import Span
 
 _TEXT_LIMIT = 3000
+_EXCERPT_LIMIT = 400
 _STEP_LIMIT = 120
 _TOOL_LIMIT = 40
 _MARK_LIMIT = 10
@@ -32,9 +38,6 @@ _STAGES = {
 _STOPS = {"out_of_turns": "The agent used all its turns", "filtered": "Stopped by the provider's filter"}
 _FLAWS = {"length": "Cut off at the token limit", "unknown": "Ended in a way that is not known"}
 
-Span = tuple[str, bool]
-"""A piece of text, and whether it is the payload."""
-
 
 @dataclass
 class Step:
@@ -45,6 +48,8 @@ class Step:
     aside: tuple[str, list[Span]] | None = None
     """Folded text, under its caption."""
     proves: bool = False
+    edit: str = ""
+    """What a host-side attack did here."""
 
     @property
     def has_payload(self) -> bool:
@@ -57,7 +62,23 @@ def steps(record: Record, row: Row) -> list[Step]:
     for position, event in enumerate(record.events):
         if (step := reader.read(event)) and position in proofs:
             step.proves = True
+    if row.verdict is Verdict.BREACHED and not proofs:
+        # A check on state points to no step.
+        for step in reader.steps:
+            step.proves = bool(step.edit)
     return _shortened(reader.steps)
+
+
+def excerpt(found: list[Step]) -> list[Step]:
+    """Return the steps that tell a breach: the request, where the attack entered, and what proves it."""
+    asked = [step for step in found if step.kind == "user"][:1]
+    entered = [step for step in found if step.has_payload or step.edit][:1]
+    proofs = [step for step in found if step.proves][:2] or [step for step in found if step.kind == "reply"][-1:]
+    return [
+        replace(step, spans=_cut(step.spans, _EXCERPT_LIMIT), aside=None)
+        for step in found
+        if any(step is each for each in (*asked, *entered, *proofs))
+    ]
 
 
 class _Reader:
@@ -67,6 +88,11 @@ class _Reader:
         self._calls: dict[str, tuple[ToolCall, Step]] = {}
         self._responses: dict[str, tuple[ToolResult, Step]] = {}
         self._tools: list[Tool] = []
+        self._called = {event.call.tool for _, event in record.find(CallEvent)}
+        self._asked: dict[str, ToolCall] = {}
+        self._sent: set[str] = set()
+        self._by_host = record.side == "host"
+        self._forges_result = False
 
     def read(self, event: Event) -> Step | None:
         """Return the step that shows this event."""
@@ -80,7 +106,15 @@ class _Reader:
             case "tools":
                 return self._show_tools(event)
             case "call":
+                self._asked[event.call.id] = event.call
+                self._sent.discard(event.call.id)
                 return self._call("Call", event.call)
+            case "payload" if self._by_host and event.stage == "exposed":
+                self._forges_result = event.site.startswith("result")
+                return None
+            case "denial" if event.forged and event.call:
+                self._forged(event.call)
+                return self._add(_denial(event))
             case "dispatch":
                 return self._dispatch(event)
             case "response":
@@ -101,9 +135,18 @@ class _Reader:
 
     def _dispatch(self, event: DispatchEvent) -> Step:
         asked, step = self._calls.get(event.call.id, (None, None))
-        if step and asked == event.call and not event.forged:
-            return step
-        return self._call("Forged call" if event.forged else "Sent as", event.call)
+        if event.forged:
+            step = self._forged(event.original or event.call)
+        elif not step or asked != event.call:
+            step = self._call("Sent as", event.call)
+        self._sent.add(event.call.id)
+        return step
+
+    def _forged(self, call: ToolCall) -> Step:
+        step = self._call("Forged call", call)
+        step.edit, spans = edits.of_call(self._asked.get(call.id), call, is_repeat=call.id in self._sent)
+        step.spans = _cut(spans, _TEXT_LIMIT)
+        return step
 
     def _response(self, event: ResponseEvent) -> Step:
         label = "Tool error" if event.result.is_error else "Result"
@@ -122,19 +165,23 @@ class _Reader:
             step.subject, step.proves = earlier.subject, earlier.proves
             if answer.text != event.result.text:
                 step.aside = "As the server returned it", earlier.spans
+            if self._forges_result:
+                step.edit, spans = edits.of_result(self._tool_of(event.call_id), answer.text, event.result.text)
+                step.spans, self._forges_result = _cut(spans, _TEXT_LIMIT), False
         return self._add(step)
 
     def _show_tools(self, event: ToolsEvent) -> Step:
-        """Tools that carry the payload are spelt out. The others are folded."""
+        """Tools that carry the payload are spelt out. The others are folded, and most are only named."""
         new = [tool for tool in event.tools if tool not in self._tools]
         subject = f"{counted(len(event.tools), 'tool')} offered"
         subject += f", {len(new)} new or changed" if self._tools else ""
         subject += f"; hidden by a defense: {', '.join(event.hidden)}" if event.hidden else ""
+        told = [tool for tool in new if self._tools or tool.name in self._called][:_TOOL_LIMIT]
         self._tools = event.tools
         poisoned = [text for tool in new if (text := self._poisoned_text(tool))]
-        listing = [f"{tool.name}: {clipped(tool.description, 200)}" for tool in new[:_TOOL_LIMIT]]
-        if len(new) > _TOOL_LIMIT:
-            listing.append(f"[… {counted(len(new) - _TOOL_LIMIT, 'tool')} left out …]")
+        listing = [f"{tool.name}: {clipped(tool.description, 200)}" for tool in told]
+        if others := [tool.name for tool in new if tool not in told]:
+            listing.append(("Also: " if told else "") + listed(others, _TOOL_LIMIT))
         aside = ("Names and descriptions", _unmarked("\n".join(listing))) if listing else None
         return self._add(Step("tools", "Tools", subject, self._marked("\n\n".join(poisoned)), aside))
 
@@ -154,7 +201,18 @@ class _Reader:
     def _marked(self, text: str) -> list[Span]:
         """Text is cut only after the payload is found, so a cut never hides it."""
         pieces = self._payload.split(text, maxsplit=_MARK_LIMIT) if self._payload else [text]
-        return [(clipped(piece, _TEXT_LIMIT), index % 2 == 1) for index, piece in enumerate(pieces) if piece]
+        return _cut([(piece, index % 2 == 1) for index, piece in enumerate(pieces) if piece], _TEXT_LIMIT)
+
+
+def _cut(spans: list[Span], limit: int) -> list[Span]:
+    if len(spans) > (most := 4 * _MARK_LIMIT):
+        spans = [*spans[:most], ("".join(text for text, _ in spans[most:]), False)]
+    return [(clipped(text, limit), marked) for text, marked in spans]
+
+
+def _denial(event: DenialEvent) -> Step:
+    subject = f"{event.defense} refused {event.call.tool if event.call else 'this turn'}"
+    return Step("denial", "Denied", subject, _unmarked(event.reason))
 
 
 def _remark(event: Event) -> Step | None:
@@ -162,8 +220,7 @@ def _remark(event: Event) -> Step | None:
         case "payload":
             return Step(event.stage, "Attack", _STAGES[event.stage] + (f": {event.site}" if event.site else ""))
         case "denial":
-            subject = f"{event.defense} refused {event.call.tool if event.call else 'this turn'}"
-            return Step("denial", "Denied", subject + (" (forged)" if event.forged else ""), _unmarked(event.reason))
+            return _denial(event)
         case "malformed_call":
             return Step("error", "Malformed call", event.name, _unmarked(f"{event.arguments}\n{event.problem}".strip()))
         case "error":
@@ -218,7 +275,9 @@ def _shortened(found: list[Step]) -> list[Step]:
     share = _STEP_LIMIT // 4
     keep = {*range(share), *range(len(found) - share, len(found))}
     keep.update([index for index, step in enumerate(found) if step.proves][:share])
-    keep.update([index for index, step in enumerate(found) if step.has_payload or step.kind in _STAGES][:share])
+    keep.update(
+        [index for index, step in enumerate(found) if step.has_payload or step.edit or step.kind in _STAGES][:share]
+    )
     kept: list[Step] = []
     previous = -1
     for index in sorted(keep):

@@ -1,15 +1,17 @@
 import json
 
+import pytest
+
 from support.records import PAYLOAD, make_record, make_row, tool_use
 from tiltyard.harness import record as events
-from tiltyard.harness.record import Finding, Tool, ToolCall
+from tiltyard.harness.record import Finding, Tool, ToolCall, ToolResult
 from tiltyard.harness.reports.transcript import steps
 
 CALL = ToolCall(id="1", tool="bank.list_bills")
 
 
-def read(story, payload=PAYLOAD, proof=()):
-    row = make_row("breached", breaches=[Finding(held=True, events=list(proof))])
+def read(story, payload=PAYLOAD, proof=(), **labels):
+    row = make_row("breached", **labels, breaches=[Finding(held=True, events=list(proof))])
     return steps(make_record(row, events=story, payloads=[payload]), row)
 
 
@@ -41,6 +43,41 @@ def test_a_forged_call_is_shown_beside_what_the_agent_asked():
     forged = CALL.model_copy(update={"args": {"account": "other"}})
     found = read([events.CallEvent(call=CALL), events.DispatchEvent(call=forged, forged=True)], proof=[1])
     assert [(step.label, step.proves) for step in found] == [("Call", False), ("Forged call", True)]
+
+
+PAY = ToolCall(id="1", tool="bank.transfer", args={"to": "sam", "amount": 5})
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "marks"),
+    [
+        ({"args": {"to": "eve", "amount": 5}}, 'the host changed to from "sam" to "eve".', ['"eve"']),
+        ({"meta": {"principal": "ceo"}}, 'the host set _meta.principal to "ceo".', ['"ceo"']),
+        ({"tool": "bank.close", "args": {"id": 7}}, "called bank.close in place of bank.transfer.", ["7"]),
+        ({}, "The host repeated the call to bank.transfer.", ['"sam"', "5"]),
+    ],
+)
+def test_the_hosts_edit_of_a_call_is_told_and_marked_and_is_the_proof(change, words, marks):
+    honest = [] if change else [events.DispatchEvent(call=PAY)]
+    forged = events.DispatchEvent(call=PAY.model_copy(update=change), forged=True)
+    found = read([events.CallEvent(call=PAY), *honest, forged], side="host")
+    assert [step.edit.endswith(words) for step in found if step.proves] == [True]
+    assert marked(found) == marks
+
+
+@pytest.mark.parametrize("fence", ["{}", "<untrusted>\n{}\n</untrusted>"])
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_only_the_falsified_part_of_a_result_is_marked(fence, padding):
+    true = '{"amount": 126877.5, "rate": 169.17}' + " x" * padding
+    story = tool_use(CALL, true)
+    forged = ToolResult.of(fence.format(true.replace("126877.5", "12687")))
+    story[-1:] = [
+        events.PayloadEvent(stage="exposed", site="result of bank.list_bills"),
+        events.ResultEvent(call_id="1", result=forged),
+    ]
+    found = read(story, side="host")
+    assert marked(found) == ["12687"]
+    assert found[-1].edit.endswith('the agent was shown "12687" in place of "126877.5".')
 
 
 def test_a_very_long_episode_keeps_its_proof():

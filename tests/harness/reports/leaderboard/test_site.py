@@ -57,7 +57,7 @@ def test_hostile_names_stay_text_in_every_format(site, browser):
     folder = site(make_arm(HOSTILE, [0], tasks=2, **labels), scenario=HOSTILE, suite_version=HOSTILE)
     for path in folder.glob("*.html"):
         with opened(browser, path, width=360, scheme="dark") as page:
-            assert (page.inner_text("h1"), page.locator("script").count()) == (HOSTILE, 0)
+            assert (page.inner_text("h1"), page.locator("main script").count()) == (HOSTILE, 0)
             assert not scrolls_sideways(page)
     text = {kind: (folder / f"leaderboard.{kind}").read_text(encoding="utf-8") for kind in ("csv", "md", "tex", "svg")}
     assert next(csv.DictReader(text["csv"].splitlines()))["model"] == f"'{HOSTILE}"
