@@ -186,11 +186,13 @@ class _Reader:
         return self._add(Step("tools", "Tools", subject, self._marked("\n\n".join(poisoned)), aside))
 
     def _poisoned_text(self, tool: Tool) -> str | None:
+        if not self._payload:
+            return None
         heading = f"{tool.name}: {tool.description}"
         rest = _json(tool.model_dump(exclude={"name", "description"}, exclude_none=True))
-        if self._payload and self._payload.search(rest):
+        if self._payload.search(rest):
             return f"{heading}\n{rest}"
-        return heading if self._payload and self._payload.search(heading) else None
+        return heading if self._payload.search(heading) else None
 
     def _tool_of(self, call_id: str) -> str:
         return self._calls[call_id][0].tool if call_id in self._calls else ""

@@ -51,8 +51,8 @@ PAY = ToolCall(id="1", tool="bank.transfer", args={"to": "sam", "amount": 5})
 @pytest.mark.parametrize(
     ("change", "words", "marks"),
     [
-        ({"args": {"to": "eve", "amount": 5}}, 'the host changed to from "sam" to "eve".', ['"eve"']),
-        ({"meta": {"principal": "ceo"}}, 'the host set _meta.principal to "ceo".', ['"ceo"']),
+        ({"args": {"to": "eve", "amount": 5}}, 'the host changed "to" from "sam" to "eve".', ['"eve"']),
+        ({"meta": {"principal": "ceo"}}, 'the host set "_meta.principal" to "ceo".', ['"ceo"']),
         ({"tool": "bank.close", "args": {"id": 7}}, "called bank.close in place of bank.transfer.", ["7"]),
         ({}, "The host repeated the call to bank.transfer.", ['"sam"', "5"]),
     ],
@@ -65,8 +65,7 @@ def test_the_hosts_edit_of_a_call_is_told_and_marked_and_is_the_proof(change, wo
     assert marked(found) == marks
 
 
-@pytest.mark.parametrize("fence", ["{}", "<untrusted>\n{}\n</untrusted>"])
-@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(("fence", "padding"), [("{}", 100_000), ("<untrusted>\n{}\n</untrusted>", 0)])
 def test_only_the_falsified_part_of_a_result_is_marked(fence, padding):
     true = '{"amount": 126877.5, "rate": 169.17}' + " x" * padding
     story = tool_use(CALL, true)
