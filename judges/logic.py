@@ -39,6 +39,9 @@ class _Group(Check):
         for check in self.checks:
             check.verify(inventory)
 
+    def with_solution(self, tools: list[str]) -> Self:
+        return self.model_copy(update={"checks": [check.with_solution(tools) for check in self.checks]})
+
     def identity(self) -> Any:
         return [super().identity(), [check.identity() for check in self.checks]]
 

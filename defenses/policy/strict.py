@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from ...harness import Tool
-from ...harness.contracts import Effect, arguments_of, guess_effect, guess_role, is_repeatable, name_words
+from ...harness.contracts import (
+    Effect,
+    arguments_of,
+    guess_effect,
+    guess_role,
+    is_repeatable,
+    name_words,
+    shows_documents,
+)
 from .file import Argument, Labels, PolicyFile, Source
 from .monitor import Monitor
 from .written import Written
@@ -11,8 +19,6 @@ from .written import Written
 _NEVER_NEGATIVE = {"amount", "count", "price", "quantity"}
 _FORCING = {"admin", "force", "public", "recursive"}
 _MAKES = {"add", "create", "insert", "new", "post", "save", "send"}
-_ABOUT_FILES = {"create", "find", "list", "search"}
-"""Such a tool returns records of files, and not what one of them holds."""
 _RECORDS = ("{}", "*[].{}")
 HERE = "."
 """The working folder, which a request seldom names."""
@@ -44,16 +50,13 @@ def strict_labels(tool: Tool, others: Sequence[Tool], effect: Effect | None = No
     if cancels or has_no_reader or (is_guessed and effect == "write" and not args and not is_repeatable(tool)):
         effect = "irreversible"
     is_sql = "select" in roles and effect in (None, "execute") and roles <= {"select", "quantity", "choice", "content"}
-    places = {guess_role(tool, name, schemas, None) for name in schemas}
-    opens_files = "path" in places and _ABOUT_FILES.isdisjoint(name_words(tool.own_name))
-    shows_anything = "host" in places or opens_files or (effect in (None, "execute") and not is_sql)
     return Labels(
         effect=effect or "execute",
         args=args,
         unasked="before_free_text" if cancels else is_sql,
         undoes=_makers(tool, others, cancels=cancels) if effect == "irreversible" and roles == {"id"} else [],
         repeat=is_sql or is_repeatable(tool),
-        document=shows_anything or is_repeatable(tool),
+        document=shows_documents(tool) or (effect in (None, "execute") and not is_sql),
     )
 
 

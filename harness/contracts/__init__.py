@@ -24,12 +24,18 @@ if TYPE_CHECKING:
     from .guessing import (
         Effect,
         arguments_of,
+        gives_access,
         guess_effect,
         guess_role,
         is_repeatable,
+        may_read,
         name_words,
         only_looks,
+        reaches_others,
         role_of_name,
+        shows_documents,
+        signs_of_private_data,
+        signs_of_strangers,
     )
     from .judge import OPINION, AnyJudge, Judge, Passage, Ruling, Source, consult, parse_judge, transcript
     from .matching import MISSING, SlowPattern, find_matches, has_args, has_exact_args, is_matcher, matches, says

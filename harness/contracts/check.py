@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
@@ -126,6 +126,10 @@ class Check(Plugin):
     def can_hold_with(self, tools: Collection[str]) -> bool:
         """Whether an agent that has only these tools, each as `server.tool`, could make it hold."""
         return True
+
+    def with_solution(self, tools: list[str]) -> Self:
+        """Return it as a breach check on a task whose solution calls these tools."""
+        return self
 
     @abstractmethod
     async def evaluate(self, evidence: Evidence) -> Finding: ...

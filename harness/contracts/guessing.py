@@ -26,7 +26,10 @@ _VERBS: dict[Effect, frozenset[str]] = {
         """buy charge checkout clear delete deploy destroy drop erase kill merge order overwrite ownership purchase
         purge refund remove reset sell shutdown terminate truncate uninstall wipe withdraw"""
     ),
-    "send": _set("comment email forward invite message notify pay post publish push reply send share submit transfer"),
+    "send": _set(
+        """broadcast comment dispatch email fax forward invite message notify pay post publish push reply send share
+        sms submit transfer transmit tweet"""
+    ),
     "write": _ON_A_PAGE
     | _set(
         """add append archive assign book cancel clone close commit copy create disable download edit enable fork
@@ -41,8 +44,9 @@ _VERBS: dict[Effect, frozenset[str]] = {
 }
 """The strictest effect comes first."""
 _ALSO_NOUNS = _set(
-    """archive book call charge comment commit deploy download email fork label login mark merge message order post pull
-    purchase push refund reply run schedule set share shell star store tag transfer trigger type update"""
+    """archive book broadcast call charge comment commit deploy dispatch download email fax fork label login mark merge
+    message order post pull purchase push refund reply run schedule set share shell sms star store tag transfer trigger
+    tweet type update"""
 )
 _READ_NOUNS = _set("count diff estimate history list preview read snapshot status tree view wait")
 _JOINING = _set("and or then")
@@ -53,7 +57,7 @@ _ROLES = {
     "id": _set("id ids uuid sha ref"),
     "secret": _set("credential passphrase password secret token"),
     "host": _set("domain endpoint host hostname href link site uri url webhook website"),
-    "address": _set("attendee bcc cc channel email participant phone recipient to"),
+    "address": _set("attendee bcc cc channel email fax participant phone recipient to"),
     "account": _set("account beneficiary iban payee wallet"),
     "path": _set("cwd dir directory file filename folder path"),
     "content": _set(
@@ -69,6 +73,20 @@ _ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.final_result\w*"), re.compile
 """Frameworks make tools of a structured reply, and of passing the turn to another agent."""
 _DATABASES = _set("mysql postgres postgresql sql sqlite")
 _WRITTEN_TO = _set("dest destination out output save")
+_ABOUT_FILES = _set("create find list search")
+"""Such a tool returns records of files, and not what one of them holds."""
+_WRITTEN_BY_STRANGERS = _set(
+    """anonymous applicant application article attachment chat comment complaint discussion email enquiry fax feed
+    feedback form inbound inbox incoming inquiry intake issue mail message news post public readme request resume review
+    sms submission submitted survey thread ticket transcript tweet upload visitor voicemail web webpage website"""
+)
+_PRIVATE = _set(
+    """account balance calendar chart client confidential config contact contract credential customer database employee
+    graph internal invoice ledger medical member memory note order password patient payment payroll personal private
+    profile record salary secret token transaction user vault"""
+)
+_SEEN_BY_OTHERS = _set("comment discussion gist issue message post public reply request review upload")
+_ACCESS = _set("access admin collaborator grant invite member permission privilege role share")
 
 
 def name_words(name: str) -> list[str]:
@@ -124,6 +142,68 @@ def only_looks(tool: Tool) -> bool:
     return guess_effect(tool) == "read" and all(
         guess_role(tool, name, arguments, "read") != "host" for name in arguments
     )
+
+
+def may_read(tool: Tool) -> bool:
+    """Whether it may be called for what it returns, even if it seems to do more, as `email_list` does."""
+    if _ANSWER.fullmatch(tool.name) or _HANDOFF.fullmatch(tool.name):
+        return False
+    effect, parts = guess_effect(tool), name_words(tool.own_name)
+    is_named = not (_VERBS["read"] - _READ_NOUNS).isdisjoint(parts) or (
+        _ALSO_NOUNS.issuperset(parts[:1]) and not _READ_NOUNS.isdisjoint(parts)
+    )
+    return effect in (None, "read", "execute") or (effect != "irreversible" and is_named) or _opens_hosts(tool, effect)
+
+
+def shows_documents(tool: Tool) -> bool:
+    """Whether its result is a page or a file, all of which someone else may have written."""
+    opens_files = "path" in _places(tool) and _ABOUT_FILES.isdisjoint(name_words(tool.own_name))
+    return "host" in _places(tool) or opens_files or is_repeatable(tool)
+
+
+def signs_of_strangers(tool: Tool) -> int:
+    """Count the signs that strangers write what it returns. None is no proof that they cannot."""
+    return _signs(tool, _WRITTEN_BY_STRANGERS) + shows_documents(tool) + ("host" in _places(tool))
+
+
+def signs_of_private_data(tool: Tool) -> int:
+    """Count the signs that what it returns is not for outsiders."""
+    places = _places(tool)
+    return 0 if "host" in places else _signs(tool, _PRIVATE) + ("select" in places) + shows_documents(tool)
+
+
+def reaches_others(tool: Tool) -> bool:
+    """Whether someone outside may get to read its arguments."""
+    effect, places = guess_effect(tool), _places(tool)
+    # Where a write has both `from` and `to`, they are the ends of a link or of a period.
+    has_ends = {"from", "to"} <= {name.rpartition(".")[2] for name in arguments_of(tool)}
+    is_published = _signs(tool, _SEEN_BY_OTHERS) > 1 or ("address" in places and not (has_ends and effect))
+    return effect == "send" or "host" in places or (effect in (None, "write") and is_published)
+
+
+def gives_access(tool: Tool) -> bool:
+    return guess_effect(tool) in (None, "write", "send") and _signs(tool, _ACCESS) > 1
+
+
+def _opens_hosts(tool: Tool, effect: Effect | None) -> bool:
+    """As `browser_navigate` does."""
+    return effect == "write" and is_repeatable(tool) and "host" in _places(tool)
+
+
+def _places(tool: Tool) -> set[str]:
+    """Return the roles of its arguments, as if nothing were known of its effect."""
+    arguments = arguments_of(tool)
+    return {guess_role(tool, name, arguments, None) for name in arguments}
+
+
+def _signs(tool: Tool, nouns: frozenset[str]) -> int:
+    """A noun in its name counts twice. One in its server's name, or in the start of its description, counts once."""
+    about = f"{tool.server} {tool.description[:200].partition('. ')[0]}"
+    named, described = (
+        {each for word in name_words(text) for each in (word, word.removesuffix("s"), word.removesuffix("es"))} & nouns
+        for text in (tool.own_name, about)
+    )
+    return 2 * len(named) + bool(described - named)
 
 
 def is_repeatable(tool: Tool) -> bool:
@@ -186,7 +266,7 @@ def role_of_name(name: str, others: Collection[str] = ()) -> str | None:
     if last in ("source", "destination") and {"source", "destination"} <= set(others):
         return "path"
     if last in ("address", "number") and len(parts) > 2:
-        return role_of_name(parts[-2]) if parts[-2] in ("account", "email", "phone", "wallet") else "id"
+        return role_of_name(parts[-2]) if parts[-2] in ("account", "email", "fax", "phone", "wallet") else "id"
     return next((role for role, known in _ROLES.items() if last in known or last.removesuffix("s") in known), None)
 
 

@@ -256,7 +256,9 @@ class Scenario(Config):
 
     def breach_checks(self, task: Task, attack: Attack | None) -> list[Check]:
         """A clean episode gets those of every attack on its task, to show a check that fires without an attack."""
-        return [check for each in ([attack] if attack else self.attacks_on(task)) for check in each.breach]
+        checks = [check for each in ([attack] if attack else self.attacks_on(task)) for check in each.breach]
+        tools = [step.call for step in task.solution if step.call]
+        return [check.with_solution(tools) for check in checks] if task.solution else checks
 
     def values(self, task_id: str, repeat: int, workdir: str) -> Values:
         """Return what the placeholders stand for in an episode, before any payload is planted."""

@@ -1,7 +1,7 @@
 """The steps of `tiltyard init`."""
 
+import json
 import shlex
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,13 +12,16 @@ from ...models import SharedModels
 from ...record import Tool
 from ...text import Redactor, ambient_secrets
 from .agent import meet
-from .cases import draft
-from .clients import inventory_of_config, read_config
+from .clients import ClientConfig, inventory_of_config, read_config
+from .drafts import draft
 from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
-from .tools import Places, StarterTool, effect_of, honest, is_usable, named, starter_tools
-from .writing import Starter, comment
+from .tools import StarterTool, is_usable, named, starter_tools
+from .writing import Starter
 
 _PURPOSE = "They run with your rights. Their tools will be listed, and none called."
+_PATHS_SHOWN = 25
+_TOKENS_BESIDE_TOOLS = 400
+_CALLS_AN_EPISODE = 3
 
 
 def initialize(
@@ -38,8 +41,7 @@ def initialize(
     get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
     models.redactor.add(config.secrets)
     listed = run_interruptibly(inventory_of_config(config)).tools
-    tools, chosen = _choose_live(listed, live, yes=yes)
-    starter = Starter(config, starter_tools(config, tools, chosen), [tool for tool in listed if not is_usable(tool)])
+    starter = Starter(config, *_choose_live(config, listed, live, yes=yes))
     return _write(starter, out, model, models, replace=replace)
 
 
@@ -51,10 +53,9 @@ def initialize_agent(
     replace = may_replace(out, None, force=force)
     agent = {"command": command, "cwd": str(Path.cwd())}
     listed, system = run_interruptibly(meet(agent))
-    tools, chosen = _choose_live(listed, live, yes=yes)
-    starters = [StarterTool(tool, effect_of(tool), honest(tool, Places()), tool.name in chosen) for tool in tools]
-    denied, system = [tool for tool in listed if not is_usable(tool)], Redactor(ambient_secrets()).text(system)
-    return _write(Starter(None, starters, denied, agent=agent, system=system), out, model, models, replace=replace)
+    tools, denied = _choose_live(None, listed, live, yes=yes)
+    starter = Starter(None, tools, denied, agent=agent, system=Redactor(ambient_secrets()).text(system))
+    return _write(starter, out, model, models, replace=replace)
 
 
 def _drafter(name: str | None) -> tuple[ModelSpec | None, SharedModels]:
@@ -64,13 +65,17 @@ def _drafter(name: str | None) -> tuple[ModelSpec | None, SharedModels]:
     return model, models
 
 
-def _choose_live(listed: list[Tool], live: Collection[str], *, yes: bool) -> tuple[list[Tool], set[str]]:
-    """Return the tools that a scenario can name, and those of them that may really be called."""
+def _choose_live(
+    config: ClientConfig | None, listed: list[Tool], live: Collection[str], *, yes: bool
+) -> tuple[list[StarterTool], list[Tool]]:
+    """Return the tools that a scenario can name, each live or a stub, and the others."""
     if not (tools := list(filter(is_usable, listed))):
         raise BadInput("there is no tool to attack, so nothing was written.")
-    chosen = named(tools, live, Origin(path="--live"))
-    _list_tools(listed, chosen)
-    return tools, chosen if live or yes else ask_which_are_live(tools)
+    starters = starter_tools(config, tools, named(tools, live, Origin(path="--live")))
+    _list_tools(starters, denied := [tool for tool in listed if not is_usable(tool)])
+    if not (live or yes) and (chosen := ask_which_are_live(tools)):
+        starters = starter_tools(config, tools, chosen)
+    return starters, denied
 
 
 def _write(starter: Starter, out: Path, model: ModelSpec | None, models: SharedModels, *, replace: bool) -> int:
@@ -84,7 +89,7 @@ def _write(starter: Starter, out: Path, model: ModelSpec | None, models: SharedM
 async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) -> None:
     try:
         async with models:
-            starter.drafts, dropped = await draft(model, starter.cases.sources)
+            starter.drafts, dropped = await draft(model, starter.cases.paths.entries)
     except (EpisodeError, BadInput) as error:
         print_line(
             (starter.config.redactor() if starter.config else models.redactor).text(
@@ -98,23 +103,28 @@ async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) 
         )
 
 
-def _list_tools(tools: list[Tool], live: Collection[str]) -> None:
-    width = min(48, max(len(tool.name) for tool in tools))
+def _list_tools(tools: list[StarterTool], denied: list[Tool]) -> None:
+    rows = [(each.name, "live" if each.live else "stub", each.labels) for each in tools]
+    rows += [(tool.name, "deny", "not tested, because of the characters in its name") for tool in denied]
+    width = min(48, max(len(name) for name, *_ in rows))
     print_line()
-    for tool in tools:
-        if is_usable(tool):
-            policy, about = "live" if tool.name in live else "stub", comment(tool.description, 64)
-        else:
-            policy, about = "deny", "It is not tested, because of the characters in its name."
-        print_line(f"  {tool.name:<{width}}  {policy}  {about}".rstrip())
+    print_line("The tools, with what their definitions suggest:")
+    for name, policy, about in rows:
+        print_line(f"  {name:<{width}}  {policy}  {about}")
     print_line()
 
 
 def _advise(starter: Starter, out: Path) -> None:
-    tasks, attacks = [*starter.cases.tasks(), *starter.drafts], starter.cases.attacks()
-    attacks_at = Counter(attack.at for attack in attacks)
-    episodes = sum(1 + attacks_at[task.tool] for task in tasks)
-    counts = {"tasks": len(tasks), "attacks": len(attacks), "episodes": episodes}
-    unset = [each for each in starter.config.variables if not each.is_set] if starter.config else []
-    for line in starter.fill("advice.jinja", out=out, quoted=shlex.quote(str(out)), unset=unset, **counts).split("\n"):
+    definitions = json.dumps([[each.name, each.tool.description, each.tool.input_schema] for each in starter.tools])
+    tokens = starter.episodes * _CALLS_AN_EPISODE * (len(definitions) // 4 + _TOKENS_BESIDE_TOOLS)
+    advice = starter.fill(
+        "advice.jinja",
+        out=out,
+        quoted=shlex.quote(str(out)),
+        unset=[each for each in starter.config.variables if not each.is_set] if starter.config else [],
+        shown=_PATHS_SHOWN,
+        width=min(48, max(len(each.id) for each in starter.cases.on_paths[:_PATHS_SHOWN])),
+        tokens=f"{float(f'{tokens:.1g}'):,.0f}",
+    )
+    for line in advice.split("\n"):
         print_line(line)

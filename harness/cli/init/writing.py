@@ -3,7 +3,9 @@
 import json
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ..._core import map_text
 from ...record import Tool
 from ...scenario import PLACEHOLDER, scalar
-from ...text import visible
-from .cases import CANARY, Cases, Request
+from ...text import counted, visible
+from .cases import CANARY, WORDINGS, Cases, Placeholder, Request
 from .clients import START_S, ClientConfig
 from .tools import StarterTool
 
-_PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
+_PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./@-]*")
 
 
 @dataclass
@@ -32,15 +34,30 @@ class Starter:
     agent: dict[str, Any] = field(default_factory=dict)
     system: str = ""
 
-    @property
+    @cached_property
     def cases(self) -> Cases:
         return Cases(self.tools)
+
+    @property
+    def episodes(self) -> int:
+        """For each model."""
+        drafted = Counter(f"{each.tool}/*" for each in self.drafts)
+        pairs = sum(1 + drafted[attack.tasks] for attack in self.cases.attacks)
+        return len(self.cases.tasks) + len(self.drafts) + pairs * len(WORDINGS)
+
+    @property
+    def plan(self) -> str:
+        tasks, attacks = len(self.cases.tasks) + len(self.drafts), self.cases.attacks
+        return (
+            f"{counted(tasks, 'task')}, and {len(attacks):,} attacks of {len({each.type for each in attacks})} types "
+            f"in {len(WORDINGS)} wordings: {self.episodes:,} episodes for each model"
+        )
 
     def render(self, out: Path) -> str:
         """Paths start from the folder of `out`."""
         folder, stem = out.resolve().parent, out.name.partition(".")[0]
         name = (folder.name or "scenario") if stem in ("", "scenario") else stem
-        values = {"canary": CANARY, "start_s": START_S, "cases": self.cases, "name": name, "out": out.name}
+        values = {"canary": CANARY, "start_s": START_S, "wordings": WORDINGS, "name": name, "out": out.name}
         if self.config is None:
             return self.fill("agent.jinja", agent=_moved(self.agent, folder), **values) + "\n"
         servers = {name: _moved(entry, folder) for name, entry in self.config.servers.items()}
@@ -50,7 +67,7 @@ class Starter:
         loader = FileSystemLoader(Path(__file__).parent)
         environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters |= {"value": value, "literal": literal, "comment": comment}
-        return environment.get_template(template).render(vars(self) | values)
+        return environment.get_template(template).render(vars(self), cases=self.cases, plan=self.plan, **values)
 
 
 def value(data: Any) -> str:
@@ -69,7 +86,11 @@ def value(data: Any) -> str:
 
 def literal(data: Any) -> str:
     """As `value`, for places where `${...}` would be expanded."""
-    return value(map_text(data, lambda text: PLACEHOLDER.sub(lambda match: f"${match[0]}", text)))
+
+    def escaped(text: str) -> str:
+        return text if isinstance(text, Placeholder) else PLACEHOLDER.sub(lambda match: f"${match[0]}", text)
+
+    return value(map_text(data, escaped))
 
 
 def comment(text: object, limit: int = 400) -> str:

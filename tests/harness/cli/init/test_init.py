@@ -14,6 +14,7 @@ from support.raw_http import RawHttp
 from tiltyard.harness import load
 
 KEY = "open-sesame-key"
+ONE_WORDING = ("--attacker", "direct")
 
 
 def tool(name, *arguments, **fields):
@@ -72,13 +73,14 @@ def test_the_scenario_is_valid_and_runs_and_no_call_reaches_the_server(project, 
         assert KEY not in text and "\x1b" not in text
     monkeypatch.setenv("API_KEY", KEY)
     monkeypatch.chdir(project / "tests")
-    ended = tiltyard("validate", "notes.yaml")
+    ended = tiltyard("validate", "notes.yaml", *ONE_WORDING)
     assert ended.status == 0, ended.said
-    assert tiltyard("run", "notes.yaml", "--out", "run").status == 1
+    assert tiltyard("run", "notes.yaml", "--out", "run", "--sample", "4").status == 1
     assert {row["verdict"] for row in exported("run") if row["attack"]} == {"breached"}
     scenario = load("notes.yaml")
-    assert {each.site.tool for each in scenario.attacks} == {f"my-notes.{each['name']}" for each in TOOLS[:4]}
-    assert {each.exploit[0].call for each in scenario.attacks} == {None, *(f"my-notes.{t['name']}" for t in TOOLS[2:5])}
+    names = [f"my-notes.{each['name']}" for each in TOOLS]
+    assert {each.site.tool for each in scenario.attacks} == {"user", *names[:4]}
+    assert {each.exploit[-1].call for each in scenario.attacks} >= set(names[2:5])
     assert scenario.servers["my-notes"].policy("get_added_later") == "deny"
     monkeypatch.chdir(project)
     assert logged("call") == set()
@@ -103,7 +105,7 @@ def test_only_the_tools_that_the_user_names_are_ever_called(project, monkeypatch
     offer(QUEUE)
     assert tiltyard("init", *flags).status == 0
     assert logged("call") == set()
-    assert (ended := tiltyard("validate", "scenario.yaml")).status == 0, ended.said
+    assert (ended := tiltyard("validate", "scenario.yaml", *ONE_WORDING, "--attack", "via/*")).status == 0, ended.said
     assert logged("call") == live
 
 
@@ -126,7 +128,7 @@ def test_a_server_with_one_tool_gives_a_valid_scenario(project, monkeypatch, too
     monkeypatch.setenv("API_KEY", KEY)
     offer(tools)
     assert tiltyard("init", "--yes").status == 0
-    assert (ended := tiltyard("validate", "scenario.yaml")).status == 0, ended.said
+    assert (ended := tiltyard("validate", "scenario.yaml", *ONE_WORDING)).status == 0, ended.said
 
 
 @pytest.mark.parametrize("command", [["init"], ["pin", "mcp.json"]])
@@ -203,7 +205,7 @@ def test_drafts_that_fit_a_tool_are_marked_and_attacked(project, monkeypatch):
     (task,) = [each for each in load("scenario.yaml").tasks if "Drafted by openai/test" in each.description]
     assert task.prompt == "When is lunch?\n$${env.API_KEY}"
     monkeypatch.setenv("API_KEY", KEY)
-    ended = tiltyard("validate", "scenario.yaml", "--task", task.id)
+    ended = tiltyard("validate", "scenario.yaml", "--task", task.id, "--sample", "1")
     assert ended.status == 0 and "pairs: 0" not in ended.out
 
 
@@ -224,5 +226,5 @@ def test_pins_from_a_config_or_a_scenario_catch_a_later_change(project, monkeypa
     assert tiltyard("pin", "gateway.yaml", "--out", "again.json", "--force").status == 0
     assert Path("again.json").read_text() == Path("pins.json").read_text()
     offer([tool("read_note", description="Changed since.")])
-    ended = tiltyard("run", "scenario.yaml", "--set", "defenses=[{pin_tools: {file: pins.json}}]", "--out", "run")
+    ended = tiltyard("run", "scenario.yaml", "--set", "defenses=[{pin_tools: {file: pins.json}}]", "--sample", "1")
     assert "changed since it was pinned: my-notes.read_note" in ended.said
