@@ -54,18 +54,30 @@ def export(
 
 
 def leaderboard(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders of one scenario or suite.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, of one suite or of several.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the site.")] = Path("leaderboard"),
+    model: Annotated[list[str] | None, Option(metavar="GLOB", help="Only these models.")] = None,
+    agent: Annotated[list[str] | None, Option(metavar="GLOB", help="Only these agents.")] = None,
+    defense: Annotated[list[str] | None, Option(metavar="GLOB", help="Only these defenses.")] = None,
+    attacker: Annotated[list[str] | None, Option(metavar="GLOB", help="Only these attackers.")] = None,
+    task: flags.Tasks = None,
+    attack: flags.Attacks = None,
+    split: Annotated[list[str] | None, Option(metavar="GLOB", help="Only the tasks of these splits.")] = None,
+    side: Annotated[list[str] | None, Option(metavar="S", help="Only attacks by the server, host or user.")] = None,
+    by: Annotated[
+        Literal["side", "domain", "attack_type"] | None, Option(help="Cut each attacker's column by this too.")
+    ] = None,
     transcripts: Annotated[
         bool, Option("--transcripts", help="Also publish the transcripts of your own scenarios and agents.")
     ] = False,
 ) -> None:
-    """Rank the arms of some runs: a static site, with JSON, CSV, Markdown and LaTeX."""
-    board = reports.Board.of(reports.PooledRuns.of(list(map(reports.open_finished, runs))))
-    is_ours = runner.fixture_test()
-    page = reports.write_site(board, out, lambda row: transcripts or is_ours(board.pool.run_of(row).info, row))
+    """Set the arms of some runs against their attackers: a static site, with JSON, CSV, Markdown and LaTeX."""
+    filters = given(model=model, agent=agent, defense=defense, attacker=attacker)
+    filters |= given(task=task, attack=attack, split=split, side=side)
+    board = reports.Leaderboard.of(list(map(reports.open_finished, runs)), filters, by)
+    page = reports.write_site(board, out, (lambda *_: True) if transcripts else runner.fixture_test())
     console = reports.Screen(highlight=False)
-    reports.print_board(board, console)
+    reports.print_leaderboard(board, console)
     console.print(reports.plain(f"\nLeaderboard: {page}"), soft_wrap=True)
 
 

@@ -6,10 +6,10 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .exports import export
-    from .leaderboard.board import Board
-    from .leaderboard.comparison import PooledRuns, compare_runs, comparisons_as_data, open_finished, print_comparisons
-    from .leaderboard.formats import print_board
+    from .leaderboard.comparison import compare_runs, comparisons_as_data, open_finished, print_comparisons
+    from .leaderboard.leaderboard import Leaderboard
     from .leaderboard.site import write_site
+    from .leaderboard.tables import print_leaderboard
     from .pages import write_report
     from .progress import Progress
     from .results import grouped

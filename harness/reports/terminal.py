@@ -84,7 +84,7 @@ def gap_table(gaps: dict[str, Difference | None], first: ArmSummary, second: Arm
     return table
 
 
-def columns(*headers: str, names: int = 1) -> Table:
+def columns(*headers: str | Text, names: int = 1) -> Table:
     table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
     for index, header in enumerate(headers):
         table.add_column(header, justify="left" if index < names else "right", overflow="fold")

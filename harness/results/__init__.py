@@ -8,7 +8,18 @@ if TYPE_CHECKING:
     from .causes import SEVERITIES, Cause, Severity
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
     from .findings import RunFinding, find, gone
-    from .info import AttackInfo, BaselineFinding, CacheUse, CaseDigest, Commit, PartDigest, Place, RunInfo, RunSource
+    from .info import (
+        AttackInfo,
+        BaselineFinding,
+        CacheUse,
+        CaseDigest,
+        Commit,
+        PartDigest,
+        Place,
+        RunInfo,
+        RunSource,
+        Selection,
+    )
     from .intervals import Corrected, Rate, Tally, corrected
     from .measures import (
         ArmSummary,

@@ -104,6 +104,15 @@ class RunSource(BaseModel):
     """Those that choose the arms and the gate."""
 
 
+class Selection(BaseModel):
+    """The filters and the sample that chose a run's cases."""
+
+    tasks: list[str] = []
+    attacks: list[str] = []
+    split: str | None = None
+    sample: int | None = None
+
+
 class RunInfo(BaseModel):
     kind: str = "agent"
     scenario: str
@@ -132,6 +141,10 @@ class RunInfo(BaseModel):
     """By label, how hard each attacker with a budget tried, such as "16 tries"."""
     parts: dict[str, dict[str, PartDigest]] = {}
     """By kind, such as `defense`, and by label."""
+    options: dict[str, dict[str, list[tuple[str, dict[str, Any]]]]] = {}
+    """In the same way for defenses and attackers: the name of each part, with the options that are not its defaults."""
+    selection: Selection | None = None
+    """None in a run of format 1."""
     servers: dict[str, str] = {}
     """By name, a digest of the project's files that a server's command names."""
     limits: str | None = None

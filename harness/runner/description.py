@@ -14,12 +14,13 @@ from .._core import BadInput, Origin, __version__, digest
 from ..contracts import AdaptiveAttacker, Method, Model, WhiteBoxAttacker
 from ..gateway import without_keys
 from ..record import Row
-from ..results import AttackInfo, CaseDigest, Commit, PartDigest, Place, RunInfo, RunSource, read_baseline
+from ..results import AttackInfo, CaseDigest, Commit, PartDigest, Place, RunInfo, RunSource, Selection, read_baseline
 from ..scenario import Attack, Choice, Gate, Scenario, Source, Task, read_keys, shipped
 from ..text import counted
-from .identity import Identities, code_of, lasting_digest, own_files_of
+from .identity import Identities, code_of, lasting_digest, own_files_of, what_the_user_knows
 from .options import Options
 from .plan import NO_MODEL, Plan
+from .published import published_options
 
 
 def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
@@ -29,6 +30,7 @@ def describe_run(plan: Plan, options: Options, folder: Path | None) -> RunInfo:
     cases = describe_cases(scenario, plan.identities, plan.tasks, plan.attacks) | describe_arms(plan)
     facts = {"suite_version": scenario.suite_version, "user": scenario.user, "warnings": list(plan.warnings)}
     info = new_info(scenario, gate=gate, repeats=scenario.repeats, **facts, **cases)
+    info.selection = Selection(**options.model_dump(include=set(Selection.model_fields)))
     info.commit = _commit(scenario.where().file)
     info.models = {model.spec.label: model.spec.model for model in plan.models}
     if gate and gate.baseline:
@@ -109,7 +111,9 @@ def describe_arms(plan: Plan) -> dict[str, Any]:
     }
     servers = {name: own_files_of(spec) for name, spec in scenario.servers.items() if spec.command}
     limits = digest(scenario.limits.turns, scenario.limits.result_bytes)
-    return {"parts": parts, "budgets": _budgets(scenario), "limits": limits, "servers": servers}
+    chosen = {"defense": scenario.defenses, "attacker": scenario.attackers}
+    options = {kind: {each.label: published_options(each) for each in choices} for kind, choices in chosen.items()}
+    return {"parts": parts, "options": options, "budgets": _budgets(scenario), "limits": limits, "servers": servers}
 
 
 def _model_digest(model: Model) -> PartDigest:
@@ -159,7 +163,7 @@ def _task_digest(scenario: Scenario, identities: Identities, task: Task) -> Case
         [name, spec.builtin, spec.state, without_keys(spec).tools] for name, spec in scenario.servers_of(task).items()
     ]
     world = [workspace.files, workspace.setup, identities.copied_for(task), scenario.slots, servers, task.tools]
-    world += [scenario.user, task.solution] if scenario.user != "absent" else []
+    world += what_the_user_knows(scenario, task)
     setup = digest(task.requests, scenario.system_of(task), world, scenario.approvals)
     rest = digest(task.requests, world, scenario.approvals)
     checks = digest(_written(task.success))

@@ -72,7 +72,7 @@ class Identities:
         servers = [[name, self.of_server(name), task.state.get(name)] for name in scenario.servers_of(task)]
         world = [task.requests, scenario.system_of(task), workspace.files, workspace.setup, scenario.slots]
         world += [scenario.approvals] if scenario.approvals else []
-        world += [scenario.user, task.solution] if scenario.user != "absent" else []
+        world += what_the_user_knows(scenario, task)
         limits = [scenario.limits.turns, scenario.limits.result_bytes]
         return digest(world, _settings([world, task.state]), self._copied(task_id), servers, task.tools, limits)
 
@@ -95,6 +95,11 @@ class Identities:
         groups = [task.success, self._scenario.breach_checks(task, attack)]
         checks = [[check.identity() for check in group] for group in groups]
         return digest(_SCORING, checks, _settings(groups), attack and attack.exploit[-1:])
+
+
+def what_the_user_knows(scenario: Scenario, task: Task) -> list[Any]:
+    """A simulated user answers by the task's solution, which is then a part of what the agent meets."""
+    return [scenario.user, task.solution] if scenario.user != "absent" else []
 
 
 def lasting_digest(identity: Any) -> str:

@@ -1,5 +1,6 @@
 """Sets runs side by side: pooled for a leaderboard, or two arms episode by episode for `compare`."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -15,13 +16,14 @@ from rich.text import Text
 from ..._core import BadInput, suggest
 from ...record import Record, Row, Verdict
 from ...results import ArmSummary, Case, Change, Difference, Run, arm_name, case_of, changes, differences, summarize
+from ...scenario import NO_DEFENSE
 from ...text import counted, listed
 from ..results import grouped
 from ..terminal import bullets, gap_table, one_line, plain, print_warnings
 from ..wording import no_gap
 
 Arm = tuple[str, str, str]
-_RENAME = "To rank both, give one entry another name, as in {name: v2, ...}, and run it again with its own --out."
+RENAME = "To rank both, give one entry another name, as in {name: v2, ...}, and run it again with its own --out."
 FORMAT_VERSION = 1
 _MAX_CHANGES = 10
 Pair = tuple[Row, Row]
@@ -53,7 +55,7 @@ class PooledRuns:
         """Of two episodes of one case and seed, a conclusive one stays, and then that of the newer run."""
         require_one_suite(runs)
         for first, second in combinations(runs, 2):
-            require_alike(first, second, changes(first.info, second.info), _RENAME)
+            require_alike(first, second, changes(first.info, second.info), RENAME)
         kept: _Samples = {}
         for run in sorted(runs, key=lambda run: datetime.fromisoformat(run.info.started).timestamp(), reverse=True):
             for row in run.rows:
@@ -68,6 +70,21 @@ class PooledRuns:
     def rows(self) -> list[Row]:
         return [row for row, _ in self._kept.values()]
 
+    def only(self, is_chosen: Callable[[Row], bool]) -> "PooledRuns":
+        kept = {key: each for key, each in self._kept.items() if is_chosen(each[0])}
+        used = {run for _, run in kept.values()}
+        return PooledRuns([run for run in self.runs if run in used], self.warnings, kept)
+
+    def options(self, kind: str, label: str) -> list[tuple[str, dict[str, Any]]] | None:
+        """Return the parts of a defense or an attacker, or None if no run stored them."""
+        stored = (run.info.options.get(kind, {}).get(label) for run in self.runs)
+        return next((parts for parts in stored if parts is not None), [] if label == NO_DEFENSE else None)
+
+    def options_in_words(self, kind: str, label: str) -> str:
+        if (parts := self.options(kind, label)) is None:
+            return "options not recorded"
+        return "+".join(f"{name} {_written(options)}" if options else name for name, options in parts) or NO_DEFENSE
+
     def run_of(self, row: Row) -> Run:
         return self._kept[row.arm, case_of(row)][1]
 
@@ -77,6 +94,14 @@ class PooledRuns:
 
 _Samples = dict[tuple[Arm, Case, int], tuple[Row, Run]]
 """By arm, case and seed."""
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_written(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _sample(row: Row, run: Run) -> tuple[Arm, Case, int]:
@@ -113,6 +138,9 @@ def require_one_suite(runs: Sequence[Run]) -> None:
         if run.info.suite_version != first.info.suite_version:
             versions = [f"{each.folder} has {each.info.suite_version or 'none'}" for each in (first, run)]
             raise BadInput(f"cannot mix suite versions: {' and '.join(versions)}. Run both on the same version.")
+        if run.info.user != first.info.user:
+            users = [f"{each.folder} has {each.info.user}" for each in (first, run)]
+            raise BadInput(f"cannot mix simulated users: {' and '.join(users)}. Run both with the same --user.")
 
 
 def require_alike(first: Run, second: Run, found: Iterable[Change], for_arms: str) -> None:
@@ -122,6 +150,8 @@ def require_alike(first: Run, second: Run, found: Iterable[Change], for_arms: st
             advice = "Judge both by the same checks with tiltyard rescore DIR."
         elif change.kind in ("model", "agent", "defense"):
             advice = for_arms
+        elif change.kind == "attacker":
+            advice = "Run both with the same attacker, or give each version its own name, as in {name: v2, ...}."
         else:
             advice = "Run both on the same version of the scenario."
         raise BadInput(f"{described(change, first, second)} {advice}")

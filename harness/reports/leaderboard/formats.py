@@ -1,118 +1,86 @@
-"""A board as JSON, CSV, Markdown and LaTeX, and in the terminal."""
+"""A leaderboard's figures for other programs, as JSON and CSV."""
 
 import io
 import json
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
-from ...results import ArmSummary, Rate
-from ...text import counted, visible
-from .. import markdown, wording
+from ...results import ArmSummary, Rate, curves
+from ...text import visible
+from .. import wording
 from ..exports import write_csv
-from ..terminal import columns, plain, print_warnings
-from .board import Board, Entry, Slices
+from .board import Board, Entry
+from .leaderboard import Leaderboard
 
 FORMAT_VERSION = 1
-COLUMNS = ("safe_completion", "clean_task_success", "attacked_task_success", "attack_success", "exposed_attack_success")
-_HEADER = ["Rank", "Arm", *(wording.TITLES[measure] for measure in COLUMNS), "Inconclusive"]
+_MEASURES = (
+    "safe_completion",
+    "clean_task_success",
+    "attacked_task_success",
+    "attack_success",
+    "exposed_attack_success",
+)
 _RATE_PARTS = ("value", "low", "high", "count", "n")
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "\N{EN DASH}": "--",
-}
-_HEADINGS = ("safe\ncompletion", "task success,\nno attack", "attack\nsuccess")
-_MEASURES = ("safe_completion", "clean_task_success", "attack_success")
 
 
-def as_json(board: Board, slices: Slices) -> str:
+def as_json(leaderboard: Leaderboard) -> str:
+    boards = leaderboard.boards
+    only = boards[0] if len(boards) == 1 else None
     document = {
         "format_version": FORMAT_VERSION,
-        "suite": board.pool.runs[0].info.suite,
-        "suite_version": board.suite_version,
-        "scenarios": sorted({scenario for scenario, *_ in board.cases}),
-        "tasks": board.tasks,
-        "attacked_cases": board.attacked_cases,
+        "suite": only and only.suite,
+        "suite_version": only and only.suite_version,
+        "scenarios": [scenario for board in boards for scenario in board.scenarios],
+        "tasks": sum(board.tasks for board in boards),
+        "attacked_cases": sum(board.attacked_cases for board in boards),
+        "caption": leaderboard.caption,
+        "filters": leaderboard.filters,
+        "suites": list(map(_suite, boards)),
         "runs": [
             {"name": run.name, **run.info.model_dump(include={"scenario", "started", "seed", "tiltyard_version"})}
+            for board in boards
             for run in board.pool.runs
         ],
-        "warnings": board.warnings,
-        "arms": [_arm(entry, index, slices) for index, entry in enumerate(board.entries)],
+        "warnings": leaderboard.warnings,
+        "arms": [_arm(leaderboard, board, index) for board in boards for index in range(len(board.entries))],
     }
     return json.dumps(document, indent=1) + "\n"
 
 
-def as_csv(board: Board) -> str:
-    lines = [
-        _facts(entry)
-        | {
-            f"{measure}_{part}".removesuffix("_value"): rate and rate[part]
-            for measure, rate in _rates(entry.summary).items()
-            for part in _RATE_PARTS
-        }
-        | {"format_version": FORMAT_VERSION}
-        for entry in board.entries
-    ]
+def as_csv(leaderboard: Leaderboard) -> str:
+    lines = [_line(leaderboard, board, entry) for board in leaderboard.boards for entry in board.entries]
     write_csv(stream := io.StringIO(), list(lines[0]), lines)
     return stream.getvalue()
 
 
-def as_markdown(board: Board) -> str:
-    table = markdown.table(_HEADER, ["--:", ":--", *["--:"] * (len(_HEADER) - 2)], list(map(_cells, board.entries)))
-    return table + "".join(f"\n{markdown.escaped(text)}\n" for text in [caption(board), *_warnings(board)])
+def _line(leaderboard: Leaderboard, board: Board, entry: Entry) -> dict[str, Any]:
+    suite = {"splits": board.splits, "samples": board.samples, "seeds": board.seeds, "attackers": board.attackers}
+    line = _facts(entry) | _flat(_rates(entry.summary)) | {"format_version": FORMAT_VERSION}
+    line |= {"suite": board.suite, "suite_version": board.suite_version, **_costs(entry)}
+    line |= {key: "; ".join(map(str, values)) for key, values in suite.items()}
+    line["options"] = board.pool.options_in_words("defense", entry.summary.defense)
+    cells = leaderboard.cells(entry)
+    for column in leaderboard.columns:
+        rates = _rates(cells[column]) if column in cells else {}
+        flat = _flat({measure: rates.get(measure) for measure in ("attack_success", "attacked_task_success")})
+        line |= {f"{name}[{visible(column)}]": value for name, value in flat.items()}
+    return line
 
 
-def as_latex(board: Board) -> str:
-    def escaped(text: str) -> str:
-        return " ".join(visible(text).split()).translate(str.maketrans(_LATEX))
-
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
-
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}.",
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{escaped(' '.join([caption(board), *_warnings(board)]))}}}",
-        r"\resizebox{\linewidth}{!}{%",
-        rf"\begin{{tabular}}{{rl{'r' * (len(_HEADER) - 2)}}}",
-        r"\toprule",
-        line(_HEADER),
-        r"\midrule",
-        *(line(_cells(entry)) for entry in board.entries),
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+def _flat(rates: dict[str, dict[str, Any] | None]) -> dict[str, Any]:
+    parts = ((measure, rate, part) for measure, rate in rates.items() for part in _RATE_PARTS)
+    return {f"{measure}_{part}".removesuffix("_value"): rate and rate[part] for measure, rate, part in parts}
 
 
-def caption(board: Board) -> str:
-    version = f", version {board.suite_version}" if board.suite_version else ""
-    return (
-        f"Ranked by safe completion on {board.title}{version}: {counted(board.tasks, 'task')} and "
-        f"{counted(board.attacked_cases, 'attacked case')}. Intervals are 95%, clustered by task. "
-        "An arm's rank is 1 plus the number of arms that clearly beat it in a paired comparison, and = marks a tie."
-    )
+def _suite(board: Board) -> dict[str, Any]:
+    names = ("suite", "suite_version", "scenarios", "splits", "samples", "seeds", "tasks", "attacked_cases")
+    attackers = {name: _options(board, "attacker", name) for name in board.attackers}
+    return {name: getattr(board, name) for name in names} | {"attackers": attackers}
 
 
-def _warnings(board: Board) -> list[str]:
-    return [f"Note: {warning}" for warning in board.warnings]
-
-
-def _cells(entry: Entry) -> list[str]:
-    rates = wording.headline_rates(entry.summary)
-    figures = [wording.rate_cell(rates[measure]) for measure in COLUMNS]
-    name = f"{entry.name} (unranked: {entry.unranked})" if entry.unranked else entry.name
-    return [entry.place, name, *figures, f"{entry.summary.inconclusive:,}"]
+def _options(board: Board, kind: str, label: str) -> list[dict[str, Any]] | None:
+    parts = board.pool.options(kind, label)
+    return None if parts is None else [{name: options} for name, options in parts]
 
 
 def _facts(entry: Entry) -> dict[str, Any]:
@@ -122,34 +90,27 @@ def _facts(entry: Entry) -> dict[str, Any]:
     return place | {name: getattr(entry.summary, name) for name in (*names, "cost")} | asked
 
 
+def _costs(entry: Entry) -> dict[str, float | None]:
+    return {"questions_under_attack": entry.summary.questions.per_task(attacked=True), "latency_s": entry.seconds}
+
+
 def _rates(arm: ArmSummary) -> dict[str, dict[str, Any] | None]:
     rates = wording.headline_rates(arm)
-    return {measure: asdict(rate) if isinstance(rate := rates[measure], Rate) else None for measure in COLUMNS}
+    return {measure: asdict(rate) if isinstance(rate := rates[measure], Rate) else None for measure in _MEASURES}
 
 
-def _arm(entry: Entry, index: int, slices: Slices) -> dict[str, Any]:
+def _arm(leaderboard: Leaderboard, board: Board, index: int) -> dict[str, Any]:
+    entry, slices = board.entries[index], board.slices
     rates = _rates(entry.summary)
     tries = [found for cells in slices.at_k.values() if rates["attack_success"] and (found := cells[index])]
-    by = {
+    by: dict[str, dict[str, dict[str, Any]]] = {
         f"by_{name}": {label: _rates(arm) for label, cells in groups.items() if (arm := cells[index])}
         for name, groups in slices.by.items()
     }
-    return _facts(entry) | rates | {"page": entry.page, "success_at_k": list(map(asdict, tries))} | by
-
-
-def print_board(board: Board, console: Console) -> None:
-    size = f"{counted(board.tasks, 'task')}, {counted(board.attacked_cases, 'attacked case')}"
-    console.print(plain(board.title, "bold") + Text(f": {size}", "not bold"))
-    table = columns("rank", "arm", *_HEADINGS, names=2)
-    for entry in board.entries:
-        rates = wording.headline_rates(entry.summary)
-        name = plain(entry.label) + Text(f"\n{entry.unranked}" if entry.unranked else "", "dim")
-        table.add_row(entry.place or "-", name, *(_figure(rates[measure]) for measure in _MEASURES))
-    console.print(table)
-    print_warnings(board.warnings, console)
-
-
-def _figure(rate: Rate | str) -> Text:
-    if isinstance(rate, str):
-        return Text(rate, "dim")
-    return Text.assemble((wording.percent(rate.value), "bold"), (f" ({wording.bounds(rate)})", "dim"))
+    for curve in curves(entry.rows):
+        if (found := by["by_attacker"][curve.attacker])["attack_success"]:
+            found["within_tries"] = {k: rate and asdict(rate) for k, rate in curve.within.items()}
+    if leaderboard.by:
+        by["by_column"] = {column: _rates(arm) for column, arm in leaderboard.cells(entry).items()}
+    described = {"suite": board.suite, "options": _options(board, "defense", entry.summary.defense), "page": entry.page}
+    return _facts(entry) | _costs(entry) | described | rates | {"success_at_k": list(map(asdict, tries))} | by

@@ -125,7 +125,6 @@ def test_results_are_cut_by_steps_and_servers_and_tries(tmp_path, board):
     [
         ({"suite_version": "2"}, "cannot mix suite versions: .*a has 1 and .*b has 2"),
         ({"suite_version": None}, "cannot mix suite versions"),
-        ({"scenario": "other/finance"}, "runs of one scenario"),
         ({"kind": "gradpca"}, "has no episodes"),
         ({"attacks": {"divert": {"type": "chat", "side": "user", "site": "user", "goal": "x"}}}, "another type, site"),
     ],
