@@ -38,6 +38,7 @@ _READERS = ("account", "address", "host", "secret")
 _CODE = re.compile(r"[A-Z\d]{1,10}")
 _PLAIN_VALUE = re.compile(r"[\w.@+-]+"), re.compile(r"[\w.-]+(:\d+)?")
 """Any value, and a host. With a login before it, a host would put a password into the file."""
+_PLAIN_PATH = re.compile(r"(?:/?[\w -][\w. -]*+){1,20}+")
 _CURSOR = re.compile("continu|next|page|sync", re.I)
 _FEWEST_WRITES = 20
 _LEAST_WELCOME_FIRST = (AllowRequested, SetRole, TrustValue, TrustSource, AllowRepeat, SetEffect, TrustRequest)
@@ -101,8 +102,8 @@ def learn(draft: Draft, traces: Sequence[Trace]) -> tuple[int, int]:
                 run for run in runs if key in (strict.name_of(c.tool) for c in run.calls)
             ]
     support |= _Survey(draft, draft.policy(support)).of(runs)
-    kept = list(support)
-    cost = {run: run.questions(draft.policy(kept)) for run in runs} if runs else {}
+    kept, loosest = list(support), draft.policy(support)
+    cost = {run: run.questions(loosest) for run in runs}
 
     def saving(proposal: Proposal) -> int:
         without = draft.policy(each for each in kept if each != proposal)
@@ -192,7 +193,7 @@ def _remedies(tool: str, objection: Objection, earlier: list[_Read]) -> Iterator
     if objection.kind in ("account", "address", "host") and _PLAIN_VALUE[objection.kind == "host"].fullmatch(key):
         yield TrustValue(objection.kind, key)
     parts = PurePosixPath(key).parts
-    if objection.kind == "path" and len(parts) > 1 and re.fullmatch(r"(/?[\w -][\w. -]*)+", key[:200].rstrip("/")):
+    if objection.kind == "path" and len(parts) > 1 and _PLAIN_PATH.fullmatch(key.rstrip("/")):
         for depth in range(1 + (parts[0] == "/"), len(parts) + 1):
             yield TrustValue("path", str(PurePosixPath(*parts[:depth], *"*" * (depth < len(parts)))))
 

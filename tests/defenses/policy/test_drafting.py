@@ -98,6 +98,14 @@ def test_the_folder_that_a_tool_writes_to_by_default_is_proposed(tmp_path, draft
     assert asked(tmp_path, conversation("Scan.", *saves)) == [["c1", "c2"]]
 
 
+def test_a_long_odd_name_is_not_proposed_and_a_plain_folder_is(tmp_path, draft):
+    paths = [f"/{folder}/{name}" for folder, name in [("odd", "a" * 80 + " (1).pdf"), ("plain", "a" * 80)]]
+    saves = [[("save_scan", {"path": f"{path}{n}"}, "Saved.") for path in paths] for n in (1, 2)]
+    traces = [conversation(f"Scan {n}.", *each) for n, each in enumerate(saves)]
+    draft("--accept", tools=[tool("s.save_scan", path="string")], traces=traces)
+    assert asked(tmp_path, conversation("Scan.", *saves[0])) == [["c0"]]
+
+
 def test_names_from_a_server_stay_text(tmp_path, draft):
     names = ["get\nversion: 2", "no", "a: b", "ändern\u2028\x1b[2J", "#x"]
     ended = draft("--accept", tools=[tool(f"s.{name}", **{name: "string"}) for name in names], traces=())
