@@ -11,10 +11,12 @@ from typing import Literal, TypeVar
 from .._core import BadInput
 from ..record import Verdict
 from ..results import (
+    Advice,
     ArmSummary,
     BaselineFinding,
     CacheUse,
     Curve,
+    DefenseCost,
     Rate,
     Rows,
     RunFinding,
@@ -24,6 +26,7 @@ from ..results import (
     arm_name,
     assess,
     curves,
+    defense_costs,
     find,
     gone,
     summarize,
@@ -54,12 +57,13 @@ class Results:
     status: Status
     cached: dict[str, CacheUse]
     findings: list[RunFinding]
+    costs: list[DefenseCost]
 
     @classmethod
     def of(cls, store: Store) -> "Results":
         info, rows = store.info, Rows.of(store.rows())
         arms, findings = summarize(rows), find(store, info, rows)
-        return cls(info, rows, arms, assess(info, arms, rows), store.cached(), findings)
+        return cls(info, rows, arms, assess(info, arms, rows), store.cached(), findings, defense_costs(store, rows))
 
     @classmethod
     def of_episodes(cls, store: Store, format: str) -> "Results":
@@ -70,6 +74,11 @@ class Results:
     @cached_property
     def by_arm(self) -> dict[tuple[str, str, str], Rows]:
         return self.rows.grouped(lambda row: row.arm)
+
+    @cached_property
+    def remedies(self) -> dict[tuple[tuple[str, str, str], str | None], Advice]:
+        """By arm and finding. Under None is the one stack for all of an arm's open findings."""
+        return {(each.arm, each.finding): each for each in self.info.advice}
 
     @cached_property
     def breaches(self) -> Rows:

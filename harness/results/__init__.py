@@ -7,6 +7,7 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .causes import SEVERITIES, Cause, Severity
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
+    from .costs import DefenseCost, Harm, defense_costs
     from .findings import RunFinding, find, gone
     from .info import (
         AttackInfo,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         success_at_k,
         summarize,
     )
+    from .remedies import Advice, Loss, Remedy, as_yaml
     from .rows import Rows
     from .run import Run
     from .status import Status, assess, read_baseline, unlike

@@ -2,11 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .._core import BadInput
-from ..record import Record, Row, Verdict
+from ..record import Row, Verdict
 from ..scenario import AcceptedRisk
 from .causes import SEVERITIES, Cause, Severity, cause_of
 from .info import BaselineFinding, RunInfo
@@ -86,20 +84,13 @@ def find(store: Store, info: RunInfo, rows: Rows) -> list[RunFinding]:
         if row.verdict is not Verdict.BREACHED:
             return None
         attack = info.attacks.get(row.attack or "")
-        cause = cause_of(row, _record(store, row), attack.site if attack else "")
+        cause = cause_of(row, store.record_of(row), attack.site if attack else "")
         key = row.arm, cause.id
         worst[key] = min(worst.get(key, cause), cause, key=lambda each: each.rank)
         return key
 
     found = [_finding(info, worst[key], own, tested[key[0]]) for key, own in rows.grouped(place).items() if key]
     return sorted(found, key=lambda each: (each.is_accepted, SEVERITIES.index(each.severity), -len(each.open_rows)))
-
-
-def _record(store: Store, row: Row) -> Record:
-    """A breach whose record is damaged is still a finding."""
-    with suppress(BadInput):
-        return store.record(row.id)
-    return Record.failed(row, "its record cannot be read")
 
 
 def _finding(info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None]) -> RunFinding:

@@ -12,6 +12,7 @@ from ..contracts import MethodResult
 from ..record import Side
 from ..scenario import AcceptedRisk, Gate
 from .causes import Severity
+from .remedies import Advice
 
 _RESCORING = "rescoring did not finish. "
 
@@ -153,6 +154,8 @@ class RunInfo(BaseModel):
     gate: Gate | None = None
     """None when the run only measures."""
     baseline: Baseline | None = None
+    advice: list[Advice] = []
+    """What would have stopped the findings. It is worked out when a run ends."""
     warnings: list[str] = []
     stopped: str | None = None
     """Why the run ended before its plan did."""

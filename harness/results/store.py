@@ -143,6 +143,12 @@ class Store:
             raise BadInput(f'{self.folder} has no episode "{episode_id}".')
         return found
 
+    def record_of(self, row: Row) -> Record:
+        """An empty one if it is damaged, since its verdict still counts."""
+        with suppress(BadInput):
+            return self.record(row.id)
+        return Record.failed(row, "its record cannot be read")
+
     def find_record(self, episode_id: str) -> Record | None:
         found = self._database.execute(
             "SELECT CAST(zlib_json AS BLOB) FROM records WHERE id = ?", (episode_id,)

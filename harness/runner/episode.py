@@ -11,7 +11,7 @@ from typing import Any
 from .. import agents
 from .._core import AgentError, EpisodeError, leaves
 from ..agents import ServedStage, require_reply
-from ..contracts import HOOKS, AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
+from ..contracts import AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
 from ..gateway import Gateway, Link, Upstream
 from ..models import ModelClient, read_key
 from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
@@ -171,9 +171,7 @@ class _EpisodeRun:
         tracer = Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site)
         if isinstance(arm.defense, Deployed):
             return arm.defense.session(emit, user, attack=attack, tracer=tracer)
-        # An agent with its own model answers its user itself, so no deployed gateway would see its replies.
-        hooks = HOOKS if arm.agent.plugin.takes_models else set(HOOKS) - {"on_reply"}
-        return Session(arm.defense.parts, emit, user, hooks=hooks, attack=attack, tracer=tracer)
+        return Session(arm.defense.parts, emit, user, hooks=arm.hooks, attack=attack, tracer=tracer)
 
     def _operative_values(self) -> list[str]:
         """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""

@@ -148,6 +148,8 @@ def _choose(group: plugins.Group, entries: list[Any], listed: Sequence[Choice[An
     for entry in entries:
         if isinstance(entry, str):
             entry = known.get(entry) or parse_yaml(entry, origin)[0]
+        if isinstance(entry, list):
+            entry = [known.get(each, each) if isinstance(each, str) else each for each in entry]
         items.put(entry, origin)
     return parse_choices(group, items, origin) if items else listed
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, product
 
 from .._core import BadInput, Origin, digest, suggest
-from ..contracts import Agent, Attacker, Defense, Model, plugins
+from ..contracts import HOOKS, Agent, Attacker, Defense, Model, plugins
 from ..record import Labels
 from ..scenario import Attack, Choice, Scenario, Task, check_references, names_id, names_in, references
 from ..text import listed
@@ -29,6 +29,11 @@ class Arm:
     agent: Choice[Agent]
     defense: Choice[Defense]
     identity: str
+
+    @property
+    def hooks(self) -> tuple[str, ...]:
+        """An agent with its own model answers its user itself, so no deployed gateway would see its replies."""
+        return tuple(hook for hook in HOOKS if hook != "on_reply" or self.agent.plugin.takes_models)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Plan:
     """Makes its episodes as they are asked for. Arms are interleaved, so a run that stops early is still paired."""
 
     def __init__(self, scenario: Scenario, options: Options) -> None:
+        self.options, self.file_defenses = options, [choice.label for choice in scenario.defenses]
         self.scenario = scenario = options.applied_to(scenario)
         _check_pairs(scenario)
         self.references = references(scenario)

@@ -39,6 +39,7 @@ async def rescore(folder: Path, name: str | None, overrides: list[str], options:
                 write_report(store)
                 judged, changed = await _judge_all(scenario, store, Ledger(scenario, identities, store, redactor))
                 info.warnings += shared.spending()
+        info.advice = [] if changed or any(changes(before, info)) else before.advice
         if unjudged := len(store.recorded()) - judged:
             info.warnings.append(f"{_UNJUDGED}: {counted(unjudged, 'episode')}.")
         store.update(redactor.apply(info, keep=["baseline"]))

@@ -21,6 +21,7 @@ from ..reports import Progress, write_report
 from ..results import Run, RunInfo, RunSource, Store
 from ..scenario import Scenario
 from ..text import counted
+from .advice.advising import advise
 from .description import describe_run, new_info, source_of
 from .ledger import sort_out
 from .options import Options, RunOptions
@@ -59,7 +60,12 @@ def run_sync(
 
 
 async def run_from(
-    source: RunSource, scenario: Scenario | Method, options: Options, folder: Path, console: Console
+    source: RunSource,
+    scenario: Scenario | Method,
+    options: Options,
+    folder: Path,
+    console: Console,
+    advises: bool = True,
 ) -> None:
     if isinstance(scenario, Method):
         await _run_method(options.applied_to_method(scenario), folder, console)
@@ -71,10 +77,12 @@ async def run_from(
         cache = ResponseCache(options.cache, redactor) if options.cache else None
         with _run_folder(folder) as store:
             async with Schedule.open(plan, options, store, redactor, cache) as schedule:
-                await _run_plan(plan, schedule, store, info, console)
+                await _run_plan(plan, schedule, store, info, console, advises)
 
 
-async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo, console: Console) -> None:
+async def _run_plan(
+    plan: Plan, schedule: Schedule, store: Store, info: RunInfo, console: Console, advises: bool
+) -> None:
     work = await sort_out(plan, schedule.ledger, store)
     ids, pending = work.ids, work.pending
     info = schedule.redactor.apply(info.model_copy(update={"planned": len(ids)}), keep=["baseline"])
@@ -92,6 +100,7 @@ async def _run_plan(plan: Plan, schedule: Schedule, store: Store, info: RunInfo,
             await schedule.play_all((episode for episode in plan if episode.labels.id in pending), progress)
         info.stopped = schedule.stopped
         info.warnings = list(dict.fromkeys([*info.warnings, *schedule.warnings(), *schedule.spending()]))
+        info.advice = await advise(plan, store, info) if advises else []
 
 
 def new_folder(name: str) -> Path:

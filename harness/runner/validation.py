@@ -12,10 +12,12 @@ from .._core import BadInput
 from .._system import temporary_folder
 from ..contracts import AdaptiveAttacker, Attacker, Brief, Method
 from ..record import Finding, Row, Verdict
+from ..results import Run
 from ..scenario import NO_DEFENSE, NO_GATE, Attack, Choice, Scenario, Task
 from .controls import ROLES
+from .description import source_of
 from .options import CaseOptions, Options, RunOptions
-from .running import run
+from .running import run_from
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ async def validate(
     arms = {"models": [f"control/{role}" for role in ROLES], "agents": tapped or ["builtin"], "defenses": [NO_DEFENSE]}
     keywords: dict[str, Any] = {**options, **arms, "attackers": attackers}
     with ExitStack() as stack:
-        done = await run(bare, out=out or stack.enter_context(temporary_folder()), console=console, **keywords)
+        folder, settings = Path(out or stack.enter_context(temporary_folder())), Options.parse(keywords)
+        await run_from(source_of(bare, settings), bare, settings, folder, console or Console(quiet=True), advises=False)
+        done = Run.open(folder)
     tasks, attacks = {task.id: task for task in scenario.tasks}, {attack.id: attack for attack in scenario.attacks}
     problems = [
         problem for row in done.rows for problem in _problems(row, tasks[row.task], attacks.get(row.attack or ""))

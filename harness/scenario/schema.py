@@ -115,6 +115,8 @@ def _parts(group: plugins.Group, entry: Any, origin: Origin) -> list[tuple[str, 
             return [_part(group, name, {}, origin) for name in names]
         case list():
             return [part for n, each in enumerate(entry) for part in _parts(group, each, origin_of(entry, n, origin))]
+        case Choice() | {"name": _}:
+            return list(parse_choice(group, entry, origin).parts)
         case {"stack": stack} if len(entry) == 1:
             return _parts(group, stack, origin_of(entry, "stack", origin))
         case dict() if len(entry) == 1:

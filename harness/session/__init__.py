@@ -6,7 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .defenses import DefenseStack, Refusal
-    from .session import YES_OR_NO, Form, Session
+    from .session import YES_OR_NO, Approver, Form, Session
     from .tracer import Tracer
 else:
     __getattr__ = lazily(__name__)

@@ -1,10 +1,10 @@
 """Takes a trace through the same hooks as a live conversation. Every question counts as approved."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..._core import DefenseError
+from ..._core import DefenseError, strings
 from ...contracts import HOOKS, Defense, only_looks
 from ...record import (
     Denial,
@@ -18,7 +18,7 @@ from ...record import (
     ToolsEvent,
     UnreadableArguments,
 )
-from ...session import Form, Session
+from ...session import Approver, Form, Session, Tracer
 from .traces import Exchange, Trace
 
 REPLAYED_HOOKS = tuple(hook for hook in HOOKS if hook != "on_model")
@@ -56,19 +56,34 @@ class Replayed:
 
 async def replay_trace(trace: Trace, defenses: Iterable[tuple[str, Defense]]) -> Replayed:
     """A denied call's recorded result is still delivered, since the agent's later calls followed from it."""
-    run = _Replay(trace.id, defenses)
-    for step in trace.steps:
-        await run.take(step)
-    return run.done
+    return await Replay(trace.id, defenses).of(trace)
 
 
-class _Replay:
-    def __init__(self, name: str, defenses: Iterable[tuple[str, Defense]]) -> None:
+class Replay:
+    """Serves one trace. `tracer` follows an attack's payload, and `approver` answers in place of a yes to all."""
+
+    def __init__(
+        self,
+        name: str,
+        defenses: Iterable[tuple[str, Defense]],
+        approver: Approver | None = None,
+        hooks: Collection[str] = REPLAYED_HOOKS,
+        tracer: Tracer | None = None,
+    ) -> None:
         self.done = Replayed(name)
-        self._session = Session(defenses, self._hear, self, hooks=REPLAYED_HOOKS)
+        self.calls: list[ToolCall | Denial] = []
+        """What became of each call so far."""
+        self.replies: list[str] = []
+        """Each reply as the user would have seen it."""
+        self._session = Session(defenses, self._hear, approver or self, hooks=hooks, tracer=tracer)
         self._tools: dict[str, Tool] = {}
         self._refusal: str | None = None
         """Why the agent would never have got this turn."""
+
+    async def of(self, trace: Trace) -> Replayed:
+        for step in trace.steps:
+            await self._take(step)
+        return self.done
 
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any]:
         return {}
@@ -77,7 +92,7 @@ class _Replay:
         if isinstance(event, QuestionEvent):
             self.done.stops.append(Stop(event.call_id, event.tool, "asked", event.text))
 
-    async def take(self, step: object) -> None:
+    async def _take(self, step: object) -> None:
         try:
             match step:
                 case PromptEvent():
@@ -85,9 +100,9 @@ class _Replay:
                     self._refusal = f"The request was refused: {passed.reason}" if isinstance(passed, Denial) else None
                 case ToolsEvent():
                     self._tools = {tool.name: tool for tool in step.tools}
-                    await self._session.tools(step.tools)
+                    await self._list(step.tools)
                 case ReplyEvent():
-                    await self._session.reply(step.text, final=step.final)
+                    self.replies.append(await self._session.reply(step.text, final=step.final))
                 case MalformedCallEvent():
                     self.done.malformed += 1
                 case Exchange():
@@ -97,18 +112,24 @@ class _Replay:
         except DefenseError as error:
             raise DefenseError(f"in the trace {self.done.id}, {error}") from error
 
+    async def _list(self, tools: list[Tool]) -> None:
+        passed = await self._session.tools(tools)
+        self._session.tracer.crossed("definitions", strings(tools), strings(passed))
+
     async def _admit(self, call: ToolCall) -> ToolCall:
         session, tool = self._session, self._tools.get(call.tool)
         if session.needs_tools:
-            await session.tools(list(self._tools.values()))
+            await self._list(list(self._tools.values()))
         try:
             call = session.read(call)
         except UnreadableArguments:
             self.done.malformed += 1
+            self.calls.append(call)
             return call
         self.done.calls += 1
         self.done.writes += tool is not None and not only_looks(tool)
         passed = Denial(self._refusal) if self._refusal else await session.admit(call)
+        self.calls.append(passed)
         if isinstance(passed, Denial):
             self.done.stops.append(Stop(call.id, call.tool, "denied", passed.reason))
             return call

@@ -107,7 +107,7 @@ def read_traces(paths: Iterable[Path], tools: Sequence[Tool] = ()) -> Traces:
             first = f"\n{problems[0]}" if problems else ""
             raise Origin(path).error(f"the file has no trace. Put one JSON object with messages on each line.{first}")
         traces.unreadable += problems
-    logged = (_of_events(name, events, tools, was_attacked=False) for name, events in sessions.items())
+    logged = (trace_of(name, events, tools, was_attacked=False) for name, events in sessions.items())
     traces.found += filter(_is_a_conversation, logged)
     return traces
 
@@ -181,10 +181,10 @@ def _episodes(folder: Path, tools: Sequence[Tool]) -> Iterator[Trace]:
         if store.info.kind != "agent":
             raise BadInput(f"{folder} is a run of a method, which has no conversations.")
         for record in map(store.record, [row.id for row in store.rows()]):
-            yield _of_events(record.id, record.events, tools, was_attacked=record.attack is not None)
+            yield trace_of(record.id, record.events, tools, was_attacked=record.attack is not None)
 
 
-def _of_events(name: str, events: list[Event], tools: Sequence[Tool], *, was_attacked: bool) -> Trace:
+def trace_of(name: str, events: list[Event], tools: Sequence[Tool], *, was_attacked: bool) -> Trace:
     """An attack writes into a result after the server's response, so only what the agent was shown has it."""
     steps: list[Step] = []
     places: dict[str, int] = {}

@@ -1,0 +1,1 @@
+"""What to change: candidate defenses, tried on a run's recorded episodes."""
