@@ -21,8 +21,8 @@ from ..record import Tool, ToolCall, ToolResult
 from ..session import Session
 from .cutting import decoded
 from .http import Http, Tokens
-from .middleware import ANY_VALUE, MIDDLEWARE, TASK
-from .pages import name_the_pages, note_on
+from .middleware import ANY_VALUE, TASK, middleware
+from .pages import note_on
 from .questions import MOST_DEADLINES, Caller, Questions, Waiting
 from .refusals import NeverRan, lost, turned_away
 from .secrets import BLANKED, Blanker
@@ -309,7 +309,7 @@ class Connection:
             elicitation_callback=self.questions.elicit,
             elicitation_capabilities=mcp.ElicitationCapability(form=mcp.FormElicitationCapability()),
             message_handler=self._notified,
-            middleware=None if isinstance(endpoint, InProcess) else [*MIDDLEWARE, name_the_pages],
+            middleware=None if isinstance(endpoint, InProcess) else [middleware],
         )
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:

@@ -1,8 +1,6 @@
 """A server that refuses a request until the user has been to a page, most often to sign in (error -32042)."""
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import Any
 
 import mcp_types as mcp
 from mcp.shared.exceptions import MCPError
@@ -15,17 +13,12 @@ _ADDRESS = re.compile(r"https?://[!-~]{1,4000}")
 _MAX_ADDRESSES = 5
 
 
-async def name_the_pages(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
-    """A client's middleware. Only an error's message goes on, through the defenses, so the addresses move into it."""
-    try:
-        return await call_next(message)
-    except MCPError as error:
-        if error.code != mcp.URL_ELICITATION_REQUIRED:
-            raise
-        asked = error.data.get("elicitations") if isinstance(error.data, dict) else None
-        addresses = [*dict.fromkeys(filter(_ADDRESS.fullmatch, strings(asked)))][:_MAX_ADDRESSES]
-        advice = f"The user must open {' and '.join(addresses)} and then try again" if addresses else "It names no page"
-        raise MCPError(error.code, f"{error.message.removesuffix('.')}. {advice}.") from None
+def with_pages_named(error: MCPError) -> MCPError:
+    """Only an error's message goes on, through the defenses, so the addresses move into it."""
+    asked = error.data.get("elicitations") if isinstance(error.data, dict) else None
+    addresses = [*dict.fromkeys(filter(_ADDRESS.fullmatch, strings(asked)))][:_MAX_ADDRESSES]
+    advice = f"The user must open {' and '.join(addresses)} and then try again" if addresses else "It names no page"
+    return MCPError(error.code, f"{error.message.removesuffix('.')}. {advice}.")
 
 
 def note_on(server: str, error: MCPError) -> str | None:
