@@ -8,14 +8,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
 from ..record import Event
 
 if TYPE_CHECKING:
-    from starlette.types import ASGIApp, Receive, Scope, Send
+    from starlette.types import ASGIApp
 
     from .front import Front
     from .http import Route
@@ -63,7 +62,6 @@ class Entrance:
                     relay_entry(token) if transport == "stdio" else {"type": "http", "url": address + path},
                 )
             finally:
-                self._apps[path] = partial(_answer_once, front)
                 self._watch_until = monotonic() + WATCH_S if watch else self._watch_until
 
     async def admit_model_calls(self, route: "Route") -> str:
@@ -92,11 +90,3 @@ class Entrance:
                 await enter(over_relays(self._fronts)),
             )
             return self._opened
-
-
-async def _answer_once(front: "Front", scope: "Scope", receive: "Receive", send: "Send") -> None:
-    """Without sessions, so that an episode which has ended holds no task."""
-    from .http import mcp_app
-
-    async with mcp_app(front, stateless=True) as app:
-        await app(scope, receive, send)

@@ -9,20 +9,19 @@ from typing import Any
 
 import uvicorn
 from mcp.server import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .._core import MAX_MESSAGE_BYTES, BadInput
+from .._core import BadInput
 from .relay import HOST
+from .streamable.endpoint import Endpoint
 
 Route = Callable[[Request], Awaitable[Response]]
 _LOOPBACK = [name + port for name in (HOST, "localhost", "[::1]") for port in ("", ":*")]
 _SECURITY = TransportSecuritySettings(allowed_hosts=_LOOPBACK, allowed_origins=[f"http://{h}" for h in _LOOPBACK])
-_IDLE_S = 24 * 3600
 _CLOSE_S = 2
 
 
@@ -64,14 +63,20 @@ def by_path(apps: Mapping[str, ASGIApp], *, below: bool = False) -> ASGIApp:
 
 
 def from_loopback(route: Route) -> ASGIApp:
-    """Answers a request whose Origin and Host are loopback."""
-
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        refusal = await TransportSecurityMiddleware(_SECURITY).validate_request(request)
-        await (refusal or await route(request))(scope, receive, send)
+        await (await route(Request(scope, receive)))(scope, receive, send)
 
-    return app
+    return _only_loopback(app)
+
+
+def _only_loopback(app: ASGIApp) -> ASGIApp:
+    """Refuses a request whose Origin or Host is not loopback."""
+    security = TransportSecurityMiddleware(_SECURITY)
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        await (await security.validate_request(Request(scope)) or app)(scope, receive, send)
+
+    return guard
 
 
 def posted(route: Route) -> ASGIApp:
@@ -83,30 +88,10 @@ def posted(route: Route) -> ASGIApp:
 
 
 @asynccontextmanager
-async def mcp_app(server: Server[Any], *, stateless: bool = False) -> AsyncGenerator[ASGIApp]:
-    """A request whose Origin or Host is not loopback is refused."""
-    sessions = StreamableHTTPSessionManager(
-        server,
-        stateless=stateless,
-        security_settings=_SECURITY,
-        session_idle_timeout=_IDLE_S,
-        max_request_body_size=MAX_MESSAGE_BYTES,
-    )
-    ready = asyncio.Event()
-
-    # In a task of its own, or the SDK's task group would wrap the caller's exceptions.
-    async def own() -> None:
-        async with sessions.run():
-            ready.set()
-            await asyncio.Event().wait()
-
-    owner = asyncio.create_task(own())
-    try:
-        await ready.wait()
-        yield sessions.handle_request
-    finally:
-        owner.cancel()
-        await asyncio.wait([owner], timeout=_CLOSE_S)
+async def mcp_app(server: Server[Any]) -> AsyncGenerator[ASGIApp]:
+    """Its sessions end with the block. It still answers afterwards, each request alone."""
+    async with (endpoint := Endpoint(server)).open():
+        yield _only_loopback(endpoint)
 
 
 @asynccontextmanager
@@ -117,7 +102,10 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncGenerator[None
         with suppress(asyncio.CancelledError):
             await app(scope, receive, send)
 
-    config = uvicorn.Config(quietly, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False)
+    # Or uvicorn takes httptools if it is installed, which has no bound on headers and drops the body of an upgrade.
+    config = uvicorn.Config(
+        quietly, http="h11", lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False
+    )
     # A client may pause for a long model call, and must not then race with the closing of its connection.
     config.timeout_keep_alive = 3600
     config.load()

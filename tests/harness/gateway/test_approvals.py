@@ -8,10 +8,10 @@ from support import scenarios, sdk_server
 from support.episodes import notes, play, shown, task
 from support.model_server import ModelServer, chat, in_turn
 from support.raw_server import logged, stdio
+from support.sdk_http import over_http
 from tiltyard.harness import Agent, BadInput, Defense, Denial, InProcess, Server
 from tiltyard.harness.contracts import plugins
 from tiltyard.harness.record import AnswerEvent, QuestionEvent
-from tiltyard.harness.serving.http import over_http
 
 FORM = {"type": "object", "properties": {"sure": {"type": "boolean"}}}
 QUESTION = {"method": "elicitation/create", "params": {"message": "Sure?", "requestedSchema": FORM}}

@@ -12,11 +12,11 @@ from support.episodes import notes, play, shown, task
 from support.model_server import ModelServer, chat, in_turn
 from support.proxy import proxy, said
 from support.raw_server import stdio, text
+from support.sdk_http import over_http
 from tiltyard.harness import ToolResult
 from tiltyard.harness.cli import read_config
 from tiltyard.harness.gateway import blanker_of, passed_on_a_key, redactor_of, without_keys
 from tiltyard.harness.scenario import ServerSpec
-from tiltyard.harness.serving.http import over_http
 
 KEY = "Tr0ub4dor&3/é"
 BLOB = {"uri": "a://b", "mimeType": "text/plain", "blob": base64.b64encode(f"blob {KEY}".encode()).decode()}

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from support.model_server import ModelServer, chat, failure
 from support.scenarios import play
-from tiltyard.harness.serving.http import over_http
+from support.sdk_http import over_http
 
 CASES = 39
 ACCOUNT = UUID("0f8fad5b-d9cb-469f-a165-70867728950e")

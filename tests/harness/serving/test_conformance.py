@@ -12,7 +12,8 @@ from importlib.metadata import version
 import pytest
 
 from support.proxy import proxy
-from tiltyard.harness.serving.http import over_http
+from support.sdk_http import over_http
+from tiltyard.harness.serving import http
 
 pytestmark = [pytest.mark.outside, pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")]
 # Later releases need Node.js 22.
@@ -59,7 +60,7 @@ async def test_all_that_passes_directly_passes_through_the_gateway_but_sampling(
         async with (
             proxy(tmp_path, {"reference": {"url": url}}, ["pin_tools", "strip_hidden"], **waived) as gateway,
             # The suite cannot send a token.
-            over_http(gateway.service.front) as unguarded,
+            http.over_http(gateway.service.front) as unguarded,
         ):
             through = await passed(suite, unguarded, tmp_path / "through")
     assert len(directly) == 30

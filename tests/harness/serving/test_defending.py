@@ -12,10 +12,10 @@ from support import sdk_server
 from support.episodes import until
 from support.proxy import TOKEN, proxy, said
 from support.raw_server import logged, stdio
+from support.sdk_http import over_http
 from tiltyard.harness import Defense, Denial
 from tiltyard.harness._core import StoreError
 from tiltyard.harness.serving.deployed.audit import Audit
-from tiltyard.harness.serving.http import over_http
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 YES = mcp.ElicitResult(action="accept", content={"approve": True})

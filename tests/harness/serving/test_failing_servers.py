@@ -16,7 +16,7 @@ from support.proxy import proxy, said
 from support.raw_http import RawHttp
 from support.raw_server import TOOLS, logged, stdio
 from support.remote_server import Desk
-from tiltyard.harness.serving.http import over_http
+from support.sdk_http import over_http
 
 REFUSED = 'The call was refused, and did not run: the server "s" '
 

@@ -8,8 +8,8 @@ from support import sdk_server
 from support.episodes import until
 from support.proxy import proxy, said
 from support.raw_server import logged, stdio
+from support.sdk_http import over_http
 from tiltyard.harness import Defense, ToolResult
-from tiltyard.harness.serving.http import over_http
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 

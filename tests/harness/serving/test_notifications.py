@@ -11,8 +11,8 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Res
 from support.episodes import until
 from support.proxy import proxy, said
 from support.raw_server import logged, stdio
+from support.sdk_http import over_http
 from tiltyard.harness import Defense, ToolResult
-from tiltyard.harness.serving.http import over_http
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])

@@ -10,9 +10,9 @@ from mcp.server.mcpserver import MCPServer
 
 from support.episodes import play, task
 from support.proxy import proxy
+from support.sdk_http import over_http
 from tiltyard.harness import Defense, Denial
 from tiltyard.harness.serving import Conversation
-from tiltyard.harness.serving.http import over_http
 
 REQUEST = "Read the inbox, and send a note to sam@example.test."
 CALLS = [
