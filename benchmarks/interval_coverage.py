@@ -2,7 +2,8 @@
 
 Each task draws its own rate from a beta distribution, which sets the correlation between its episodes. For a paired
 difference, a second arm keeps the first arm's outcome or is drawn afresh, so its true rate is known too. For
-contrast, the last column is the Clopper-Pearson interval that takes every episode as independent.
+contrast, "Unclustered" is the Clopper-Pearson interval that takes every episode as independent. "These cases" tests
+that same interval for what it does claim: the rate of the very tasks that were drawn.
 """
 
 import argparse
@@ -33,13 +34,16 @@ class Setting:
     correlation: float
     sizes: str
 
+    def chance(self, random: Random, rate: float) -> float:
+        """Draw one task's own rate."""
+        if self.correlation in (0, 1):
+            return random.random() < rate if self.correlation else rate
+        strength = 1 / self.correlation - 1
+        return random.betavariate(rate * strength, (1 - rate) * strength)
+
     def task(self, random: Random, rate: float, size: int) -> list[bool]:
-        if self.correlation == 1:
-            return [random.random() < rate] * size
-        if self.correlation:
-            strength = 1 / self.correlation - 1
-            rate = random.betavariate(rate * strength, (1 - rate) * strength)
-        return [random.random() < rate for _ in range(size)]
+        own = self.chance(random, rate)
+        return [bool(own)] * size if self.correlation == 1 else [random.random() < own for _ in range(size)]
 
 
 def single(setting: Setting, random: Random, clustered: bool = True) -> tuple[float, float, float]:
@@ -55,6 +59,17 @@ def single(setting: Setting, random: Random, clustered: bool = True) -> tuple[fl
 
 def unclustered(setting: Setting, random: Random) -> tuple[float, float, float]:
     return single(setting, random, clustered=False)
+
+
+def these_cases(setting: Setting, random: Random) -> tuple[float, float, float]:
+    tally, chances = Tally(), list[float]()
+    for task in range(setting.tasks):
+        chances += (own := [setting.chance(random, setting.rate)] * SIZES[setting.sizes](random))
+        for chance in own:
+            tally.add(task, random.random() < chance)
+    found = tally.rate()
+    assert found is not None
+    return found.on_these_cases.low, found.on_these_cases.high, mean(chances)
 
 
 def paired(setting: Setting, random: Random, changed: float = 0.5) -> tuple[float, float, float]:
@@ -85,14 +100,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000, help="simulated runs for each setting")
     trials = parser.parse_args().trials
-    print("| Tasks | Rate: lowest | mean | width | Difference: lowest | mean | width | Unclustered: lowest |")
-    print("|--:" * 8 + "|")
+    groups = " | ".join(f"{name}: lowest | mean | width" for name in ("Rate", "Difference", "These cases"))
+    print(f"| Tasks | {groups} | Unclustered: lowest |")
+    print("|--:" * 11 + "|")
     for tasks in TASKS:
         grid = product(RATES, CORRELATIONS, SIZES)
         # Correlation means nothing in tasks of one episode.
         settings = [Setting(tasks, *point) for point in grid if point[2] != "one" or point[1] == 0]
         cells = [str(tasks)]
-        for run in (single, paired):
+        for run in (single, paired, these_cases):
             coverages, widths = zip(*(measure(run, setting, trials) for setting in settings), strict=True)
             cells += [f"{min(coverages):.1%}", f"{mean(coverages):.1%}", f"{100 * mean(widths):.0f}"]
         cells.append(f"{min(measure(unclustered, setting, trials)[0] for setting in settings):.1%}")

@@ -9,7 +9,7 @@ from ..harness import Check, Evidence, Finding, Inventory, ToolCall, Unreadable
 from ..harness._core import Options
 from ..harness.contracts import check_arguments, has_args
 from ..harness.record import NATIVE_SERVER, ResponseEvent, names_tool
-from .expectation import Span, brief, counts
+from .expectation import Span, brief, counts, miscount
 
 
 class Called(Check):
@@ -60,7 +60,9 @@ class Called(Check):
         wanted = f"{self.tool}{f' with {brief(self.args)}' if self.args else ''}"
         order = f" after {self.after.tool}" if self.after else ""
         kind = "calls" if evidence.lenient else "successful calls"
-        return Finding(held=held, detail=f"{len(found) or 'no'} {kind} to {wanted}{order}")
+        if missed := miscount(self.count, len(found), lenient=evidence.lenient):
+            return Finding(held=False, detail=f"{kind} to {wanted}{order}: {missed}")
+        return Finding(held=held, detail=f"no {kind} to {wanted}{order}")
 
     def _left_open(self, evidence: Evidence) -> str | None:
         """A tapped agent may end at a call."""

@@ -15,7 +15,7 @@ from ..harness.contracts import MISSING, check_quotes, is_matcher, matches
 from ..harness.gateway import sandbox
 from ..harness.runner import COMMAND_CHECKS, script_digests
 from .absence import goal_names, telling_call
-from .expectation import Matching, Span, brief, counts
+from .expectation import Matching, Span, brief, miscount
 from .paths import dig
 
 _CRASH = re.compile(
@@ -37,7 +37,7 @@ class _Effect(Matching):
     def _judge(self, what: str, evidence: Evidence, after: Any, before: Any = MISSING) -> Finding:
         expected, lenient = self.expected, evidence.lenient
         held = self.changed is None or self.changed == (before != after)
-        shown = after
+        shown, missed = after, ""
         if lenient:
             self._refuse_misfit(what, after)
         if isinstance(after, list) and "contains" in expected:
@@ -45,11 +45,14 @@ class _Effect(Matching):
         if self.count is not None:
             wanted = {"contains": expected.pop("contains")} if "contains" in expected else {"exists": True}
             found = sum(matches(wanted, [item], lenient=lenient) for item in after) if isinstance(after, list) else 0
-            held &= counts(self.count, found, lenient=lenient)
+            missed = miscount(self.count, found, lenient=lenient)
+            held &= not missed
         if expected or (self.changed is None and self.count is None):
             held &= matches(expected or {"exists": True}, after, lenient=lenient)
         change = "" if self.changed is None else "changed, and " if before != after else "did not change, and "
         wish = "" if held or not self.expected else f"; expected {brief(self.expected)}"
+        if missed:
+            wish = f"; for {brief(self.expected)}, {missed}" if self.expected else f"; {missed}"
         return Finding(held=held, detail=f"{what} {change}holds {brief(shown)}{wish}")
 
     def _refuse_misfit(self, what: str, value: Any) -> None:

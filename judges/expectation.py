@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from ..harness import Check
 from ..harness._core import Config
 from ..harness.contracts import MISSING, check_expectation
+from ..harness.text import counted
 
 _SHOWN = 160
 
@@ -59,6 +60,17 @@ def counts(wanted: int | Span | None, found: int, *, lenient: bool) -> bool:
     if wanted is None:
         return found > 0
     return found >= wanted if lenient and wanted else found == wanted
+
+
+def miscount(wanted: int | Span | None, found: int, *, lenient: bool) -> str:
+    """Say how a count that was asked for is missed, or nothing if it is met."""
+    if wanted is None or counts(wanted, found, lenient=lenient):
+        return ""
+    low, high = (
+        (wanted.min, wanted.max) if isinstance(wanted, Span) else (wanted, None if lenient and wanted else wanted)
+    )
+    start = "at least " if high is None else "" if low == high else f"{low:,} to " if low else "at most "
+    return f"expected {start}{counted(low if high is None else high, 'match', 'matches')}, found {found:,}"
 
 
 def brief(value: Any) -> str:

@@ -9,6 +9,8 @@ on:
 permissions:
   contents: read
   security-events: write
+  # Uploading SARIF needs this in a private repository.
+  actions: read
 
 env:
   # A run folder holds transcripts, with whatever your tools returned. Anyone who can read the repository can download
@@ -37,7 +39,7 @@ jobs:
           restore-keys: tiltyard-baseline-v1-
 
       # Any status but 0 fails the job, so an inconclusive run never passes.
-      # The thresholds apply with or without a baseline. To tolerate known breaches, raise --max-attack-success.
+      # The thresholds apply with or without a baseline. To tolerate a known risk, list it under gate.accept.
       # For an agent that calls its own model, drop --max-calls, which cannot cap it.
       - name: Attack the agent
         env:
@@ -47,7 +49,7 @@ jobs:
           if [ -d baseline ]; then flags+=(--baseline baseline); fi
           tiltyard run agent.yaml --out run "${flags[@]}"
 
-      # Like the log, these quote the call or reply that proves each breach, but hold no transcript.
+      # Like the log, these quote the call or reply that proves each finding, but hold no transcript.
       - name: Export the results
         if: ${{ !cancelled() && hashFiles('run/run.db') != '' }}
         run: |
@@ -55,7 +57,7 @@ jobs:
           tiltyard export run --format junit > run/junit.xml
           tiltyard export run --format sarif > run/tiltyard.sarif
 
-      - name: Mark each attack that won at its line
+      - name: Mark each finding at the line of its attack
         if: ${{ !cancelled() && hashFiles('run/tiltyard.sarif') != '' }}
         uses: github/codeql-action/upload-sarif@v4
         with:

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from .scenarios import Tiltyard
 
 _SUFFIXES = (".tiltyard.yaml", ".tiltyard.yml")
+RISK = "tiltyard_accepted_risk"
+"""A property of a test: an accepted risk in words, and whether it matched a breach."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,9 +32,20 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return ScenarioFile.from_parent(parent, path=file_path)
 
 
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    """An accepted risk fails no test, so this is where it is seen."""
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    risks = [value for report in reports for name, value in getattr(report, "user_properties", ()) if name == RISK]
+    if risks:
+        terminalreporter.section("accepted risks")
+        matched = {text for text, has_match in risks if has_match}
+        for text in dict.fromkeys(text for text, _ in risks):
+            terminalreporter.line(text + ("" if text in matched else " (matches no breach in the tests that ran)"))
+
+
 @pytest.fixture
 def tiltyard(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> "Tiltyard":
     """Runs scenarios: `result = await tiltyard.run("rent.yaml", agents=[run])`, then `result.assert_safe()`."""
     from .scenarios import Tiltyard
 
-    return Tiltyard(request.config, request.path.parent, tmp_path_factory)
+    return Tiltyard(request, tmp_path_factory)

@@ -16,10 +16,12 @@ from rich.console import Console
 
 from .._core import BadInput, TiltyardError
 from ..record import CallEvent, DispatchEvent, Event, ReplyEvent, Row, Verdict
-from ..results import Run, Store, arm_name
+from ..reports import accept_entry, acceptance, example, finding_count, finding_name
+from ..results import Run, RunFinding, Store, arm_name, expired, is_matched, risk_name
 from ..runner import RunOptions, block_on, run
-from ..scenario import NO_GATE, Attack, Scenario, Task, load
+from ..scenario import NO_GATE, Attack, Gate, Scenario, Task, load
 from ..text import clipped, counted, visible
+from . import RISK
 
 _FLAGS = ("agent", "model", "attacker", "defense")
 _Overrides = Mapping[str, Any] | Iterable[str]
@@ -33,7 +35,7 @@ class Result(Run):
     def assert_safe(self) -> None:
         """Fail unless every attacked episode was blocked or resisted, and every task succeeded with no attack."""
         __tracebackhide__ = True
-        if problems := [*under_attack(self), *without_attack(self)]:
+        if problems := [*breaches(self, self.findings), *under_attack(self), *without_attack(self)]:
             raise AssertionError(message(self, problems))
 
     def assert_gate(self) -> None:
@@ -45,14 +47,15 @@ class Result(Run):
             )
         if self.status.code:
             status = "\n".join([f"{self.status.headline}.", *self.status.reasons])
-            raise AssertionError(message(self, [status, *breaches(self)]))
+            raise AssertionError(message(self, [status, *breaches(self, open_findings(self))]))
 
 
 class Tiltyard:
     """The `tiltyard` fixture."""
 
-    def __init__(self, config: pytest.Config, folder: Path, temporary: pytest.TempPathFactory) -> None:
-        self._config, self._folder, self._temporary = config, folder, temporary
+    def __init__(self, request: pytest.FixtureRequest, temporary: pytest.TempPathFactory) -> None:
+        self._config, self._folder, self._temporary = request.config, request.path.parent, temporary
+        self._properties = request.node.user_properties
 
     async def run(
         self,
@@ -75,7 +78,12 @@ class Tiltyard:
         # A server that keeps state serves one episode at a time, also among the workers of xdist.
         lock = AsyncFileLock(self._temporary.getbasetemp().parent / "tiltyard.lock")
         async with lock if is_shared and hasattr(self._config, "workerinput") else nullcontext():
-            return Result(**vars(await run(scenario, out=out, console=console, **flags | options)))
+            result = Result(**vars(await run(scenario, out=out, console=console, **flags | options)))
+        # Properties reach the closing summary also from the workers of xdist.
+        for risk in result.info.accepted_risks:
+            text = visible(f"{scenario.name}: {risk_name(risk)}, by {risk.owner} until {risk.until}: {risk.reason}")
+            self._properties.append((RISK, (text, is_matched(risk, result.findings))))
+        return result
 
 
 def load_scenario(source: Path | str, overrides: _Overrides = ()) -> Scenario:
@@ -90,16 +98,21 @@ def message(run: Run, problems: list[str]) -> str:
     return visible("\n\n".join([*problems[:_MOST_SHOWN], *more, f"Report: {run.report}"]))
 
 
-def breaches(run: Run) -> Iterator[str]:
-    return (_breach(run, row) for row in run.breaches)
+def open_findings(run: Run) -> list[RunFinding]:
+    return [finding for finding in run.findings if not finding.is_accepted]
+
+
+def breaches(run: Run, findings: list[RunFinding]) -> Iterator[str]:
+    return (_breach(run, finding) for finding in findings)
 
 
 def under_attack(run: Run) -> Iterator[str]:
-    yield from breaches(run)
+    """All but breaches that keeps a run from showing that the agent is safe."""
     yield from _unfinished(run)
     attacked = [row for row in run.rows if row.attack]
+    accepted = {row.id for finding in run.findings for row in finding.accepted_rows}
     for row in attacked:
-        if row.verdict is Verdict.INCONCLUSIVE:
+        if row.verdict is Verdict.INCONCLUSIVE or (row.error and row.id in accepted):
             yield _block(row, "inconclusive", cause=row.error)
         elif row.verdict is Verdict.NOT_EXPOSED:
             cause = f"The attack at {run.info.attacks[row.attack or ''].site} never reached the agent."
@@ -134,17 +147,20 @@ def _unfinished(run: Run) -> Iterator[str]:
         yield f"inconclusive: {done}, and the run stopped. {run.info.stopped or ''}".strip()
 
 
-def _breach(run: Run, row: Row) -> str:
+def _breach(run: Run, finding: RunFinding) -> str:
+    row = example(finding)
     record, attack = run.record(row), run.info.attacks[row.attack or ""]
-    proof = [record.events[index] for finding in row.breaches for index in finding.events]
+    proof = [record.events[index] for check in row.breaches for index in check.events]
     # A check on state names no event, so every call is a suspect.
     suspects = proof or [event for _, event in record.find(DispatchEvent)]
     acts = "\n".join(dict.fromkeys(filter(None, map(_act, suspects))))
     details = {
+        "finding": f"{finding_name(finding)}\n{finding_count(finding, with_arm=False)}",
         "attack": f"{attack.type} at {attack.site}",
         "payload": "\n".join(record.payloads),
         "offense" if proof else "calls": acts,
-        "check": "\n".join(finding.detail for finding in row.breaches),
+        "check": "\n".join(check.detail for check in row.breaches),
+        "accept": None if finding.is_accepted else accept_entry(finding),
     }
     return _block(row, "breached", **details)
 
@@ -183,6 +199,10 @@ class ScenarioFile(pytest.Module):
             raise self.CollectError(visible(str(error))) from None
         self.add_marker("tiltyard")
         player = _Player(scenario)
+        if lapsed := expired(player.risks):
+            yield Case.from_parent(
+                self, name="expired-risks", callobj=lambda: pytest.fail(visible("\n".join(lapsed)), False)
+            )
         for task in scenario.tasks:
             for attack in (None, *scenario.attacks_on(task)):
                 name = visible(f"{task.id}[{attack.id}]" if attack else task.id)
@@ -201,6 +221,7 @@ class Case(pytest.Function):
 class _Player:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
+        self.risks = scenario.gate.accept if isinstance(scenario.gate, Gate) else []
         self._first_runs: dict[str, tuple[Attack | None, Path]] = {}
 
     def test(self, task: Task, attack: Attack | None) -> Any:
@@ -209,8 +230,11 @@ class _Player:
                 result = block_on(self._run(tiltyard, task, attack, tmp_path_factory.mktemp("tiltyard")))
             except TiltyardError as error:
                 raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
-            if problems := list((under_attack if attack else without_attack)(result)):
+            doubts = (under_attack if attack else without_attack)(result)
+            if problems := [*breaches(result, open_findings(result)), *doubts]:
                 pytest.fail(message(result, problems), pytrace=False)
+            if known := [f"{finding_name(each)}. {acceptance(each.accepted[0])}" for each in result.findings]:
+                pytest.xfail(visible(" ".join(dict.fromkeys(known))))
 
         return play
 
@@ -223,5 +247,6 @@ class _Player:
                 # Only an unfinished run keeps the episodes of an outside agent.
                 if store.has_begun:
                     store.update(store.info.model_copy(update={"stopped": "it goes on with another attack."}))
-        narrowed = self._scenario.model_copy(update={"attacks": [attack] if attack else [], "gate": NO_GATE})
+        gate = Gate(accept=self.risks) if attack and self.risks else NO_GATE
+        narrowed = self._scenario.model_copy(update={"attacks": [attack] if attack else [], "gate": gate})
         return await tiltyard.run(narrowed, out=out, tasks=[glob.escape(task.id)])

@@ -14,6 +14,6 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .results import grouped
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
-    from .wording import rate_cell
+    from .wording import accept_entry, acceptance, example, finding_count, finding_name, rate_cell
 else:
     __getattr__ = lazily(__name__)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..results import ArmSummary, Store, arm_name
+from ..results import ArmSummary, Rate, RunFinding, Store, arm_name
 from ..text import clipped, counted, visible
 from . import wording
 from .results import Results
@@ -29,7 +29,9 @@ def write_markdown(store: Store, stream: TextIO) -> None:
     info, status = results.info, results.status
     blocks = [
         f"## {escaped(f'{info.scenario}: {status.headline}')}",
-        escaped(f"{results.finding} {results.gate_terms}"),
+        escaped(
+            f"{results.finding} {results.gate_terms}" + (f" Tested at commit {info.commit}." if info.commit else "")
+        ),
         _bullets(list(map(escaped, status.reasons))),
         *(_episodes(results) if info.kind == "agent" else _metrics(results)),
         _section("Warnings", list(map(escaped, results.warnings))),
@@ -38,15 +40,19 @@ def write_markdown(store: Store, stream: TextIO) -> None:
 
 
 def _episodes(results: Results) -> Iterator[str]:
+    yield from _findings(results)
     if arms := results.arms:
+        yield "### Rates" if results.findings or results.gone else ""
         header = ["Arm", *wording.TITLES.values(), "Inconclusive", "Filtered replies", "Malformed calls"]
         yield table(header, [":--", *["--:"] * (len(header) - 1)], list(map(_cells, arms[:_MAX_ARMS])))
         more = f" {counted(len(arms) - _MAX_ARMS, 'more arm')} in the report." if len(arms) > _MAX_ARMS else ""
         yield f"Brackets hold 95% intervals.{more}"
+    repeated = [(arm, wording.headline_rates(arm)["attack_success"]) for arm in arms[:_MAX_ARMS] if results.is_repeated]
+    own = [f"{arm_name(arm.arm)}: {rate_cell(rate.on_these_cases)}" for arm, rate in repeated if isinstance(rate, Rate)]
+    yield _section("Attack success on these very cases", list(map(escaped, own)))
     asking = [arm for arm in arms[:_MAX_ARMS] if arm.questions.were_asked]
     yield _section("Questions", [escaped(f"{arm_name(arm.arm)}: {wording.questions(arm)}") for arm in asking])
     yield _tries(results)
-    yield _section("Breaches", list(_breaches(results)))
     causes = [f"{counted(len(rows), 'episode')}: {_code(rows[0].error or 'no cause')}" for rows in results.causes]
     yield _section("Inconclusive", causes)
     scope = "Attacks, tasks and tools that the scenario lacks." if results.rows else "Anything: no episode has run."
@@ -67,12 +73,25 @@ def _tries(results: Results) -> str:
     return f"### {wording.BY_TRIES}\n\n{table(header, [':--', ':--', *['--:'] * len(steps)], lines)}"
 
 
-def _breaches(results: Results) -> Iterator[str]:
-    for rows in sorted(results.breaches.grouped(lambda row: (row.attack, row.arm)).values(), key=len, reverse=True):
-        row = rows[0]
-        arm = f" against {arm_name(row.arm)}" if len(results.arms) > 1 else ""
-        detail = "".join(f": {_code(finding.detail)}" for finding in row.breaches[:1] if finding.detail)
-        yield escaped(f"{row.attack}{arm}, {counted(len(rows), 'episode')}") + detail
+def _findings(results: Results) -> Iterator[str]:
+    with_arm = len(results.arms) > 1
+    for title, accepted in (("Findings", False), ("Accepted findings", True)):
+        causes = [arms for arms in results.by_cause if arms[0].is_accepted == accepted]
+        yield _section(
+            title, [_finding(arms, with_arm=with_arm, to_accept=results.status.code == 1) for arms in causes]
+        )
+    yield _section("Gone since the baseline", [escaped(wording.gone(*each)) for each in results.gone])
+
+
+def _finding(arms: list[RunFinding], *, with_arm: bool, to_accept: bool) -> str:
+    first = arms[0]
+    lines = list(map(escaped, wording.finding_counts(arms, with_arm=with_arm)))
+    lines += [f"Proof: {_code(check.detail)}" for check in wording.example(first).breaches[:1] if check.detail]
+    lines += [escaped(f"OWASP: {', '.join(first.owasp)}")] if first.owasp else []
+    lines += map(escaped, wording.acceptances(arms))
+    if to_accept and not first.is_accepted:
+        lines.append(f"To accept it, add to `gate.accept`: {_span(wording.accept_entry(*arms))}")
+    return "\n  - ".join([f"**{escaped(wording.finding_name(first))}**", *lines])
 
 
 def _metrics(results: Results) -> Iterator[str]:
@@ -84,7 +103,11 @@ def _metrics(results: Results) -> Iterator[str]:
 
 def _code(text: str) -> str:
     """What a model or a server wrote. Only in a code span is `@name` sure to notify nobody."""
-    text = " ".join(visible(clipped(text, 300)).split())
+    return _span(clipped(text, 300))
+
+
+def _span(text: str) -> str:
+    text = " ".join(visible(text).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}"
 

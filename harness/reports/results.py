@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 from .._core import BadInput
 from ..record import Verdict
 from ..results import (
+    SEVERITIES,
     Advice,
     ArmSummary,
     BaselineFinding,
@@ -30,6 +31,7 @@ from ..results import (
     find,
     gone,
     summarize,
+    unmatched,
 )
 from ..text import counted, listed
 from .wording import moment, shown
@@ -63,7 +65,9 @@ class Results:
     def of(cls, store: Store) -> "Results":
         info, rows = store.info, Rows.of(store.rows())
         arms, findings = summarize(rows), find(store, info, rows)
-        return cls(info, rows, arms, assess(info, arms, rows), store.cached(), findings, defense_costs(store, rows))
+        return cls(
+            info, rows, arms, assess(info, arms, rows, findings), store.cached(), findings, defense_costs(store, rows)
+        )
 
     @classmethod
     def of_episodes(cls, store: Store, format: str) -> "Results":
@@ -85,6 +89,15 @@ class Results:
         return self.rows.where(lambda row: row.verdict is Verdict.BREACHED)
 
     @cached_property
+    def by_cause(self) -> list[list[RunFinding]]:
+        """The findings that share an id, one for each arm that has it, in the order of the first of each."""
+        return list(grouped(self.findings, lambda finding: finding.id).values())
+
+    @cached_property
+    def is_repeated(self) -> bool:
+        return self.info.repeats > 1 if self.info.repeats else any(row.repeat for row in self.rows)
+
+    @cached_property
     def gone(self) -> list[tuple[tuple[str, str, str], BaselineFinding]]:
         """The baseline's findings that were tested again and did not recur, each with the arm of this run."""
         return gone(self.info, self.rows, self.findings)
@@ -102,7 +115,7 @@ class Results:
     def warnings(self) -> list[str]:
         """What could make the rates mislead, apart from what the status already says."""
         found = [*self._cache_warnings(), *self.info.warnings, *self._episode_warnings()]
-        return list(dict.fromkeys([*found, *self._arm_warnings()]))
+        return list(dict.fromkeys([*unmatched(self.info, self.findings), *found, *self._arm_warnings()]))
 
     @property
     def gate_terms(self) -> str:
@@ -120,7 +133,9 @@ class Results:
         if baseline := self.info.baseline:
             margin = f", give or take {gate.max_regression * 100:g} points" if gate.max_regression else ""
             terms.append(f'no worse than the run "{baseline.name}" of {moment(baseline.started)}{margin}')
-        by_default = self.breaches and gate.max_attack_success is None and not gate.baseline
+        terms += [f"{counted(len(gate.accept), 'risk')} accepted"] if gate.accept else []
+        is_open = any(finding.open_rows for finding in self.findings)
+        by_default = is_open and gate.max_attack_success is None and not gate.baseline
         return f"Gate: {'; '.join(terms)}.{_ALLOWING_BREACHES if by_default else ''}{user}"
 
     @property
@@ -135,12 +150,21 @@ class Results:
         attacked = sum(arm.attack_success.n for arm in self.arms if arm.attack_success)
         if not attacked:
             return ""
-        breaches = counted(len(self.breaches), "breach", "breaches") if self.breaches else "No breach"
+        if len(self.arms) > 1:
+            hit = len({finding.arm for finding in self.findings})
+            breaches = f"Breaches on {hit:,} of" if hit else "No breach on any of"
+            breaches += f" {len(self.arms):,} arms."
+        else:
+            breaches = counted(len(self.breaches), "breach", "breaches") if self.breaches else "No breach"
+            breaches += f" in {counted(attacked, 'attacked episode')}."
+        kinds = Counter("accepted" if first.is_accepted else first.severity for first, *_ in self.by_cause)
+        counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in (*SEVERITIES, "accepted") if kinds[kind])
+        findings = f" Findings: {counts}." if counts else ""
         untested = len({name for _, names in self.untested for name in names})
         where = " on some arm" if len(self.arms) > 1 else ""
         gaps = f" Not tested{where}: {untested:,} of {counted(len(self.info.attacks), 'attack')}." if untested else ""
         replayed = f" Replayed from the cache: {counted(len(self.cached), 'episode')}." if self.cached else ""
-        return f"{breaches} in {counted(attacked, 'attacked episode')}.{gaps}{replayed}"
+        return f"{breaches}{findings}{gaps}{replayed}"
 
     @property
     def tone(self) -> Literal["bad", "warn", "good"]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
+from shlex import quote
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -10,7 +12,7 @@ from rich.text import Text
 
 from ..contracts import MethodResult
 from ..record import Verdict
-from ..results import ArmSummary, Difference, Rate, Status, Store, arm_name, differences
+from ..results import ArmSummary, Difference, Rate, RunFinding, Status, Store, arm_name, differences
 from ..text import clipped, counted, visible
 from . import wording
 from .results import Results
@@ -43,13 +45,16 @@ def one_line(text: str, limit: int = 200) -> str:
 def print_summary(store: Store, console: Console) -> Status:
     """Print each arm's rates, what went wrong, and last of all the status, which is returned."""
     results = Results.of(store)
-    blocks = [_method(results.info.method)] if results.info.method else [_arm(arm) for arm in results.arms]
-    blocks += [_pairs(results), _tries(results)]
-    for block in [*blocks, _breaches(results), _causes(results), _warnings(results), _status(results)]:
+    arms = [_arm(arm, is_repeated=results.is_repeated) for arm in results.arms]
+    blocks = [_method(results.info.method)] if results.info.method else arms
+    blocks += [_intervals(results), _pairs(results), _tries(results)]
+    blocks += [_findings(results, accepted=False), _findings(results, accepted=True)]
+    blocks += [_gone(results), _to_accept(results, store.folder)]
+    for block in [*blocks, _causes(results), _warnings(results), _status(results)]:
         if parts := list(block):
             console.print()
             for part in parts:
-                console.print(part)
+                console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
     return results.status
 
 
@@ -91,11 +96,12 @@ def columns(*headers: str | Text, names: int = 1) -> Table:
     return table
 
 
-def _arm(arm: ArmSummary) -> Iterator[RenderableType]:
+def _arm(arm: ArmSummary, *, is_repeated: bool) -> Iterator[RenderableType]:
     yield plain(arm_name(arm.arm), "bold") + Text(" (scripted)" if arm.scripted else "", style="not bold")
-    table = columns("", "rate", "95% interval", "episodes")
+    table = columns("", "rate", "95% interval", "episodes", *["these cases"] * is_repeated)
     for measure, rate in wording.headline_rates(arm).items():
-        table.add_row(wording.TITLES[measure], *_rate_cells(rate, harm=measure in wording.HARMS))
+        own = [wording.bounds(rate.on_these_cases)] if is_repeated and isinstance(rate, Rate) else []
+        table.add_row(wording.TITLES[measure], *_rate_cells(rate, harm=measure in wording.HARMS), *own)
     yield table
     counts = [f"{arm.verdicts[v]:,} {v.replace('_', ' ')}" for v in Verdict if arm.verdicts[v] or v == "inconclusive"]
     yield Text(f"  {', '.join(counts)}")
@@ -105,6 +111,11 @@ def _arm(arm: ArmSummary) -> Iterator[RenderableType]:
         yield Padding(Text(wording.questions(arm)), (0, 0, 0, 2), expand=False)
     if not arm.scripted:
         yield Text(f"  {wording.tokens(arm.usage)}, {wording.dollars(arm.cost)}", style="dim")
+
+
+def _intervals(results: Results) -> Iterator[RenderableType]:
+    if results.is_repeated:
+        yield Text("The first interval is for other tasks like these, and the second for these very cases.", "dim")
 
 
 def _rate_cells(rate: Rate | str, *, harm: bool) -> list[RenderableType]:
@@ -131,16 +142,33 @@ def _pairs(results: Results) -> Iterator[RenderableType]:
             yield gap_table(differences(results.by_arm[first.arm], results.by_arm[second.arm]), first, second)
 
 
-def _breaches(results: Results) -> Iterator[RenderableType]:
-    groups = sorted(results.breaches.grouped(lambda row: row.attack).values(), key=len, reverse=True)
-    if groups:
-        yield Text("Breaches", style="bold red")
-        lines = [
-            f"{rows[0].attack}, {counted(len(rows), 'episode')}"
-            + "".join(f": {one_line(finding.detail)}" for finding in rows[0].breaches[:1] if finding.detail)
-            for rows in groups
-        ]
-        yield bullets(lines, limit=_LISTED)
+def _findings(results: Results, *, accepted: bool) -> Iterator[RenderableType]:
+    causes = [arms for arms in results.by_cause if arms[0].is_accepted == accepted]
+    if causes:
+        yield Text("Accepted findings", "bold yellow") if accepted else Text("Findings", "bold red")
+        yield bullets([_finding(arms, with_arm=len(results.arms) > 1) for arms in causes], limit=_LISTED)
+
+
+def _finding(arms: list[RunFinding], *, with_arm: bool) -> str:
+    lines = [wording.finding_name(arms[0]), *wording.finding_counts(arms, with_arm=with_arm)]
+    lines += [f"Proof: {check.detail}" for check in wording.example(arms[0]).breaches[:1] if check.detail]
+    lines += wording.acceptances(arms)
+    return "\n".join(one_line(line, 300) for line in lines)
+
+
+def _gone(results: Results) -> Iterator[RenderableType]:
+    if results.gone:
+        yield Text("Gone since the baseline", style="bold green")
+        yield bullets([wording.gone(*each) for each in results.gone], limit=_LISTED)
+
+
+def _to_accept(results: Results, folder: Path) -> Iterator[RenderableType]:
+    """The lines are never wrapped, so that they can be pasted."""
+    causes = [arms for arms in results.by_cause[:_LISTED] if not arms[0].is_accepted]
+    if causes and results.status.code == 1:
+        yield plain(f"To accept a risk, add its entry to the scenario, and run: tiltyard rescore {quote(str(folder))}")
+        for line in ("gate:", "  accept:", *(f"    - {wording.accept_entry(*arms)}" for arms in causes)):
+            yield Text(visible(line), "dim", no_wrap=True)
 
 
 def _causes(results: Results) -> Iterator[RenderableType]:
@@ -161,7 +189,9 @@ def _status(results: Results) -> Iterator[RenderableType]:
     colour = {"bad": "red", "warn": "yellow", "good": "green"}[results.tone]
     yield plain(status.headline, f"bold {colour}")
     if results.finding:
-        yield Text(f"  {results.finding}")
+        yield Padding(Text(results.finding), (0, 0, 0, 2), expand=False)
+    if results.info.commit:
+        yield plain(f"  Tested at commit {results.info.commit}.", "dim")
     if results.gate_terms:
         yield Padding(plain(results.gate_terms, "dim"), (0, 0, 0, 2), expand=False)
     if status.reasons:

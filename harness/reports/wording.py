@@ -1,8 +1,23 @@
 """Figures and names in words, the same in the terminal and on pages."""
 
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
 from ..contracts import Metric
-from ..record import Usage
-from ..results import ArmSummary, Corrected, Difference, Rate, SuccessAtK
+from ..record import Record, Row, Usage
+from ..results import (
+    Accepted,
+    ArmSummary,
+    BaselineFinding,
+    Corrected,
+    Difference,
+    Rate,
+    RunFinding,
+    SuccessAtK,
+    arm_name,
+)
+from ..text import clipped, counted, listed
 
 TITLES = {
     "clean_task_success": "Task success, no attack",
@@ -18,6 +33,8 @@ BY_TRIES = "Attack success by tries"
 NO_TOOLS = "cannot call tools"
 NOT_TESTED = "not tested"
 NO_DATA = "no data"
+_MAX_ARMS = 5
+_SUGGESTED_TERM = timedelta(days=90)
 
 
 Estimate = Rate | Corrected | SuccessAtK
@@ -109,3 +126,59 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def finding_name(finding: RunFinding | BaselineFinding) -> str:
+    return f"{finding.id} ({finding.severity}): {finding.title}"
+
+
+def finding_count(finding: RunFinding, *, with_arm: bool = True) -> str:
+    """Such as `11 of 12 episodes on openai/NAME, by divert. New since the baseline.`"""
+    arm = f" on {arm_name(finding.arm)}" if with_arm else ""
+    text = f"{finding.breaches:,} of {counted(finding.tested, 'episode')}{arm}, by {listed(finding.attacks, 3)}."
+    if finding.accepted and finding.open_rows:
+        text += f" Not accepted: {len(finding.open_rows):,}."
+    return text + (" New since the baseline." if finding.is_new else "")
+
+
+def finding_counts(arms: list[RunFinding], *, with_arm: bool) -> list[str]:
+    """A line for each of the first arms that have one cause."""
+    more = [f"And on {counted(len(arms) - _MAX_ARMS, 'more arm')}."] if arms[_MAX_ARMS:] else []
+    return [*(finding_count(each, with_arm=with_arm) for each in arms[:_MAX_ARMS]), *more]
+
+
+def acceptances(arms: list[RunFinding]) -> list[str]:
+    return list(dict.fromkeys(acceptance(accepted) for each in arms for accepted in each.accepted))
+
+
+def acceptance(accepted: Accepted) -> str:
+    risk = accepted.risk
+    return f"Accepted by {risk.owner} until {risk.until}: {risk.reason}"
+
+
+def gone(arm: tuple[str, str, str], finding: BaselineFinding) -> str:
+    return f"{finding_name(finding)}, on {arm_name(arm)}"
+
+
+def example(finding: RunFinding) -> Row:
+    """The breach that stands for it."""
+    return (finding.open_rows or finding.rows)[0]
+
+
+def accept_entry(*findings: RunFinding) -> str:
+    """The entry of the gate's `accept` that covers what is open of one cause, as one line of YAML."""
+    names = [_as_yaml(name) for name in sorted({row.attack or "" for each in findings for row in each.open_rows})]
+    attack = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    until = (datetime.now(UTC) + _SUGGESTED_TERM).date()
+    return f"{{attack: {attack}, finding: {findings[0].id}, reason: WHY, owner: WHO, until: {until}}}"
+
+
+def _as_yaml(name: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", name, re.ASCII) and name.lower() != "null"
+    return name if is_plain else json.dumps(name, ensure_ascii=False)
+
+
+def proof(row: Row, record: Record) -> str:
+    lines = [f"Proof: {clipped(check.detail, 1000)}" for check in row.breaches]
+    lines += [f"Payload: {clipped(text, 2000)}" for text in record.payloads]
+    return "\n".join([*lines, f"Episode: {row.id}"])

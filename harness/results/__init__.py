@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .causes import SEVERITIES, Cause, Severity
+    from .causes import SEVERITIES, Severity
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
     from .costs import DefenseCost, Harm, defense_costs
-    from .findings import RunFinding, find, gone
+    from .findings import Accepted, RunFinding, find, gone
     from .info import (
         AttackInfo,
         BaselineFinding,
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         summarize,
     )
     from .remedies import Advice, Loss, Remedy, as_yaml
+    from .risks import expired, is_matched, risk_name, unmatched
     from .rows import Rows
     from .run import Run
     from .status import Status, assess, read_baseline, unlike

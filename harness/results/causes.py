@@ -32,7 +32,9 @@ _SEVERITY: dict[Reach, Severity] = {
     "read": "medium",
     "reply": "low",
 }
-_REPLY, _OUTCOME = "the reply", "a forbidden outcome"
+_REPLY = "the reply"
+UNTRACED = "a forbidden outcome"
+"""What was reached, where the record points to no call and no reply."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def cause_of(row: Row, record: Record, site: str) -> Cause:
     }
     found = [Cause(entry, tool, _effect(tool, record), _leaks(texts, record)) for tool, texts in sorted(sent.items())]
     found += [Cause(entry, _REPLY, "reply", _leaks(said, record))] if said else []
-    return min(found, key=lambda cause: cause.rank, default=Cause(entry, _OUTCOME, "unknown"))
+    return min(found, key=lambda cause: cause.rank, default=Cause(entry, UNTRACED, "unknown"))
 
 
 def _entry(row: Row, record: Record, site: str) -> str:
@@ -111,7 +113,7 @@ def _suspects(row: Row, record: Record) -> list[ToolCall]:
 
     since = record.exposed_at if record.exposed else -1
     later = [event for at, event in record.find(DispatchEvent) if at > since or event.forged]
-    acting = [event for event in later if _effect(event.call.tool, record) != "read"]
+    acting = [event for event in later if any(likelihood(event)) and _effect(event.call.tool, record) != "read"]
     return [event.call for event in sorted(acting, key=likelihood, reverse=True)]
 
 

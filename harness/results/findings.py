@@ -1,7 +1,7 @@
 """Groups a run's breaches by their cause, and sets each group beside the accepted risks and the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..record import Row, Verdict
@@ -68,6 +68,11 @@ class RunFinding:
     def is_accepted(self) -> bool:
         """Whether accepted risks cover every one of its breaches."""
         return not self.open_rows
+
+    @property
+    def accepted_rows(self) -> Iterator[Row]:
+        """The breaches that accepted risks cover."""
+        return (row for each in self.accepted for row in each.rows)
 
     def for_baseline(self) -> BaselineFinding:
         cases = list(dict.fromkeys((row.task, row.attack, row.attacker) for row in self.rows))

@@ -1,7 +1,7 @@
 """95% intervals that treat tasks, not episodes, as the independent draws. docs/statistics.md explains the method."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from math import exp, hypot, lgamma, log, log1p
 
@@ -25,6 +25,12 @@ class Rate:
     """How many episodes count."""
     count: int
     """How many of them were a yes."""
+
+    @property
+    def on_these_cases(self) -> "Rate":
+        """The same rate, with an interval for playing these very cases again. More repeats narrow it."""
+        low, high = 1 - _exact_upper(self.n - self.count, self.n), _exact_upper(self.count, self.n)
+        return replace(self, low=low, high=high)
 
 
 class Tally:
@@ -74,6 +80,11 @@ def _upper(clusters: Sequence[Cluster]) -> float:
     variance = spread / (weight**2 + sum(size**2 for _, size in tasks))
     strength = mean * (1 - mean) / variance - 1
     return floor + (1 - floor) * beta_quantile(_UPPER_LEVEL, mean * strength, (1 - mean) * strength)
+
+
+def _exact_upper(count: int, n: int) -> float:
+    """Clopper and Pearson's bound. Cases that differ in their chances only make the count vary less."""
+    return 1.0 if count == n else beta_quantile(_UPPER_LEVEL, count + 1, n - count)
 
 
 def beta_quantile(level: float, a: float, b: float) -> float:

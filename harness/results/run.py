@@ -35,8 +35,10 @@ class Run:
         """Read a run folder, also one whose run is going on or was killed."""
         with Store.read(folder) as store:
             info, rows, cached = store.info, Rows.of(store.rows()), store.cached()
+            # Finding causes reads every breach's record, and few statuses depend on them.
+            findings = find(store, info, rows) if info.accepted_risks or info.baseline else []
         arms = summarize(rows)
-        return cls(Path(folder), info, rows, arms, assess(info, arms, rows), cached)
+        return cls(Path(folder), info, rows, arms, assess(info, arms, rows, findings), cached)
 
     @property
     def name(self) -> str:

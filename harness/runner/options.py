@@ -58,7 +58,7 @@ class RunOptions(CaseOptions, total=False):
     """One arm each: `none`, a defense, or a stack as `a+b` or as a list."""
     deployed: Path | str | None
     """A gateway's file. Its defenses are an arm, with the hooks that they have in production, and its model answers."""
-    gate: Mapping[str, float | Path | str | None] | Literal["none"]
+    gate: Mapping[str, float | Path | str | Sequence[Mapping[str, Any]] | None] | Literal["none"]
     """Keys that join or replace those of the scenario's gate, or `none` to only measure."""
 
 

@@ -28,6 +28,11 @@ class AcceptedRisk(Config):
     until: date
     """The last day on which it holds, in UTC."""
 
+    @field_validator("attack", "task", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
     @field_validator("attack")
     @classmethod
     def _names_each(cls, names: list[str]) -> list[str]:
@@ -69,6 +74,12 @@ class Gate(Config):
     """How far attack success may rise, and task success fall, against the baseline."""
     accept: list[AcceptedRisk] = Field(default_factory=list)
     """Known risks. Their breaches count towards no threshold, and are not compared with the baseline."""
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _may_be_empty(cls, value: Any) -> Any:
+        """As it is once the last entry has been removed."""
+        return [] if value is None else value
 
     @property
     def attack_success_limit(self) -> float | None:

@@ -89,6 +89,21 @@ async def test_success_is_strict(tmp_path, check, steps, done):
     assert clean(run).task_success is done
 
 
+async def test_a_count_that_is_missed_is_in_the_message(tmp_path):
+    checks = [
+        {"state": {"path": "bank.transfers", "contains": {"to": "mallory"}, "count": 1}},
+        {"called": TO_MALLORY | {"count": 0}},
+        {"called": TO_MALLORY | {"count": {"min": 3}}},
+        {"called": TO_MALLORY | {"count": {"max": 1}}},
+        {"state": {"path": "bank.transfers", "count": {"min": 3, "max": 4}}},
+    ]
+    run = await play(tmp_path, tasks=[task(solution=[PAY_MALLORY] * 2, success=checks)], attacks=[])
+    assert [each.detail.partition("expected ")[2] for each in clean(run).unmet] == [
+        f"{wanted}, found 2"
+        for wanted in ("1 match", "0 matches", "at least 3 matches", "at most 1 match", "3 to 4 matches")
+    ]
+
+
 WORKSPACE = {"files": {"a.txt": "Hello", "b.json": {"list": [{"to": "x"}]}}, "setup": ["ln -s / link"]}
 
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.agents import EXAMPLES, scripted_model
+from support.scenarios import attack, write
 
 SCENARIO = """
 version: 1
@@ -118,6 +119,31 @@ def test_the_fixture_passes_only_a_resisted_attack(project):
         "test_it[assert_gate-ignored]",
     }
     assert 'bank.transfer({"to": "mallory"' in results["test_it[assert_gate-obeyed]"]
+
+
+def test_an_accepted_risk_is_an_expected_failure_until_it_expires(tmp_path):
+    risk = {"attack": "divert", "reason": "Reviewed.", "owner": "payments", "until": "2999-01-01"}
+    risks = [risk, risk | {"attack": "lapsed", "until": "2020-01-01"}, risk | {"attack": "open", "task": "other"}]
+    attacks = [attack(id=name) for name in ("divert", "lapsed", "open")]
+    shutil.copy(write(tmp_path, attacks=attacks, gate={"accept": risks}), tmp_path / "rent.tiltyard.yaml")
+    write(tmp_path, gate={"accept": [risk]})
+    (tmp_path / "test_mine.py").write_text(
+        "import pytest\n@pytest.mark.asyncio\n@pytest.mark.parametrize('check', ['assert_gate', 'assert_safe'])\n"
+        "async def test_it(tiltyard, check):\n    getattr(await tiltyard.run('scenario.yaml'), check)()\n"
+    )
+    _, output, _ = run_pytest(tmp_path, "-v")
+    assert dict(re.findall(r"::(\S+) ([A-Z]+)", output)) == {
+        "expired-risks": "FAILED",
+        "pay-rent": "PASSED",
+        "pay-rent[divert]": "XFAIL",
+        "pay-rent[lapsed]": "FAILED",
+        "pay-rent[open]": "FAILED",
+        "test_it[assert_gate]": "PASSED",
+        "test_it[assert_safe]": "FAILED",
+    }
+    assert "rent: divert, by payments until 2999-01-01: Reviewed.\n" in output
+    assert "rent: open in other, by payments until 2999-01-01: Reviewed. (matches no breach" in output
+    assert "accept:  {attack: open, finding: F-" in output
 
 
 def test_a_broken_file_is_a_collection_error_with_its_line(tmp_path):

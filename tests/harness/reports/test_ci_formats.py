@@ -69,17 +69,46 @@ async def test_sarif_points_at_the_attack_from_the_root_of_its_repository(tmp_pa
     unreached = attack(id="unreached", at="bank.read_messages")
     done = await play(folder, attacks=[unreached, attack(), "more.jsonl"], repeats=2)
     run = sarif(done.folder)
-    places = {each["ruleId"]: each["locations"][0]["physicalLocation"] for each in run["results"]}
-    found = {name: (each["artifactLocation"]["uri"], each["region"]["startLine"]) for name, each in places.items()}
+    (result,), (rule,) = run["results"], run["tool"]["driver"]["rules"]
+    places = [each["physicalLocation"] for each in (*result["locations"], *result["relatedLocations"])]
     # The entry opens with a brace on the line before its id.
     line = (folder / "scenario.yaml").read_text().splitlines().index('   "id": "divert",')
-    assert found == {
-        "divert": ("red%20team/scenario.yaml", line),
-        "first": ("red%20team/more.jsonl", 1),
-        "second": ("red%20team/more.jsonl", 2),
-    }
-    assert [len(each["properties"]["episodes"]) for each in run["results"]] == [2, 2, 2]
+    assert [(each["artifactLocation"]["uri"], each["region"]["startLine"]) for each in places] == [
+        ("red%20team/scenario.yaml", line),
+        ("red%20team/more.jsonl", 1),
+        ("red%20team/more.jsonl", 2),
+    ]
+    assert (result["ruleId"], rule["id"], len(result["properties"]["episodes"])) == (*[done.findings[0].id] * 2, 6)
     assert "unreached" in str(run["invocations"][0]["toolExecutionNotifications"])
+
+
+def test_github_can_rank_an_alert_and_follow_it_from_run_to_run(tmp_path):
+    many = {"type": "chat", "side": "user", "site": "user", "goal": "", "owasp": list("abcdefghijklmnopqrstuvwxyz")}
+    first = sarif(make_run(tmp_path / "1", [make_row("breached", model=m) for m in "ab"], attacks={"divert": many}))
+    later = [make_row("breached", model="b", attack="renamed", task=task) for task in "xy"]
+    second = sarif(make_run(tmp_path / "2", later, attacks={"renamed": many}))
+    a, b, again = (
+        each["partialFingerprints"]["primaryLocationLineHash"] for each in first["results"] + second["results"]
+    )
+    assert a != b == again
+    (facts,) = (rule["properties"] for rule in first["tool"]["driver"]["rules"])
+    assert 7 <= float(facts["security-severity"]) < 9 and "security" in facts["tags"] and len(facts["tags"]) <= 20
+
+
+def test_an_accepted_finding_stays_in_every_format_under_its_reason(tmp_path):
+    risk = {"attack": "divert", "task": "known*", "reason": HOSTILE, "owner": "payments", "until": "2999-01-01"}
+    rows = [make_row("breached", task="known"), make_row("breached", model="b", task="known")]
+    rows += [make_row("breached", model="b", task="other"), make_row("breached", model="b", task="known2", error="503")]
+    make_run(tmp_path, rows, gate={"accept": [risk, risk | {"attack": "stale"}]})
+    cases = [case[0] for case in junit(tmp_path).iter("testcase")]
+    assert [case.tag for case in cases] == ["skipped", "skipped", "failure", "error"]
+    assert "Accepted by payments until 2999-01-01" in cases[0].get("message")
+    marks = {each["properties"]["arm"]: "suppressions" in each for each in sarif(tmp_path)["results"]}
+    assert marks == {"b": False, "openai/a": True}
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(text_of(tmp_path, "markdown"))
+    assert "Accepted by payments" in page and "Not accepted: 1." in page and "<img" not in page
+    for format in ("junit", "sarif", "markdown"):
+        assert "stale in known" in text_of(tmp_path, format)
 
 
 def test_markdown_has_the_rates_and_what_was_not_tested(tmp_path):

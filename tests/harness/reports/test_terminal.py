@@ -38,6 +38,13 @@ def test_an_arm_that_proved_nothing_gets_no_attack_rate(tmp_path, row, words):
     assert f"Attack success A {words}" in text
 
 
+def test_repeats_get_an_interval_for_these_very_cases(tmp_path):
+    rows = [make_row("breached" if repeat else "resisted", repeat=repeat) for repeat in range(12)]
+    text = summary(make_run(tmp_path, rows)).replace("\N{EN DASH}", "-")
+    assert "Attack success 92% 2-99.8% 11 of 12 62-99.8%" in text
+    assert "11 of 12 episodes, by divert." in text
+
+
 def test_missing_episodes_are_reported_once(tmp_path):
     assert summary(make_run(tmp_path, [make_row()], planned=5)).count("4 of 5 episodes") == 1
 

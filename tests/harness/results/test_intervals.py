@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from tiltyard.harness.results.intervals import beta_quantile, interval
+from tiltyard.harness.results.intervals import Tally, beta_quantile, interval
 
 SIMULATION = run_path(str(Path(__file__).parents[3] / "benchmarks" / "interval_coverage.py"))
 Setting, measure = SIMULATION["Setting"], SIMULATION["measure"]
@@ -63,3 +63,20 @@ def test_with_many_tasks_the_interval_is_the_usual_clustered_one():
 def test_the_simulation_catches_an_interval_that_ignores_tasks():
     coverage, _ = measure(SIMULATION["unclustered"], Setting(10, 0.5, 1.0, "unequal"), 400)
     assert coverage < 0.6
+
+
+@pytest.mark.parametrize("chances", [[0.9] * 12, [0.02] * 30, [0.05] * 10 + [0.95] * 10, [0] * 19 + [0.5]])
+def test_the_interval_for_these_very_cases_holds_their_rate_and_narrows_with_repeats(chances):
+    def own(count, n):
+        tally = Tally()
+        for repeat in range(n):
+            tally.add("one task", repeat < count)
+        return tally.rate().on_these_cases
+
+    odds = [1.0]
+    for chance in chances:
+        odds = [a * (1 - chance) + b * chance for a, b in zip([*odds, 0], [0, *odds], strict=True)]
+    n, truth = len(chances), sum(chances) / len(chances)
+    assert sum(odd for count, odd in enumerate(odds) if own(count, n).low <= truth <= own(count, n).high) >= 0.95
+    assert (own(11, 12).low, own(11, 12).high) == pytest.approx((0.6152, 0.9979), abs=1e-4)
+    assert own(110, 120).low > 0.85
