@@ -46,7 +46,7 @@ def _problems(
 ) -> Iterator[tuple[str, str, str]]:
     if finding and not (accepted and row.error):
         message = f"breached by {row.attack}. {wording.finding_name(finding)}"
-        proof = wording.proof(row, store.record(row.id))
+        proof = wording.proof(row, store.record_of(row))
         yield (
             ("skipped", f"{message}. {wording.acceptance(accepted)}", proof)
             if accepted

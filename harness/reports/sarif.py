@@ -64,7 +64,7 @@ def _rule(arms: list[RunFinding]) -> Json:
 
 def _result(store: Store, info: RunInfo, finding: RunFinding) -> Json:
     row, reasons = wording.example(finding), wording.acceptances([finding])
-    lines = [f"{finding.title}.", wording.finding_count(finding), *reasons, wording.proof(row, store.record(row.id))]
+    lines = [f"{finding.title}.", wording.finding_count(finding), *reasons, wording.proof(row, store.record_of(row))]
     attacks = (info.attacks.get(name or "") for name in (row.attack, *finding.attacks))
     places = list(dict.fromkeys((each.place.file, each.place.line) for each in attacks if each and each.place))
     locations = [_location(*place) for place in places[:_MAX_PLACES]]
