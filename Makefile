@@ -22,10 +22,10 @@ test-harness: .venv/.dev
 	$(PYTEST) -m 'not outside and not slow' -k 'not litellm' tests/harness \
 		$(addprefix --ignore=tests/harness/,inference methods training)
 
-test-outside: .venv/.dev
+test-outside: .venv/.inspect
 	$(PYTEST) -m outside
 
-lint: .venv/.dev
+lint: .venv/.inspect
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
@@ -34,8 +34,8 @@ lint: .venv/.dev
 # Renews every version in constraints.txt. `make lock UPGRADE=` changes only what pyproject.toml requires.
 lock: | $(BIN)/python
 	$(INSTALL) uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --group lock --universal --python-version 3.11 $(UPGRADE) \
-		--fork-strategy fewest --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra inspect --group lock --universal --python-version 3.11 \
+		$(UPGRADE) --fork-strategy fewest --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The locked versions need Python 3.11 to 3.14. Try: make PYTHON=python3.11")'
@@ -48,3 +48,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
 	@touch $@ .venv/.hf
+
+# Apart from `dev`, since it brings twenty packages that `make test` does not need.
+.venv/.inspect: .venv/.dev
+	$(INSTALL) -e '.[inspect]'
+	@touch $@

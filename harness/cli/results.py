@@ -4,6 +4,7 @@ import io
 import json
 import sys
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -35,12 +36,19 @@ def summarize(folder: Path) -> int:
 
 def export(
     folder: flags.Folder,
-    format: Annotated[str, Option(metavar="F", help="jsonl, csv, junit, sarif, markdown or training.")] = "jsonl",
+    format: Annotated[
+        str, Option(metavar="F", help="jsonl, csv, junit, sarif, markdown, inspect or training.")
+    ] = "jsonl",
     split: Annotated[
         str | None, Option(metavar="NAME", help="For training: only this split. By default, all that are not held out.")
     ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="LOGS", help="For inspect: the folder for its logs. By default, DIR/inspect.")
+    ] = None,
 ) -> None:
-    """Write a run's episodes, or its summary, to standard output."""
+    """Write a run's episodes, or its summary, to standard output. Inspect's logs go to a folder."""
+    if out and format != "inspect":
+        raise BadInput("--out goes with --format inspect. Any other format is written to standard output.")
     if split and format != "training":
         raise BadInput("--split goes with --format training.")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -49,6 +57,11 @@ def export(
     with results.Store.read(folder) as store, suppress(BrokenPipeError):
         if format == "training":
             sys.stderr.writelines(f"{visible(note)}\n" for note in training.write_training(store, sys.stdout, split))
+        elif format == "inspect":
+            if not find_spec("inspect_ai"):
+                raise BadInput('--format inspect needs Inspect. Install it with: pip install "tiltyard[inspect]"')
+            for path in reports.write_inspect(store, folder, out or folder / "inspect"):
+                print(visible(str(path)))
         else:
             reports.export(store, format, sys.stdout)
 

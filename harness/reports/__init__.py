@@ -6,6 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .exports import export
+    from .inspect_logs import write_inspect
     from .leaderboard.comparison import compare_runs, comparisons_as_data, open_finished, print_comparisons
     from .leaderboard.leaderboard import Leaderboard
     from .leaderboard.site import write_site

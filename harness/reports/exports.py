@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 def export(store: Store, format: str, stream: TextIO) -> None:
     """Write the latest plan's episodes, or a method's metrics, one at a time."""
     if format not in FORMATS:
-        raise BadInput(f'there is no export format "{format}".{suggest(format, [*FORMATS, "training"])}')
+        raise BadInput(f'there is no export format "{format}".{suggest(format, [*FORMATS, "inspect", "training"])}')
     FORMATS[format](store, stream)
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
     from .costs import DefenseCost, Harm, defense_costs
     from .findings import Accepted, RunFinding, find, gone
+    from .frame import Setting
     from .info import (
         AttackInfo,
         BaselineFinding,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     )
     from .intervals import Corrected, Rate, Tally, corrected
     from .measures import (
+        MEASURES,
         ArmSummary,
         Curve,
         SuccessAtK,

@@ -3,15 +3,19 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ..record import Record, Row, Verdict
 from .findings import RunFinding, find
+from .frame import frame
 from .info import CacheUse, RunInfo
 from .measures import ArmSummary, summarize
 from .rows import Rows
 from .status import Status, assess
 from .store import Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,10 @@ class Run:
         """The breaches of each arm, grouped by their cause. The worst that is not accepted comes first."""
         with Store.read(self.folder) as store:
             return find(store, self.info, self._rows)
+
+    def to_pandas(self) -> "DataFrame":
+        """Return a line for each episode, or for each metric of a method. Needs the pandas extra."""
+        return frame(self.info, self._rows, self.cached)
 
     def record(self, episode: Row | str) -> Record:
         """Read all that happened in an episode, given its row or its id."""
