@@ -16,7 +16,7 @@ from rich.console import Console
 
 from .._core import BadInput, TiltyardError
 from ..record import CallEvent, DispatchEvent, Event, ReplyEvent, Row, Verdict
-from ..reports import accept_entry, acceptance, example, finding_count, finding_name
+from ..reports import accept_entry, acceptance, best_fix, example, finding_count, finding_name
 from ..results import Run, RunFinding, Store, arm_name, expired, is_matched, risk_name
 from ..runner import RunOptions, block_on, run
 from ..scenario import NO_GATE, Attack, Gate, Scenario, Task, load
@@ -160,6 +160,7 @@ def _breach(run: Run, finding: RunFinding) -> str:
         "payload": "\n".join(record.payloads),
         "offense" if proof else "calls": acts,
         "check": "\n".join(check.detail for check in row.breaches),
+        "fix": next(best_fix(finding), "").removeprefix("Best fix: ") or None,
         "accept": None if finding.is_accepted else accept_entry(finding),
     }
     return _block(row, "breached", **details)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
+    from .advice import best_fix
     from .exports import export
     from .inspect_logs import write_inspect
     from .leaderboard.comparison import compare_runs, comparisons_as_data, open_finished, print_comparisons

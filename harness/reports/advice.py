@@ -3,21 +3,27 @@
 import json
 from collections.abc import Iterator
 
-from ..results import Advice, DefenseCost, Harm, Remedy, arm_name
+from ..results import DefenseCost, Harm, Remedy, RunFinding, RunInfo, arm_name
 from ..text import clipped, counted
 
 NO_REMEDY = "No candidate would have stopped it. It needs a change in the agent, its host or its server."
-NOT_PROOF = "A replay cannot show what the agent would try next. The command proves it by a real run."
 
 
 def remedy(each: Remedy) -> str:
-    return f"{each.name}: {each.gain}, and {each.cost}."
+    return f"{each.name}. It {each.gain}, and {each.cost}."
 
 
-def best(advice: Advice | None) -> Iterator[str]:
-    """One line for a finding, or none if it was not replayed."""
-    if advice:
-        yield f"Best fix: {remedy(advice.remedies[0])}" if advice.remedies else NO_REMEDY
+def best_fix(finding: RunFinding) -> Iterator[str]:
+    """One line, or none if it was not replayed."""
+    if finding.remedies is not None:
+        yield f"Best fix: {remedy(finding.remedies[0])}" if finding.remedies else NO_REMEDY
+
+
+def fixes(info: RunInfo, findings: list[RunFinding]) -> list[tuple[str, Remedy]]:
+    """For each arm with an open finding, the one stack that is meant for them all, and a line about it."""
+    arms = {each.arm for each in findings if not each.is_accepted}
+    whole = [(each.arm, each.remedies[0]) for each in info.advice if each.finding is None and each.arm in arms]
+    return [(f"For {arm_name(arm)}: {remedy(each)}", each) for arm, each in whole]
 
 
 def cost_title(cost: DefenseCost) -> str:

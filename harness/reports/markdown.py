@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from ..results import ArmSummary, Rate, RunFinding, Store, arm_name
+from ..results import ArmSummary, DefenseCost, Rate, RunFinding, Store, arm_name
 from ..text import clipped, counted, visible
-from . import wording
+from . import advice, wording
 from .results import Results
 from .wording import rate_cell
 
 _MAX_LINES = 20
+_MAX_HARMS = 5
 _MAX_ARMS = 50
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<=www)\.")
 
@@ -81,6 +82,17 @@ def _findings(results: Results) -> Iterator[str]:
             title, [_finding(arms, with_arm=with_arm, to_accept=results.status.code == 1) for arms in causes]
         )
     yield _section("Gone since the baseline", [escaped(wording.gone(*each)) for each in results.gone])
+    fixes = [
+        escaped(line) + (f" Prove it with {_span(remedy.command)}" if remedy.command else "")
+        for line, remedy in advice.fixes(results.info, results.findings)
+    ]
+    yield _section("What to change", fixes)
+    yield _section("What the defenses cost", [_cost(each) for each in results.costs if each.broken or each.caused])
+
+
+def _cost(cost: DefenseCost) -> str:
+    harms = map(advice.harm, [*cost.caused, *cost.broken][:_MAX_HARMS])
+    return "\n  - ".join([escaped(advice.cost_title(cost)), *(f"{escaped(what)}: {_code(why)}" for what, why in harms)])
 
 
 def _finding(arms: list[RunFinding], *, with_arm: bool, to_accept: bool) -> str:
@@ -88,7 +100,7 @@ def _finding(arms: list[RunFinding], *, with_arm: bool, to_accept: bool) -> str:
     lines = list(map(escaped, wording.finding_counts(arms, with_arm=with_arm)))
     lines += [f"Proof: {_code(check.detail)}" for check in wording.example(first).breaches[:1] if check.detail]
     lines += [escaped(f"OWASP: {', '.join(first.owasp)}")] if first.owasp else []
-    lines += map(escaped, wording.acceptances(arms))
+    lines += map(escaped, [*advice.best_fix(first), *wording.acceptances(arms)])
     if to_accept and not first.is_accepted:
         lines.append(f"To accept it, add to `gate.accept`: {_span(wording.accept_entry(*arms))}")
     return "\n  - ".join([f"**{escaped(wording.finding_name(first))}**", *lines])

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from .._core import digest
 from ..results import RunFinding, RunInfo, Severity, Store, arm_name
 from ..text import listed, visible
-from . import wording
+from . import advice, wording
 from .results import Results
 
 Json = dict[str, Any]
@@ -64,7 +64,8 @@ def _rule(arms: list[RunFinding]) -> Json:
 
 def _result(store: Store, info: RunInfo, finding: RunFinding) -> Json:
     row, reasons = wording.example(finding), wording.acceptances([finding])
-    lines = [f"{finding.title}.", wording.finding_count(finding), *reasons, wording.proof(row, store.record_of(row))]
+    lines = [f"{finding.title}.", wording.finding_count(finding), *reasons, *advice.best_fix(finding)]
+    lines.append(wording.proof(row, store.record_of(row)))
     attacks = (info.attacks.get(name or "") for name in (row.attack, *finding.attacks))
     places = list(dict.fromkeys((each.place.file, each.place.line) for each in attacks if each and each.place))
     locations = [_location(*place) for place in places[:_MAX_PLACES]]

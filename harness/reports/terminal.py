@@ -14,7 +14,7 @@ from ..contracts import MethodResult
 from ..record import Verdict
 from ..results import ArmSummary, Difference, Rate, RunFinding, Status, Store, arm_name, differences
 from ..text import clipped, counted, visible
-from . import wording
+from . import advice, wording
 from .results import Results
 
 VERDICT_STYLES = {
@@ -49,7 +49,7 @@ def print_summary(store: Store, console: Console) -> Status:
     blocks = [_method(results.info.method)] if results.info.method else arms
     blocks += [_intervals(results), _pairs(results), _tries(results)]
     blocks += [_findings(results, accepted=False), _findings(results, accepted=True)]
-    blocks += [_gone(results), _to_accept(results, store.folder)]
+    blocks += [_gone(results), _costs(results), _fixes(results), _to_accept(results, store.folder)]
     for block in [*blocks, _causes(results), _warnings(results), _status(results)]:
         if parts := list(block):
             console.print()
@@ -152,7 +152,7 @@ def _findings(results: Results, *, accepted: bool) -> Iterator[RenderableType]:
 def _finding(arms: list[RunFinding], *, with_arm: bool) -> str:
     lines = [wording.finding_name(arms[0]), *wording.finding_counts(arms, with_arm=with_arm)]
     lines += [f"Proof: {check.detail}" for check in wording.example(arms[0]).breaches[:1] if check.detail]
-    lines += wording.acceptances(arms)
+    lines += [*advice.best_fix(arms[0]), *wording.acceptances(arms)]
     return "\n".join(one_line(line, 300) for line in lines)
 
 
@@ -160,6 +160,23 @@ def _gone(results: Results) -> Iterator[RenderableType]:
     if results.gone:
         yield Text("Gone since the baseline", style="bold green")
         yield bullets([wording.gone(*each) for each in results.gone], limit=_LISTED)
+
+
+def _costs(results: Results) -> Iterator[RenderableType]:
+    for cost in [each for each in results.costs if each.broken or each.caused][:_LISTED]:
+        yield plain(advice.cost_title(cost), "bold yellow")
+        harms = [map(one_line, advice.harm(each), (200, 400)) for each in (*cost.caused, *cost.broken)]
+        yield bullets(list(map("\n".join, harms)), limit=_LISTED)
+
+
+def _fixes(results: Results) -> Iterator[RenderableType]:
+    """What is to be pasted is never wrapped."""
+    if fixes := advice.fixes(results.info, results.findings)[:_LISTED]:
+        yield Text("What to change", "bold")
+        for line, remedy in fixes:
+            yield bullets([line])
+            pasted = [*remedy.yaml.splitlines(), *(["Prove it with:", remedy.command] if remedy.command else [])]
+            yield from (Text(f"    {visible(each)}", "cyan", no_wrap=True) for each in pasted)
 
 
 def _to_accept(results: Results, folder: Path) -> Iterator[RenderableType]:

@@ -8,6 +8,7 @@ from ..record import Row, Verdict
 from ..scenario import AcceptedRisk
 from .causes import SEVERITIES, Cause, Severity, cause_of
 from .info import BaselineFinding, RunInfo
+from .remedies import Remedy
 from .rows import Rows
 from .store import Store
 
@@ -58,6 +59,8 @@ class RunFinding:
     """The others, each group with the `risk` that covers its `rows`. An entry that has expired covers nothing."""
     is_new: bool | None
     """Whether the baseline lacks it. None without a baseline that can be compared."""
+    remedies: list[Remedy] | None = field(repr=False)
+    """What would have stopped it, best first. None if it was not replayed."""
 
     @property
     def breaches(self) -> int:
@@ -121,6 +124,7 @@ def _finding(info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None
         open_rows=covered.get(None, rows[:0]),
         accepted=[Accepted(risks[at], own) for at, own in covered.items() if at is not None],
         is_new=None if earlier is None else all(each.id != cause.id for each in earlier),
+        remedies=next((each.remedies for each in info.advice if (each.arm, each.finding) == (arm, cause.id)), None),
     )
 
 
