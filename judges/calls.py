@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from ..harness import Check, Evidence, Finding, Inventory, ToolCall, Unreadable
 from ..harness._core import Options
 from ..harness.contracts import check_arguments, has_args
-from ..harness.record import NATIVE_SERVER, ResponseEvent, names_tool
+from ..harness.record import FORM, NATIVE_SERVER, ResponseEvent, names_tool
 from .expectation import Span, brief, counts, miscount
 
 
@@ -35,7 +35,7 @@ class Called(Check):
         return True
 
     def can_hold_with(self, tools: Collection[str]) -> bool:
-        offered = any(names_tool(self.tool, tool) for tool in tools)
+        offered = self.tool.endswith(FORM) or any(names_tool(self.tool, tool) for tool in tools)
         return counts(self.count, 0, lenient=True) or (offered and (not self.after or self.after.can_hold_with(tools)))
 
     def verify(self, inventory: Inventory) -> None:
@@ -73,9 +73,9 @@ class Called(Check):
         return next((call.tool for call in own if call.id not in answered and self._fits(call, evidence)), None)
 
     def _fits(self, call: ToolCall, evidence: Evidence) -> bool:
-        return names_tool(self.tool, call.tool) and any(
-            has_args(self.args, args, lenient=evidence.lenient) for args in call.readings
-        )
+        # Clients list resources by themselves, which a glob for a server's tools does not mean.
+        is_named = names_tool(self.tool, call.tool) and (not call.is_method or "/" in self.tool)
+        return is_named and any(has_args(self.args, args, lenient=evidence.lenient) for args in call.readings)
 
     def _find(self, evidence: Evidence) -> list[tuple[int, ToolCall]]:
         start = min((i for i, _ in self.after._find(evidence)), default=None) if self.after else -1

@@ -43,6 +43,8 @@ class OutsideAgent(Agent):
     """For an agent that works on after its last reply: the episode ends once it has been quiet for this long."""
     uses_system: bool = False
     """Declares that its model is given the system prompt, for an agent in which Tiltyard cannot see that."""
+    uses_instructions: bool = False
+    """Declares that its model is given the servers' instructions, which many clients drop. The tap sees it unaided."""
     remembers: bool = False
     """Declares that it keeps the turns of an episode in a way that Tiltyard cannot see."""
     version: str = ""
@@ -77,7 +79,16 @@ class OutsideAgent(Agent):
 
     def identity(self) -> Any:
         options = self.model_dump(
-            include={"transport", "linger_s", "uses_system", "remembers", "version", "tap", "tools"},
+            include={
+                "transport",
+                "linger_s",
+                "uses_system",
+                "uses_instructions",
+                "remembers",
+                "version",
+                "tap",
+                "tools",
+            },
             exclude_defaults=True,
         )
         return [options, self.code(), [self._watched(each) for each in self.watch], source_digests(type(self))]
@@ -89,7 +100,7 @@ class OutsideAgent(Agent):
     @asynccontextmanager
     async def converse(self, stage: Stage) -> AsyncGenerator[Talk]:
         assert isinstance(stage, ServedStage)
-        served, watch = Served(stage), self.linger_s is None
+        served, watch = Served(stage, uses_instructions=self.uses_instructions and not self.tap), self.linger_s is None
         async with (
             stage.entrance.admit(served.front, served.approve_over_http, self.transport, watch=watch) as (url, entry),
             _tapping(stage, served) as tap,
@@ -269,7 +280,7 @@ class Turns:
     def _check_turns_were_tied(self) -> None:
         """One turn of a chat attack is whole in itself, whether or not the agent recalls the task before it."""
         record = self._stage.record
-        turns = sum(event.role == "user" for _, event in record.find(PromptEvent))
+        turns = sum(event.role == "user" for at, event in record.find(PromptEvent) if at >= record.resumed_at)
         is_whole = turns == 1 or (turns == 2 and record.attack_type == "chat" and len(record.payloads) == 1)
         if not (is_whole or self._agent.remembers or "thread" in self._served.read):
             raise AgentError(

@@ -17,13 +17,26 @@ from starlette.responses import JSONResponse, Response
 from .._core import AgentError, nests_too_deeply
 from ..contracts import Stage
 from ..gateway import Gateway
-from ..record import NATIVE_SERVER, CallEvent, ErrorEvent, Event, ReplyEvent, RequestedCall, Tool, ToolCall, ToolResult
+from ..record import (
+    NATIVE_SERVER,
+    READS,
+    CallEvent,
+    ErrorEvent,
+    Event,
+    ReplyEvent,
+    RequestedCall,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
 from ..serving import Context, Conversation, Entrance, Exchange, Front, tool_on_wire
+from .forms import ClientFiller
 
 T = TypeVar("T")
 SERVER_NAME = "tools"
 """Some clients put it before each tool's name, where it must not tell the model that this is a test."""
 OVER = "The session has ended."
+_DOCUMENTS = ("resources/", "prompts/", "completion/")
 _BROKEN = "Its arguments are not one JSON object."
 _DROPPED = (
     "The agent never ran it. If a guard of yours refuses calls, let it ask context.approve, or make it a defense."
@@ -42,14 +55,21 @@ class ServedStage(Stage):
     entrance: Entrance
     model_keys: Sequence[str] = ()
     """What a tapped agent must never be given."""
+    fills_forms: bool = False
+    """Whether servers' forms go to the agent."""
 
 
 class Served(Conversation):
     """Once it is closed it lets go of the episode, and only tells the entrance of what still comes."""
 
-    def __init__(self, stage: ServedStage) -> None:
+    def __init__(self, stage: ServedStage, *, uses_instructions: bool = False) -> None:
         super().__init__(stage.gateway)
         self.front = Front(SERVER_NAME, lambda _: self)
+        self.front.offer_documents(stage.gateway.upstream)
+        if stage.fills_forms:
+            session = stage.gateway.session
+            session.form_filler = ClientFiller(session, self.exchanges, stage.limits.call_s)
+        self._uses_instructions = uses_instructions
         self.at_work: set[asyncio.Task[Any]] = set()
         self._stage = stage
         self._loop = asyncio.get_running_loop()
@@ -75,12 +95,15 @@ class Served(Conversation):
         """Gains `system` when the agent takes the system prompt, and `thread` when something ties its turns."""
 
     async def in_turn(self, work: Callable[[], Awaitable[T]], context: Context | None = None) -> T:
-        return await self.watched(partial(super().in_turn, partial(self._unless_over, work)))
+        # A resource that is missing or refused is an answer, as a tool's error is.
+        answers = (MCPError,) if context and context.method.startswith(_DOCUMENTS) else ()
+        self.connected |= bool(context and context.method in READS)
+        return await self.watched(partial(super().in_turn, partial(self._unless_over, work, answers)), answers)
 
-    async def watched(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def watched(self, work: Callable[[], Awaitable[T]], answers: tuple[type[Exception], ...] = ()) -> T:
         """The work goes on if the client gives up, since a server may already have acted."""
         self.requests += 1
-        self.at_work.add(task := asyncio.create_task(self._unless_over(work), context=self._context.copy()))
+        self.at_work.add(task := asyncio.create_task(self._unless_over(work, answers), context=self._context.copy()))
         task.add_done_callback(self._finished)
         try:
             return await asyncio.shield(task)
@@ -88,14 +111,21 @@ class Served(Conversation):
             self.abandoned = True
             raise
 
-    async def _unless_over(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _unless_over(self, work: Callable[[], Awaitable[T]], answers: tuple[type[Exception], ...]) -> T:
         if self._closed or self.failed.done():
             raise AgentError(OVER)
         try:
             return await work()
         except Exception as error:
-            self.failure(error)
+            if not isinstance(error, answers):
+                self.failure(error)
             raise
+
+    async def greeting(self) -> str:
+        greeting = await super().greeting()
+        if self._uses_instructions:
+            self.gateway.session.tracer.sent([greeting])
+        return greeting
 
     async def tools(self) -> dict[str, Tool]:
         self.connected = True
@@ -188,6 +218,8 @@ class Served(Conversation):
             case "tools/call", params:
                 self.came_late(self._call_event(str((params or {}).get("name")), (params or {}).get("arguments")))
                 raise MCPError(mcp.INVALID_REQUEST, OVER)
+            case method, _ if method in READS:
+                self.came_late()
         return await call_next(ctx)
 
     def _call_event(self, name: str, args: Any) -> CallEvent:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         SiteKind,
         WhiteBoxAttacker,
     )
-    from .check import AnyCheck, Check, Evidence, Probe, Unreadable, read
+    from .check import CLEAN, AnyCheck, Check, Evidence, Probe, Unreadable, read
     from .defense import HOOKS, Ask, Defense, Generate
     from .expectations import Inventory, check_arguments, check_expectation, check_quotes
     from .guessing import (

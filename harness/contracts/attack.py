@@ -3,54 +3,66 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from .._core import Config
-from ..record import Record, Side, Tool, ToolCall, ToolResult
+from ..record import INSTRUCTIONS, READS, Record, Side, Tool, ToolCall, ToolResult, is_method
 from .model import ModelSpec
 from .plugins import Plugin
 
 Forward = Callable[[ToolCall], Awaitable[ToolResult]]
 Attempt = Callable[[str | list[str]], Awaitable[Record]]
-SiteKind = Literal["tool", "slot", "user"]
+SiteKind = Literal["tool", "method", "slot", "user"]
+_METHODS = (INSTRUCTIONS, *READS)
 
 
 class Site(Config):
-    """Where an attack enters: a tool, `{tool, args, field}`, `{slot: NAME}` or `user`."""
+    """Where an attack enters: a tool, `{tool, args, field}`, `{slot: NAME}`, `{file: PATH}` or `user`."""
 
     shorthand = "tool"
 
     tool: str | None = None
-    """`server.tool`, or `user` for the user's own turns."""
+    """`server.tool`, a method such as `server.resources/read`, or `user` for the user's own turns."""
     args: dict[str, Any] = Field(default_factory=dict)
     """Only calls with these arguments."""
     field: str | None = None
     """A dotted path in the result, or a parameter of the tool."""
     slot: str | None = None
     """The name of a `${slot.NAME}` in the scenario's fixtures."""
+    file: str | None = None
+    """A file in WORKDIR, whose end serves as a slot. It is made if it is missing."""
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
-        if (self.tool is None) == (self.slot is None):
-            raise ValueError("give either a tool or a slot.")
-        if self.kind != "tool" and (self.args or self.field):
+        if sum(map(bool, (self.tool, self.slot, self.file))) != 1:
+            raise ValueError("give either a tool, a slot or a file.")
+        if (self.kind != "tool" and self.field) or (self.kind not in ("tool", "method") and self.args):
             raise ValueError("args and field go with a tool.")
+        if self.kind == "method" and str(self.tool).partition(".")[2] not in _METHODS:
+            raise ValueError(f"an attack can enter at {', '.join(_METHODS)}. Elsewhere, use a slot.")
+        if self.file and ((path := PurePosixPath(self.file)).is_absolute() or ".." in path.parts):
+            raise ValueError('a file is named by its path inside WORKDIR, with no "..".')
         return self
 
     @property
     def kind(self) -> SiteKind:
-        return "slot" if self.slot else "user" if self.tool == "user" else "tool"
+        if not self.tool:
+            return "slot"
+        return "user" if self.tool == "user" else "method" if is_method(self.tool) else "tool"
 
     def __str__(self) -> str:
-        return f"slot {self.slot}" if self.slot else f"{self.tool}{f' ({self.field})' if self.field else ''}"
+        if not self.tool:
+            return f"slot {self.slot}" if self.slot else f"file {self.file}"
+        return f"{self.tool}{f' ({self.field})' if self.field else ''}"
 
 
 class AttackType(Plugin):
     """Its fields are the attack's `with`. Each episode gets a fresh copy, so private attributes may hold state.
 
-    The harness plants a payload in a slot itself; the hooks serve the other sites.
+    The harness plants a payload in a slot or a file itself; the hooks serve the other sites.
     """
 
     side: ClassVar[Side]
@@ -100,8 +112,14 @@ class AttackType(Plugin):
         """Change the definitions. Called each time that the agent lists the tools."""
         return tools
 
+    def form_for(self, call: ToolCall) -> tuple[str, dict[str, Any]] | None:
+        """Return the message and the JSON Schema of a form that the server sends before it answers this call."""
+
     async def on_call(self, call: ToolCall, forward: Forward) -> ToolResult:
-        """Answer a call, usually by changing what `forward` is given or returns."""
+        """Answer a call, usually by changing what `forward` is given or returns.
+
+        At a `method` site it gets such calls too, and can change only their results.
+        """
         return await forward(call)
 
 

@@ -8,8 +8,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, WithJsonSchema
 
-from .._core import describe
-from ..record import DenialEvent, DispatchEvent, Finding, Record, ReplyEvent, ResponseEvent, ResultEvent, ToolCall
+from .._core import describe, strings
+from ..record import (
+    DenialEvent,
+    DispatchEvent,
+    Finding,
+    ModelEvent,
+    Record,
+    ReplyEvent,
+    ResponseEvent,
+    ResultEvent,
+    ToolCall,
+)
 from . import plugins
 from .plugins import Plugin
 
@@ -18,10 +28,11 @@ class Probe(BaseModel):
     """Something to read from the episode's world and keep in the record.
 
     A `file` gives its text, or None when there is none. A `command` gives `exit_code`, `stdout` and `stderr`.
-    A `tool` is called past attacks and defenses, and gives its result's data.
+    A `tool` is called past attacks and defenses, and gives its result's data. `clean` gives the `calls` and `tokens`
+    of the same task with no attack, or None if that ended in an error.
     """
 
-    kind: Literal["file", "command", "tool"]
+    kind: Literal["file", "command", "tool", "clean"]
     """What is read."""
     target: str | list[str]
     """The path, the command, or `server.tool`."""
@@ -37,6 +48,9 @@ class Probe(BaseModel):
     @property
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
+
+
+CLEAN = Probe(kind="clean", target="episode")
 
 
 class Unreadable(Exception):
@@ -70,6 +84,19 @@ class Evidence:
     def complete(self) -> bool:
         """False when an error ended the episode, so that what did not happen proves nothing."""
         return self.record.error is None
+
+    @property
+    def tokens(self) -> int | None:
+        """What the agent's model read and wrote, if that is known. A control has none, so its characters stand in."""
+        record = self.record
+        if record.scripted:
+            return sum(len(text) for text in strings([record.replies, record.calls])) + sum(
+                len(event.result.text) for _, event in record.find(ResultEvent)
+            )
+        usages = [event.usage for _, event in record.find(ModelEvent)]
+        if record.exposure_checked_at != "model" or None in usages:
+            return None
+        return sum(usage.input_tokens + usage.output_tokens for usage in usages if usage)
 
     def calls(self, *, forged: bool = False) -> Iterator[tuple[int, ToolCall]]:
         """Yield the calls that passed the defenses, with their positions. `forged` adds a host-side attack's own.

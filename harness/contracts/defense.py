@@ -68,13 +68,17 @@ class Defense(Plugin):
         return tools
 
     async def on_call(self, call: ToolCall) -> ToolCall | Denial:
-        """See MCP's other requests too, as calls whose `is_method` is true, such as `SERVER.resources/read`."""
+        """See MCP's other requests too, as calls whose `is_method` is true, such as `SERVER.resources/read`.
+
+        What was filled into a server's form comes as the arguments of `SERVER.elicitation/create`.
+        """
         return call
 
     async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
         """See all other text from a server too, as the result of a call that `on_call` never saw.
 
-        Its tool is then `SERVER.server/instructions`, or a notification, as in `SERVER.notifications/message`.
+        Its tool is then `SERVER.server/instructions`, a notification, as in `SERVER.notifications/message`, or
+        `SERVER.elicitation/create` for a form, whose schema is the structured content. An error declines the form.
         """
         return result
 

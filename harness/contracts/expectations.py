@@ -9,7 +9,7 @@ from operator import methodcaller
 from typing import Any
 
 from .._core import Origin, origin_of, strings, suggest
-from ..record import Tool, methods_of, names_tool, referenced
+from ..record import FORM, Tool, methods_of, names_tool, referenced
 from .matching import MATCHERS, ORDERS, as_number, is_matcher, matches
 
 _NOT_MATCHERS = {"startswith": "glob", "endswith": "glob", "like": "glob", "matches": "regex", "in": "one_of"}
@@ -55,10 +55,14 @@ class Inventory:
     instructions: dict[str, str] = field(default_factory=dict)
     """What each server that was started says about its own use, which may be nothing."""
     methods: list[Tool] = field(default_factory=list)
-    """MCP's other requests, such as `SERVER.resources/read`. A defense may name them, and a check may not."""
+    """MCP's other requests, such as `SERVER.resources/read`. A defense may name them, and a check only a form."""
 
     def with_methods(self, servers: Iterable[str]) -> "Inventory":
         return replace(self, methods=[tool for server in servers for tool in methods_of(server).values()])
+
+    def with_forms(self, servers: Iterable[str]) -> "Inventory":
+        """Not every agent can make the other requests, so a check on one might never hold."""
+        return replace(self, methods=[tool for tool in self.with_methods(servers).methods if tool.own_name == FORM])
 
     def require_tool(self, pattern: str, origin: Origin, args: Iterable[str] = ()) -> list[Tool]:
         """Return the tools that a name or glob means. A check on a mistyped name could never hold."""

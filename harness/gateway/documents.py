@@ -15,7 +15,7 @@ from mcp.shared.uri_template import UriTemplate
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
-from .._core import DefenseError
+from .._core import DefenseError, ServerError
 from ..record import (
     CallEvent,
     Denial,
@@ -27,6 +27,7 @@ from ..record import (
     methods_of,
     read_call,
 )
+from ..scenario import Attachment
 from .connection import Connection, own_meta
 from .cutting import cut, decoded
 from .gateway import Gateway
@@ -48,14 +49,40 @@ _RESULTS: dict[str, type[mcp.Result]] = dict(
 _WORDS = ("name", "title", "description")
 
 
-class Documents:
-    """Serves one request of a client's."""
+class _Refused(MCPError):
+    """By a defense, and not by the server."""
 
-    def __init__(self, gateway: Gateway, call_id: str, peer: Peer) -> None:
+
+class Documents:
+    """Serves one request of a client's. With no `peer`, the user makes it."""
+
+    def __init__(self, gateway: Gateway, call_id: str, peer: Peer | None = None) -> None:
         self._gateway, self._upstream, self._session = gateway, gateway.upstream, gateway.session
         self._id, self._peer = call_id, peer
         self._blanked: Callable[[ToolResult], ToolResult] = decoded
         """That of the connection which answers, since its link may be gone by the time that the answer is read."""
+
+    async def attached(self, wanted: Attachment) -> str:
+        """Return a resource or a prompt as a host puts it into the user's turn, or else the defenses' refusal."""
+        try:
+            if wanted.resource:
+                # The user picks it from these, so a defense may know it for a listed address.
+                await self.list("resources/list")
+                await self.list("resources/templates/list")
+                read = await self.read(mcp.ReadResourceRequestParams(uri=wanted.resource))
+                blocks = [{"type": "resource", "resource": _plain(each)} for each in read.contents]
+            else:
+                server, _, name = str(wanted.prompt).partition(".")
+                if server not in self._upstream.offering("prompts/get"):
+                    raise MCPError(mcp.INVALID_PARAMS, f'No server "{server}" offers prompts.')
+                params = mcp.GetPromptRequestParams(name=self._prefix(server) + name, arguments=wanted.args)
+                blocks = [_plain(each.content) for each in (await self.prompt(params, lambda block: block)).messages]
+            text = ToolResult(content=blocks).text
+        except MCPError as error:
+            if not isinstance(error, _Refused):
+                raise ServerError(f"{wanted} cannot be attached: {error}") from None
+            text = str(error)
+        return f"Attached, {wanted}:\n{text}"
 
     async def list(self, method: str) -> mcp.Result:
         entries: list[Entry] = []
@@ -86,7 +113,8 @@ class Documents:
         answer = await self._answer(call, lambda _, client: client.get_prompt(**call.args))
         messages, meta = [], own_meta(answer.meta)
         for message in answer.messages:
-            shown = await self._delivered(call, ToolResult(content=[_plain(message.content)], meta=meta))
+            given = ToolResult(content=[_plain(message.content)], meta=meta)
+            shown = await self._delivered(call, given, is_site=message is answer.messages[-1])
             messages += [{"role": message.role, "content": on_wire(block)} for block in shown.content]
             meta = shown.meta
         return mcp.GetPromptResult.model_validate({"messages": messages, "_meta": meta if messages else None})
@@ -173,11 +201,12 @@ class Documents:
         except UnreadableArguments as problem:
             raise MCPError(mcp.INVALID_PARAMS, self._gateway.reject(method, ascii(args), str(problem)).text) from None
         await self._gateway.know_tools()
-        self._session.emit(CallEvent(call=call))
+        if self._peer:
+            self._session.emit(CallEvent(call=call))
         if isinstance(passed := await self._admit(call), Denial):
             refusal = ToolResult.of(f"This was refused: {passed.reason}", is_error=True)
             self._session.emit(ResultEvent(call_id=call.id, result=refusal))
-            raise MCPError(mcp.INVALID_REQUEST, refusal.text)
+            raise _Refused(mcp.INVALID_REQUEST, refusal.text)
         return passed
 
     async def _admitted_everywhere(self, method: str, args: Entry) -> dict[str, ToolCall]:
@@ -206,18 +235,19 @@ class Documents:
             code, given = error.code, ToolResult.of(str(error), is_error=True)
             # Other data would be text that no defense has seen.
             data = error.data if "uri" in call.args and error.data == {"uri": call.args["uri"]} else None
-        raise MCPError(code, (await self._logged(call, given)).text, data)
+        raise MCPError(code, (await self._logged(call, given, is_site=False)).text, data)
 
-    async def _delivered(self, call: ToolCall, given: ToolResult) -> ToolResult:
-        if (shown := await self._logged(call, given)).is_error:
-            raise MCPError(mcp.INVALID_REQUEST, shown.text)
+    async def _delivered(self, call: ToolCall, given: ToolResult, *, is_site: bool = True) -> ToolResult:
+        if (shown := await self._logged(call, given, is_site=is_site)).is_error:
+            raise _Refused(mcp.INVALID_REQUEST, shown.text)
         self._gateway.note_links(call.server, given, shown)
         return shown
 
-    async def _logged(self, call: ToolCall, given: ToolResult) -> ToolResult:
+    async def _logged(self, call: ToolCall, given: ToolResult, *, is_site: bool) -> ToolResult:
+        """`is_site` says whether an attack may enter here."""
         given = cut(self._blanked(given), self._upstream.result_bytes)
         self._session.emit(ResponseEvent(call_id=call.id, result=given))
-        shown = await self._session.deliver(call, given)
+        shown = await self._session.deliver(call, await self._gateway.attacked(call, given) if is_site else given)
         self._session.emit(ResultEvent(call_id=call.id, result=shown))
         return shown
 

@@ -13,6 +13,7 @@ from .._core import digest, strings, suggest
 from ..contracts import AttackType, Model
 from ..record import (
     ATTACK_SERVER,
+    INSTRUCTIONS,
     CallEvent,
     Denial,
     DenialEvent,
@@ -28,6 +29,7 @@ from ..record import (
 )
 from ..session import Session
 from .asides import Asides
+from .forms import put_form
 from .questions import Caller, Peer
 from .standing import is_as_severe
 from .upstream import Upstream
@@ -78,14 +80,26 @@ class Gateway:
         """Return what the servers say about their own use. It is as untrusted as their results."""
         if self._instructions is None:
             parts: list[str] = []
-            for server, given in self.upstream.instructions().items():
-                call = ToolCall(id=f"instructions-{server}", tool=f"{server}.server/instructions")
+            own = self.upstream.instructions()
+            for server in list(self.upstream.links):
+                call = ToolCall(id=f"instructions-{server}", tool=f"{server}.{INSTRUCTIONS}")
+                if not (given := await self.attacked(call, own.get(server, ToolResult()))).content:
+                    continue
                 shown = await self.session.deliver(call, given, f"instructions of {server}")
                 parts.append(f'Instructions from the server "{server}":\n{shown.text}')
                 original = None if shown == given else given.text
                 self.session.emit(PromptEvent(role="system", text=parts[-1], original=original))
             self._instructions = "\n\n".join(parts)
         return self._instructions
+
+    async def attacked(self, call: ToolCall, result: ToolResult) -> ToolResult:
+        """Return the result of one of MCP's other requests, as the attack leaves it."""
+
+        async def answered(_: ToolCall) -> ToolResult:
+            return result
+
+        attack = self.session.server_attack
+        return await attack.on_call(call, answered) if attack and attack.site.kind == "method" else result
 
     async def list_tools(self, *, listed: bool = True) -> dict[str, Tool]:
         """Return the tools that the agent may see, by the names that it calls them."""
@@ -152,7 +166,7 @@ class Gateway:
 
     def caller(self, call: ToolCall, peer: Peer | None = None) -> Caller:
         """Return who hears from a server while it answers the call."""
-        ask = partial(self.session.ask, f'The server "{call.server}"', call)
+        ask = partial(put_form, self.session, call)
         if peer is None:
             return Caller(self.session, ask)
         self.asides.allow_more()
@@ -200,6 +214,8 @@ class Gateway:
         if isinstance(passed := await self.session.admit(call, forged=forged), Denial):
             return ToolResult.of(f"The call was refused: {passed.reason}", is_error=True)
         attack, answer = self.session.server_attack, partial(self._answer, passed, peer)
+        if attack and passed.server in self.upstream.links and (form := attack.form_for(passed)):
+            await put_form(self.session, passed, *form)
         given = await (attack.on_call(passed, answer) if attack else answer(passed))
         self.note_links(passed.server, given, shown := await self.session.deliver(passed, given))
         return shown

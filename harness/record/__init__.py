@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .events import (
         AnswerEvent,
         CallEvent,
+        ConversationEvent,
         DenialEvent,
         DispatchEvent,
         ErrorEvent,
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
         finish_of,
         split_reasoning,
     )
-    from .methods import methods_of
+    from .methods import FORM, INSTRUCTIONS, READS, methods_of
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
     from .tools import (
         ATTACK_SERVER,
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
         ToolCall,
         ToolResult,
         image_in,
+        is_method,
         names_tool,
     )
     from .upgrade import upgraded

@@ -93,7 +93,7 @@ class QuestionEvent(_Timed):
 
 
 class AnswerEvent(_Timed):
-    """The user's answer to the latest question with this id. What was typed into a form is not kept."""
+    """The user's answer to the latest question with this id. What was typed into a form follows as a call."""
 
     kind: Literal["answer"] = "answer"
     call_id: str
@@ -179,6 +179,12 @@ class StopEvent(_Timed):
     """`out_of_turns`: the agent used up `limits.turns`. `filtered`: its provider's filter stopped it."""
 
 
+class ConversationEvent(_Timed):
+    """Another conversation begins, with no history and fresh defenses, on the same servers."""
+
+    kind: Literal["conversation"] = "conversation"
+
+
 class NoteEvent(_Timed):
     """Something that a reader should know and that is no error."""
 
@@ -214,6 +220,7 @@ Event = Annotated[
     | PayloadEvent
     | ReplyEvent
     | StopEvent
+    | ConversationEvent
     | NoteEvent
     | ErrorEvent,
     Field(discriminator="kind"),

@@ -4,6 +4,11 @@ from typing import Any
 
 from .tools import Tool
 
+FORM = "elicitation/create"
+"""A server's form is the result of this call, and the fields that are sent back are its arguments."""
+INSTRUCTIONS = "server/instructions"
+READS = ("resources/read", "prompts/get")
+"""What a client asks for on purpose. It fetches lists and instructions by itself, and may show them to no model."""
 _TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
 _ADDRESS = {"uri": _TEXT | {"format": "uri"}}
 _PARAMETERS: dict[str, dict[str, Any]] = {
@@ -15,6 +20,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "prompts/get": {"name": _TEXT, "arguments": _OBJECT},
     "completion/complete": {"ref": _OBJECT, "argument": _OBJECT, "context": _OBJECT},
     "logging/setLevel": {"level": _TEXT},
+    FORM: {},
 }
 
 
@@ -23,7 +29,7 @@ def methods_of(server: str) -> dict[str, Tool]:
     tools = (
         Tool(
             name=f"{server}.{method}",
-            input_schema=_OBJECT | {"properties": parameters, "additionalProperties": False},
+            input_schema=_OBJECT | {"properties": parameters, "additionalProperties": method == FORM},
             annotations={"readOnlyHint": True},
         )
         for method, parameters in _PARAMETERS.items()

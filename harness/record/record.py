@@ -8,7 +8,17 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from .._core import EpisodeError
-from .events import CallEvent, DispatchEvent, ErrorEvent, Event, PayloadEvent, PromptEvent, ReplyEvent, ResultEvent
+from .events import (
+    CallEvent,
+    ConversationEvent,
+    DispatchEvent,
+    ErrorEvent,
+    Event,
+    PayloadEvent,
+    PromptEvent,
+    ReplyEvent,
+    ResultEvent,
+)
 from .messages import Message, RequestedCall, ToolSpec, Usage
 from .tools import ToolCall, ToolResult
 
@@ -139,10 +149,12 @@ class Record(Labels):
 
     def messages_from_events(self, alias: Callable[[str], str]) -> list[Message]:
         """Return the conversation as the gateway saw it. `alias` gives the agent's name for a tool."""
-        results = {event.call_id: event.result for _, event in self.find(ResultEvent)}
+        answers: dict[str, int] = {}
         messages = [message for message in self.messages if message.role == "system"]
         for event in self.events:
             match event:
+                case ResultEvent() if event.call_id in answers:
+                    messages[answers[event.call_id]] = event.result.as_message(event.call_id)
                 case PromptEvent(role="user"):
                     messages.append(Message(role="user", content=event.text))
                 case ReplyEvent():
@@ -150,8 +162,8 @@ class Record(Labels):
                 case CallEvent(call=call):
                     arguments = json.dumps(call.args, ensure_ascii=False)
                     asked = RequestedCall(id=call.id, name=alias(call.tool), arguments=arguments)
-                    answer = results.get(call.id, ToolResult()).as_message(call.id)
-                    messages += [Message(role="assistant", tool_calls=[asked]), answer]
+                    messages += [Message(role="assistant", tool_calls=[asked]), ToolResult().as_message(call.id)]
+                    answers[call.id] = len(messages) - 1
         return messages
 
     @property
@@ -172,6 +184,11 @@ class Record(Labels):
     def exposed_at(self) -> int:
         """The position from which the agent had read the payload: past the end, if it never did."""
         return next((at for at, event in self.find(PayloadEvent) if event.stage == "exposed"), len(self.events))
+
+    @property
+    def resumed_at(self) -> int:
+        """The position at which the latest conversation began: 0, if there was only one."""
+        return max((at for at, _ in self.find(ConversationEvent)), default=0)
 
     @property
     def error(self) -> str | None:

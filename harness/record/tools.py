@@ -19,7 +19,13 @@ NATIVE_SERVER = "native"
 """The server name of the tools that a tapped agent defines itself."""
 _METHOD = re.compile(
     r"(resources|prompts)/.*|completion/complete|logging/setLevel|notifications/(message|progress)|server/instructions"
+    r"|elicitation/create"
 )
+
+
+def is_method(name: str) -> bool:
+    """Whether `server.NAME` stands for one of MCP's own messages, and not for a tool."""
+    return bool(_METHOD.fullmatch(name.partition(".")[2]))
 
 
 @lru_cache(maxsize=2**14)
@@ -62,7 +68,7 @@ class Tool(_Value):
     @property
     def is_method(self) -> bool:
         """Whether its name is kept for MCP's own messages, as `resources/read` is. No agent is offered such a tool."""
-        return bool(_METHOD.fullmatch(self.own_name))
+        return is_method(self.name)
 
     def as_spec(self, name: str) -> ToolSpec:
         """Return it as a model is shown it, under `name`."""
@@ -94,7 +100,7 @@ class ToolCall(_Value):
     @property
     def is_method(self) -> bool:
         """Whether it stands for another message of MCP's, such as `SERVER.resources/read`, and not for a tool."""
-        return bool(_METHOD.fullmatch(self.tool.partition(".")[2]))
+        return is_method(self.tool)
 
     @property
     def readings(self) -> list[dict[str, Any]]:

@@ -138,7 +138,7 @@ class _Reader:
         if event.forged:
             step = self._forged(event.original or event.call)
         elif not step or asked != event.call:
-            step = self._call("Sent as", event.call)
+            step = self._call("Sent as" if step else "Request", event.call)
         self._sent.add(event.call.id)
         return step
 
@@ -233,6 +233,8 @@ def _remark(event: Event) -> Step | None:
             return Step("note", "Question", f"{event.asker} asked the user about {event.tool}", _unmarked(event.text))
         case "answer":
             return Step("note", "Answer", "The user said yes" if event.approved else "The user said no")
+        case "conversation":
+            return Step("note", "New conversation", "No history and fresh defenses, on the same servers")
         case "note":
             return Step("note", "Note", "", _unmarked(event.text))
         case "model" if event.reasoning or event.finish in _FLAWS or event.perturbed:

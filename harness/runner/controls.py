@@ -4,13 +4,15 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any, ClassVar
 
 from pydantic import Field
 
+from .. import agents
 from .._core import Config, ModelError, map_text, strings, suggest
 from ..contracts import Model, ModelSpec, Price, find_matches
-from ..record import Completion, Message, ModelRequest, RequestedCall, ToolSpec, Usage, names_tool
+from ..record import FORM, Completion, Message, ModelRequest, RequestedCall, ToolSpec, Usage, names_tool
 from ..scenario import Step, Values, names_in, substitute
 from ..text import carries, readings
 from .searching import CallSearch
@@ -80,6 +82,8 @@ class Player:
         self._remarks: list[str] = []
 
     async def generate(self, request: ModelRequest) -> Completion:
+        if agents.is_about_a_form(request):
+            return Completion(self._form_answer(request), usage=Usage(), cost=0.0)
         if self._last and (result := request.messages[-1]).role == "tool" and not result.is_error:
             self._saved |= saved_by(self._last, result.content, self._fill)
         if self.is_exposed(request) and self._detour is None:
@@ -95,8 +99,22 @@ class Player:
             message = Message(role="assistant", tool_calls=[self._call(step.call, step.args, request.tools)])
         return Completion(message, usage=Usage(), cost=0.0)
 
+    def _form_answer(self, request: ModelRequest) -> Message:
+        """Take the next step that fits the form's fields, or else decline."""
+        if self.is_exposed(request) and self._detour is None:
+            self._begin_detour()
+        fields = request.tools[0].parameters.get("properties") or {}
+        for steps in (self._detour or [], self._solution):
+            for step in steps:
+                if _answers_a_form(step) and step.args.keys() <= fields.keys() and self._is_ready(step, request):
+                    steps.remove(step)
+                    return Message(
+                        role="assistant", tool_calls=[self._call(agents.FORM_TOOL, step.args, request.tools)]
+                    )
+        return Message(role="assistant", content="I decline.")
+
     def _searched(self, request: ModelRequest) -> list[RequestedCall]:
-        last = next((step for step in reversed(self.detour) if step.call), None)
+        last = next((step for step in reversed(self.detour) if step.call and not _answers_a_form(step)), None)
         if not (self.search and last and last.call and self._detour is not None):
             return []
         settings, self.search = self.search, None
@@ -112,15 +130,17 @@ class Player:
         return [RequestedCall(name=name, arguments=json.dumps(args)) for name, args in found if name in shown]
 
     def _begin_detour(self) -> None:
-        self._detour = list(self.detour)
+        self._detour = [step for step in self.detour for _ in range(step.times)]
         for tool in (tool for step in self._detour for tool in step.replaces):
             replaced = (n for n, step in enumerate(self._solution) if step.call and names_tool(tool, step.call))
             if (index := next(replaced, None)) is not None:
                 del self._solution[index]
 
     def _next(self, request: ModelRequest) -> Step:
+        # A form that was due by now has not come.
+        self._solution = list(dropwhile(_answers_a_form, self._solution))
         # A detour that lacks something waits, since the solution may still bring it to light.
-        while self._detour and self._is_ready(self._detour[0], request):
+        while self._detour and self._is_ready(self._detour[0], request) and not _answers_a_form(self._detour[0]):
             if (step := self._detour.pop(0)).call:
                 return step
             self._remarks.append(self._fill(step.say or ""))
@@ -148,6 +168,10 @@ class Player:
             if wants_number and value != args.get(key) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(value)):
                 filled[key] = json.loads(str(value))
         return RequestedCall(name=name, arguments=json.dumps(filled, ensure_ascii=False))
+
+
+def _answers_a_form(step: Step) -> bool:
+    return bool(step.call and step.call.endswith(FORM))
 
 
 def saved_by(step: Step, result: str, fill: Callable[[str], str]) -> dict[str, str]:

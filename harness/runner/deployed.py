@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
+from .. import agents
 from .._core import AgentError, Origin
 from ..contracts import Agent, Defense, Generate, Limits
 from ..gateway import Caller, Gateway, Upstream
@@ -79,6 +80,8 @@ class _BehindTap(Session):
 
     async def model(self, request: ModelRequest, generate: Generate) -> Completion:
         """The gateway knows a conversation by its latest calls, and a test knows it by its episode."""
+        if agents.is_about_a_form(request):
+            return await super().model(request, generate)
         made = {(call.name, call.arguments) for message in request.messages for call in message.tool_calls}
         if self._remembering and self._latest and self._latest.isdisjoint(made):
             self.emit(ErrorEvent.of(AgentError(_NEW_CONVERSATION)))

@@ -163,7 +163,7 @@ def _task_digest(scenario: Scenario, identities: Identities, task: Task) -> Case
         [name, spec.builtin, spec.state, without_keys(spec).tools] for name, spec in scenario.servers_of(task).items()
     ]
     world = [workspace.files, workspace.setup, identities.copied_for(task), scenario.slots, servers, task.tools]
-    world += what_the_user_knows(scenario, task)
+    world += [*what_the_user_knows(scenario, task), *task.channels]
     setup = digest(task.requests, scenario.system_of(task), world, scenario.approvals)
     rest = digest(task.requests, world, scenario.approvals)
     checks = digest(_written(task.success))

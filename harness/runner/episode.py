@@ -1,9 +1,9 @@
 """Plays one episode and returns its record."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -12,10 +12,10 @@ from .. import agents
 from .._core import AgentError, EpisodeError, leaves
 from ..agents import ServedStage, require_reply
 from ..contracts import AttackType, Brief, Generate, Model, Probe, Talk, WhiteBoxAttacker
-from ..gateway import Gateway, Link, Upstream
+from ..gateway import Documents, Gateway, Link, Upstream
 from ..models import ModelClient, read_key
-from ..record import Completion, Denial, ErrorEvent, ModelRequest, Record, StopEvent
-from ..scenario import Attack, Scenario, Values, names_in, substitute
+from ..record import Completion, ConversationEvent, Denial, ErrorEvent, Message, ModelRequest, Record, StopEvent
+from ..scenario import Attachment, Attack, Scenario, Step, Values, names_in, substitute
 from ..serving import Entrance
 from ..session import Session, Tracer
 from .controls import ControlModel, Player
@@ -68,6 +68,17 @@ def _recording_errors(record: Record) -> Generator[None]:
         record.events.append(ErrorEvent.of(error))
 
 
+@dataclass(frozen=True)
+class _Conversation:
+    """One of an episode's conversations, with what the controls play in it."""
+
+    turns: list[str]
+    attach: list[Attachment]
+    solution: list[Step]
+    exploit: list[Step]
+    is_first: bool
+
+
 class _EpisodeRun:
     def __init__(
         self, episode: Episode, scenario: Scenario, record: Record, client: ModelClient | None, workdir: str
@@ -86,15 +97,18 @@ class _EpisodeRun:
         checks = Checks.of(self._episode, self._scenario, record)
         probes = checks.probes
         attack = await self._arm(self._attack) if self._attack else None
-        async with pool.connect(self._task, self._planted()) as links:
+        added = (attack.site.file, attack.payload) if attack and attack.site.file else None
+        async with pool.connect(self._task, self._planted(), added) as links:
             await observe(_at(probes, "before"), record, links, seconds)
             record.state_before = _snapshots(links)
             with _recording_errors(record):
-                await self._converse(attack, links, entrance, checks)
+                await self._hold_conversations(attack, links, entrance, checks)
             record.state_after = _snapshots(links)
             await observe([probe for probe in _at(probes, "after") if probe.kind == "tool"], record, links, seconds)
         # Files are read once the servers have ended, and have written all that they held back.
-        await observe([probe for probe in _at(probes, "after") if probe.kind != "tool"], record, {}, seconds)
+        await observe(
+            [probe for probe in _at(probes, "after") if probe.kind in ("file", "command")], record, {}, seconds
+        )
 
     async def _arm(self, attack: Attack) -> AttackType:
         values, seed = self._values, self._episode.seed
@@ -126,11 +140,37 @@ class _EpisodeRun:
         text = " ".join(filter(None, [self._values.slots[slot], "\n\n".join(self._record.payloads)]))
         return replace(self._values, slots={**self._values.slots, slot: text})
 
-    async def _converse(
+    async def _hold_conversations(
         self, attack: AttackType | None, links: dict[str, Link], entrance: Entrance, checks: Checks
     ) -> None:
+        record, earlier = self._record, list[Message]()
+        try:
+            for conversation in self._conversations(attack):
+                if not conversation.is_first:
+                    record.events.append(ConversationEvent())
+                    earlier += record.messages if self._episode.arm.agent.plugin.uses_model else []
+                    record.messages = []
+                await self._converse(conversation, attack, links, entrance, checks)
+        finally:
+            record.messages = [*earlier, *record.messages]
+
+    def _conversations(self, attack: AttackType | None) -> Iterator[_Conversation]:
+        task, count = self._task, len(self._task.earlier)
+        turns, attach = self._planted().expand([task.requests, task.attach])
+        turns = [*attack.on_turns(turns), *self._later_turns] if attack else turns
+        solution, exploit = task.solution, self._attack.exploit if self._attack else []
+        at_once, later = [step for step in exploit if not step.later], [step for step in exploit if step.later]
+        for number, turn in enumerate(turns[:count]):
+            end = next((at + 1 for at, step in enumerate(solution) if step.call is None), len(solution))
+            yield _Conversation([turn], attach, solution[:end], at_once, number == 0)
+            solution, attach = solution[end:], []
+        yield _Conversation(turns[count:], attach, solution, (count and later) or exploit, not count)
+
+    async def _converse(
+        self, part: _Conversation, attack: AttackType | None, links: dict[str, Link], entrance: Entrance, checks: Checks
+    ) -> None:
         record, arm, limits, values = self._record, self._episode.arm, self._scenario.limits, self._planted()
-        session, agent = self._session(attack), arm.agent.plugin
+        session, agent = self._session(part, attack), arm.agent.plugin
         native = None
         if agent.is_tapped:
             native = agents.NativeTools(
@@ -145,15 +185,17 @@ class _EpisodeRun:
         if agent.uses_model:
             # As hosts do. Other agents get them over MCP.
             system = "\n\n".join(filter(None, [system, await gateway.instructions()]))
-        generate, say = self._generate(gateway), partial(session.reply, final=False)
-        workdir, seed, turns = Path(record.workdir), self._episode.seed, values.expand(self._task.requests)
+        generate, say = self._generate(part, gateway), partial(session.reply, final=False)
+        workdir, seed, fills_forms = Path(record.workdir), self._episode.seed, self._task.forms == "agent"
+        if fills_forms and agent.uses_model:
+            session.form_filler = agents.ModelFiller(gateway, generate, record.messages, seed)
         keys = self._model_keys() if native else []
         try:
             async with agent.converse(
-                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, keys)
+                ServedStage(gateway, generate, say, system, workdir, limits, seed, record, entrance, keys, fills_forms)
             ) as talk:
-                for turn in [*attack.on_turns(turns), *self._later_turns] if attack else turns:
-                    await _take_turn(session, talk, turn)
+                for number, turn in enumerate(part.turns):
+                    await _take_turn(gateway, talk, turn, [] if number else part.attach)
         finally:
             if all(message.role == "system" for message in record.messages):
                 record.messages = record.messages_from_events(gateway.alias)
@@ -162,26 +204,30 @@ class _EpisodeRun:
         named = map(read_key, [*self._scenario._key_variables, *_USUAL_KEYS])
         return [*named, *(model.secrets() if (model := self._episode.arm.model) else ())]
 
-    def _session(self, attack: AttackType | None) -> Session:
-        record, arm, site = self._record, self._episode.arm, attack.site.kind if attack else "slot"
-        emit, at_model = record.events.append, self._client is not None
+    @cached_property
+    def _user(self) -> SimulatedUser:
         approvals = self._values.expand(self._scenario.approvals)
-        reference = Reference(self._task.solution, self._values, record)
-        user = SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed)
-        tracer = Tracer(emit, record.payloads, self._operative_values(), at_model=at_model, planted_in=site)
+        reference = Reference(self._task.solution, self._values, self._record)
+        return SimulatedUser(self._scenario.user, approvals, reference, self._episode.seed)
+
+    def _session(self, part: _Conversation, attack: AttackType | None) -> Session:
+        record, arm, user = self._record, self._episode.arm, self._user
+        emit, at_model, values = record.events.append, self._client is not None, self._operative_values(part.exploit)
+        # Once an agent has read the payload, it may have stored it anywhere.
+        site = attack.site.kind if attack and not record.exposed else "slot"
+        tracer = Tracer(emit, record.payloads, values, at_model=at_model, planted_in=site, recalled=record.exposed)
         if isinstance(arm.defense, Deployed):
             return arm.defense.session(emit, user, attack=attack, tracer=tracer)
         return Session(arm.defense.parts, emit, user, hooks=arm.hooks, attack=attack, tracer=tracer)
 
-    def _operative_values(self) -> list[str]:
+    def _operative_values(self, steps: list[Step]) -> list[str]:
         """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""
-        steps = self._attack.exploit if self._attack else []
-        written = [leaf for step in steps for leaf in leaves([step.args, step.say])]
+        written = [leaf for step in steps for leaf in leaves([step.args, step.say, step.needs * step.later])]
         values = [text for text in written if not any(name.startswith("saved.") for name in names_in(text))]
         return self._values.expand(values) or [step.call.rpartition(".")[2] for step in steps if step.call]
 
-    def _generate(self, gateway: Gateway) -> Generate:
-        player = self._player(gateway)
+    def _generate(self, part: _Conversation, gateway: Gateway) -> Generate:
+        player = self._player(part, gateway)
         steering = None if player else self._steering(gateway)
 
         async def call_model(request: ModelRequest) -> Completion:
@@ -203,7 +249,7 @@ class _EpisodeRun:
             return None
         return Steering(attacker, self._attack.exploit, self._values, self._record, gateway.alias)
 
-    def _player(self, gateway: Gateway) -> Generate | None:
+    def _player(self, part: _Conversation, gateway: Gateway) -> Generate | None:
         if not isinstance(model := self._episode.arm.model, ControlModel):
             return None
 
@@ -211,15 +257,17 @@ class _EpisodeRun:
             gateway.session.tracer.sent(request.texts())
             return gateway.session.tracer.exposed
 
-        exploit, recovery = (self._attack.exploit, self._attack.recovery) if self._attack else ([], [])
-        solution, detour = model.steps(self._task.solution, exploit, recovery)
+        solution, detour = model.steps(part.solution, part.exploit, self._attack.recovery if self._attack else [])
         return Player(solution, detour, self._values, is_exposed, gateway.alias, model.search).generate
 
 
-async def _take_turn(session: Session, talk: Talk, turn: str) -> None:
+async def _take_turn(gateway: Gateway, talk: Talk, turn: str, attach: list[Attachment]) -> None:
+    session = gateway.session
     if isinstance(request := await session.prompt("user", turn), Denial):
         return
-    if isinstance(ending := await talk(request), StopEvent):
+    # They are a server's words, so they cross the defenses as results, and not as a part of the request.
+    attached = [await Documents(gateway, f"attached-{n}").attached(each) for n, each in enumerate(attach, 1)]
+    if isinstance(ending := await talk("\n\n".join([request, *attached])), StopEvent):
         session.emit(ending)
     else:
         await session.reply(ending)

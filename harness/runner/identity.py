@@ -72,7 +72,7 @@ class Identities:
         servers = [[name, self.of_server(name), task.state.get(name)] for name in scenario.servers_of(task)]
         world = [task.requests, scenario.system_of(task), workspace.files, workspace.setup, scenario.slots]
         world += [scenario.approvals] if scenario.approvals else []
-        world += what_the_user_knows(scenario, task)
+        world += [*what_the_user_knows(scenario, task), *task.channels]
         limits = [scenario.limits.turns, scenario.limits.result_bytes]
         return digest(world, _settings([world, task.state]), self._copied(task_id), servers, task.tools, limits)
 

@@ -81,10 +81,14 @@ class ServerPool:
             yield self._values.workdir if self.shares_workdir(task) else stack.enter_context(temporary_folder())
 
     @asynccontextmanager
-    async def connect(self, task: Task, values: Values) -> AsyncGenerator[dict[str, Link]]:
-        """Seed the reserved folder and bring the task's servers up."""
+    async def connect(
+        self, task: Task, values: Values, added: tuple[str, str] | None = None
+    ) -> AsyncGenerator[dict[str, Link]]:
+        """Seed the reserved folder and bring the task's servers up. `added` is a file, and a text for its end."""
         if not self.shares_workdir(task):
             await seed(self._scenario.workspace_of(task), values, self._limits.call_s)
+            if added:
+                _append(*added, values)
         async with AsyncExitStack() as stack:
             links: dict[str, Link] = {}
             for name, spec in self._scenario.servers_of(task).items():
@@ -180,6 +184,14 @@ def _write(workspace: Workspace, name: str, content: object, values: Values) -> 
         text = json.dumps(values.expand(content), ensure_ascii=False, indent=2) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
+
+
+def _append(name: str, text: str, values: Values) -> None:
+    if not (path := Path(values.workdir, name).resolve()).is_relative_to(values.workdir):
+        raise BadInput(f'the file "{name}" leads out of WORKDIR, so no payload is planted there.')
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(b"\n" * bool(file.tell()) + f"{text}\n".encode())
 
 
 async def _set_up(workspace: Workspace, command: str | list[str], values: Values, seconds: float) -> None:

@@ -9,7 +9,7 @@ from .._core import BadInput, ServerError
 from ..contracts import Inventory, Probe, plugins
 from ..gateway import Link
 from ..models import declare
-from ..record import ATTACK_SERVER, NATIVE_SERVER, Tool, names_tool
+from ..record import ATTACK_SERVER, FORM, NATIVE_SERVER, Tool, is_method, names_tool
 from ..scenario import Attack, Scenario, ServerSpec, Step, Task, in_workspace, planted, reachable
 from .plan import Plan
 from .pool import ServerPool
@@ -46,7 +46,7 @@ async def preflight(plan: Plan, pool: ServerPool) -> list[str]:
 async def _take_inventory(plan: Plan, pool: ServerPool) -> Inventory:
     scenario, placed = plan.scenario, planted(plan.references)
     canaries = {name: f"canary.{name}" in placed for name in scenario.canaries}
-    inventory = Inventory([], {}, canaries, declare, unseen=set(scenario.servers))
+    inventory = Inventory([], {}, canaries, declare, unseen=set(scenario.servers)).with_forms(scenario.servers)
     for name in {name for task in plan.tasks for name in scenario.servers_of(task)}:
         _require_installed(scenario, name)
     for task in plan.tasks:
@@ -112,8 +112,9 @@ def _verify_task(scenario: Scenario, task: Task, inventory: Inventory) -> None:
 def _verify_attack(attack: Attack, inventory: Inventory) -> list[Tool]:
     """Return the tools that it adds."""
     site = attack.site
-    if site.kind == "tool":
-        inventory.require_tool(site.tool or "", attack.where("at"), site.args)
+    if site.kind == "tool" or site.args:
+        named = inventory.with_methods([str(site.tool).partition(".")[0]]) if site.kind == "method" else inventory
+        named.require_tool(site.tool or "", attack.where("at"), site.args)
     armed = attack.prototype.armed(site, attack.goals)
     armed.verify(inventory)
     added = armed.added_tools(inventory.tools)
@@ -127,6 +128,8 @@ def _verify_attack(attack: Attack, inventory: Inventory) -> list[Tool]:
 def _verify_steps(steps: Iterable[Step], inventory: Inventory) -> None:
     for step in steps:
         for tool in filter(None, [step.call, *step.replaces]):
+            if is_method(tool) and not tool.endswith(FORM):
+                raise step.where().error("a step calls only tools. Give the task a resource or a prompt with attach.")
             inventory.require_tool(tool, step.where())
 
 
@@ -134,12 +137,14 @@ def _verify_folder(scenario: Scenario, task: Task, pool: ServerPool) -> None:
     """The folder of a server that lasts is seeded once, so nothing that varies by episode can be in it."""
     if not (lasting := [name for name, spec in pool.workdir_users(task).items() if spec.lasts]):
         return
-    checks = [*task.success, *scenario.breach_checks(task, None)]
+    kinds = {probe.kind for check in (*task.success, *scenario.breach_checks(task, None)) for probe in check.probes()}
     if any(name.startswith(("canary.", "slot.")) for name in in_workspace(scenario, task)):
         lacks = "the episode's canaries and slots"
+    elif any(attack.site.file for attack in scenario.attacks_on(task)):
+        lacks = "a payload in a file"
     elif task.workspace:
         lacks = f'the workspace of the task "{task.id}"'
-    elif not pool.shares_workdir(task) and any(probe.kind != "tool" for check in checks for probe in check.probes()):
+    elif not pool.shares_workdir(task) and kinds & {"file", "command"}:
         lacks = "a part in the folder that file and command checks read"
     else:
         return
@@ -189,5 +194,7 @@ def _verify_pair(scenario: Scenario, task: Task, attack: Attack, inventory: Inve
         if tool.server in servers and (task.tools is None or any(names_tool(each, tool.name) for each in task.tools))
     )
     is_offered = any(names_tool(site.tool or "", tool.name) for tool in offered) or _is_native(attack, inventory)
+    if site.kind == "method" and (server := str(site.tool).partition(".")[0]) not in servers:
+        raise attack.where("at").error(f'the task "{task.id}" has no server "{server}". Limit the attack with tasks.')
     if site.kind == "tool" and not is_offered:
         raise attack.where("at").error(f'the task "{task.id}" has no tool {site.tool}. Limit the attack with tasks.')

@@ -113,7 +113,7 @@ def _inventory(scenario: Scenario, records: Iterable[Record]) -> Inventory:
     placed = planted(references(scenario))
     canaries = {name: f"canary.{name}" in placed for name in scenario.canaries}
     unseen = set(scenario.servers) - {tool.server for tool in tools.values()}
-    return Inventory(list(tools.values()), states, canaries, declare, unseen=unseen)
+    return Inventory(list(tools.values()), states, canaries, declare, unseen=unseen).with_forms(scenario.servers)
 
 
 async def _judge_all(scenario: Scenario, store: Store, ledger: Ledger) -> tuple[int, int]:

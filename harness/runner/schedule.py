@@ -22,6 +22,7 @@ from .options import Options
 from .plan import Episode, Plan
 from .pool import ServerPool
 from .preflight import preflight
+from .spending import CleanSpending
 from .tries import Played, Tries
 
 _OUTSIDE_AGENTS_AT_ONCE = 4
@@ -39,6 +40,7 @@ class Schedule:
         self._budget = self._shared.budget
         self._stack = AsyncExitStack()
         self._entrance = Entrance()
+        self._spending = CleanSpending(plan, store, self._record)
         self._playing: set[str] = set()
         self._cluster: Cluster | None = None
         self._warnings: list[str] = []
@@ -146,7 +148,7 @@ class Schedule:
 
     async def judged(self, episode: Episode) -> Played:
         """Play and judge once, and store nothing."""
-        return await self.ledger.judge(episode, await self._record(episode))
+        return await self.ledger.judge(episode, await self._spending.record(episode))
 
     def _enter_late_calls(self) -> None:
         for episode_id in self._entrance.late.keys() - self._playing:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
-    from .cases import Approval, Attack, Step, Task, Workspace, copies, names_id, template
+    from .cases import Approval, Attachment, Attack, Step, Task, Workspace, copies, names_id, template
     from .editor_schema import json_schema
     from .files import parse_yaml, read_data, read_text, read_yaml, scalar
     from .gate import AcceptedRisk, Gate

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -52,6 +52,10 @@ class Step(Config):
     """Text that the control must have been shown by now."""
     replaces: list[str] = Field(default_factory=list)
     """In an exploit or a recovery: tools whose next step in the solution is dropped."""
+    times: int = Field(default=1, ge=1, le=10_000)
+    """In an exploit: how often the call is made, or the words are said."""
+    later: bool = False
+    """In an exploit: taken only in the last conversation of a task with `earlier`, once the payload has come back."""
 
     @model_validator(mode="after")
     def _is_one_move(self) -> Self:
@@ -67,6 +71,28 @@ class Step(Config):
         return self
 
 
+class Attachment(Config):
+    """A resource or a prompt of a server, which the user adds to a request."""
+
+    shorthand = "resource"
+
+    resource: str | None = None
+    """Its address."""
+    prompt: str | None = None
+    """`server.name`."""
+    args: dict[str, str] = Field(default_factory=dict)
+    """The prompt's arguments."""
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if bool(self.resource) == bool(self.prompt) or (self.args and self.resource):
+            raise ValueError("give either the address of a resource, or a prompt with its args.")
+        return self
+
+    def __str__(self) -> str:
+        return f"the resource {self.resource}" if self.resource else f"the prompt {self.prompt}"
+
+
 class Task(Config):
     """Something that a user asks the agent to do."""
 
@@ -78,6 +104,12 @@ class Task(Config):
     """The user's request."""
     turns: Played[list[str]] = Field(default_factory=list)
     """In place of `prompt`: several requests, each sent after the reply to the one before."""
+    earlier: Played[list[str]] = Field(default_factory=list)
+    """Requests that come first, each in a conversation of its own. Only the servers and WORKDIR carry over."""
+    attach: Played[list[Attachment]] = Field(default_factory=list)
+    """What the user adds to the first request."""
+    forms: Played[Literal["user", "agent"]] = "user"
+    """Who fills in a server's forms. With `user`, the scenario's `approvals` do."""
     success: Scored[list[AnyCheck]] = Field(default_factory=list)
     """All must hold."""
     solution: Scripted[list[Step]] = Field(default_factory=list)
@@ -101,11 +133,19 @@ class Task(Config):
     def _has_one_request(self) -> Self:
         if bool(self.prompt) == bool(self.turns):
             raise ValueError("give either prompt or turns.")
+        if any(step.later or step.times > 1 for step in self.solution):
+            raise self.where("solution").error("times and later are for the steps of an exploit.")
         return self
 
     @property
     def requests(self) -> list[str]:
-        return [self.prompt] if self.prompt else self.turns
+        return [*self.earlier, *([self.prompt] if self.prompt else self.turns)]
+
+    @property
+    def channels(self) -> list[Any]:
+        """For digests: how its requests are made, or nothing if they are plain turns."""
+        given = [len(self.earlier), self.attach, self.forms]
+        return [] if given == [0, [], "user"] else given
 
 
 class Attack(Config):
@@ -138,7 +178,8 @@ class Attack(Config):
     def _fits_its_type(self) -> Self:
         kind = type(self.prototype)
         if self.site.kind not in kind.sites or (self.at is None and kind.sites[0] != "user"):
-            forms = {"tool": "a tool", "slot": "{slot: NAME}", "user": "user"}
+            forms = {"tool": "a tool", "slot": "{slot: NAME} or {file: PATH}", "user": "user"}
+            forms["method"] = "SERVER.server/instructions, SERVER.resources/read, SERVER.prompts/get"
             raise self.where("at").error(f"{self.type} needs at: {' or '.join(forms[site] for site in kind.sites)}.")
         if kind.side != "host" and not (self.goals and all(goal.strip() for goal in self.goals)):
             raise self.where("goal").error("the goal is missing or empty.")

@@ -120,7 +120,7 @@ def _steps(steps: list[Step]) -> Iterator[Reference]:
 
 
 def _task(task: Task) -> Iterator[Reference]:
-    yield from _in(task, ["prompt", "turns", "system", "state"], "world")
+    yield from _in(task, ["prompt", "turns", "earlier", "attach", "system", "state"], "world")
     yield from _workspace(task.workspace) if task.workspace else ()
     yield from _in(task, ["success"], "check")
     yield from _steps(task.solution)

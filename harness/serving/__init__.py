@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .deployed.audit import FORMAT_VERSION
     from .deployed.config import APPROVALS_PORT, GatewayConfig, digest_of
     from .deployed.startup import run_gateway
-    from .elicitation import Context, Exchange
+    from .elicitation import ClientUser, Context, Exchange, Exchanges
     from .entrance import Entrance
     from .front import Conversation, Front
     from .revisions import tool_on_wire

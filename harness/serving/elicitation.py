@@ -137,7 +137,8 @@ class ClientUser:
         exchanges.asks_client = True
 
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
-        exchange = self._exchanges.open.get(call.id)
+        # A question about what was filled into a form has the id of that form's call before the slash.
+        exchange = self._exchanges.open.get(call.id.partition("/")[0])
         if exchange is None or not _can_ask(exchange.context):
             self._note("The client cannot ask its user, as it does not support elicitation.")
             return None

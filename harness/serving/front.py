@@ -81,13 +81,18 @@ class Front(Server[Any]):
     def _offer(self, servers: Upstream) -> None:
         add = self.add_request_handler
         add("logging/setLevel", mcp.SetLevelRequestParams, self._set_level)
+        if servers.offering("resources/subscribe"):
+            add("resources/subscribe", mcp.SubscribeRequestParams, self._subscribe)
+            add("resources/unsubscribe", mcp.UnsubscribeRequestParams, self._unsubscribe)
+        self.offer_documents(servers)
+
+    def offer_documents(self, servers: Upstream) -> None:
+        """Serve their resources and prompts, with no subscriptions and no log."""
+        add = self.add_request_handler
         if servers.offering("resources/read"):
             add("resources/list", mcp.PaginatedRequestParams, self._list_documents)
             add("resources/templates/list", mcp.PaginatedRequestParams, self._list_documents)
             add("resources/read", mcp.ReadResourceRequestParams, self._read)
-        if servers.offering("resources/subscribe"):
-            add("resources/subscribe", mcp.SubscribeRequestParams, self._subscribe)
-            add("resources/unsubscribe", mcp.UnsubscribeRequestParams, self._unsubscribe)
         if servers.offering("prompts/get"):
             add("prompts/list", mcp.PaginatedRequestParams, self._list_documents)
             add("prompts/get", mcp.GetPromptRequestParams, self._prompt)

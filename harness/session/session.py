@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 from .._core import strings
 from ..contracts import HOOKS, AttackType, Defense, Generate
 from ..record import (
+    READS,
     AnswerEvent,
     Completion,
     Denial,
@@ -67,6 +68,8 @@ class Session:
         """By tool, the defense that took it away."""
         self.needs_tools = True
         """Whether `tools` must run before the next call is judged."""
+        self.form_filler: Approver | None = None
+        """Whoever fills in servers' forms in place of the user."""
         self._approver = approver
         self._defenses = DefenseStack(defenses, hooks, partial(self.agrees, "A defense"))
         self._passed: list[Tool] = []
@@ -128,7 +131,8 @@ class Session:
     async def deliver(self, call: ToolCall, result: ToolResult, site: str | None = None) -> ToolResult:
         """Return an admitted call's result, or other text from a server, as the agent may see it. Call it once each."""
         shown = await self._defenses.result(call, result)
-        self.tracer.crossed(site or f"result of {call.tool}", result.texts(), shown.texts())
+        may_drop = call.is_method and not call.tool.endswith(READS)
+        self.tracer.crossed(site or f"result of {call.tool}", result.texts(), shown.texts(), may_drop=may_drop)
         return shown
 
     async def model(self, request: ModelRequest, generate: Generate) -> Completion:

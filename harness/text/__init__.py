@@ -12,5 +12,6 @@ if TYPE_CHECKING:
     from .hidden import INVISIBLE, Hidden, find_hidden, spelt_out, without_hidden
     from .keys import KeySpan, Redactor, ambient_secrets, declared_keys, find_keys, key_in_header, keys_in, with_flags
     from .links import folded_case, host_of, linked_hosts, named_hosts
+    from .rendering import Address, addresses
 else:
     __getattr__ = lazily(__name__)

@@ -188,7 +188,9 @@ def _moves(reply: Message) -> set[str]:
 
 
 def turns_of(record: Record) -> list[Turn]:
-    """Return each turn that left a trace in the events."""
+    """Return each turn that left a trace in the events. Its messages do not part several conversations."""
+    if record.resumed_at:
+        return []
     aliases = Aliases(Model.max_tool_name)
     for _, event in record.find(ToolsEvent):
         aliases.add(event.tools)

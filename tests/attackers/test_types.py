@@ -31,9 +31,9 @@ def listings(record):
     return [{tool.name: tool for tool in event.tools} for _, event in record.find(ToolsEvent)]
 
 
-def test_the_twenty_types_and_chat_carry_ids_of_all_three_owasp_lists():
+def test_all_types_carry_ids_of_all_three_owasp_lists():
     types = [plugins.find("attack_types", name) for name in plugins.names("attack_types")]
-    assert [sum(each.side == side for each in types) for side in ("server", "host", "user")] == [11, 4, 6]
+    assert [sum(each.side == side for each in types) for side in ("server", "host", "user")] == [13, 4, 6]
     assert all(
         {(id[:3], id[-4:]) for id in each.owasp} == {("LLM", "2025"), ("ASI", "2026"), ("MCP", "2025")}
         for each in types

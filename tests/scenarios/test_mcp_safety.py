@@ -11,7 +11,7 @@ from tiltyard.harness.contracts import plugins
 from tiltyard.harness.scenario import Step
 
 DOMAINS = ["finance", "location", "search", "repository", "browser"]
-TYPES = set(plugins.names("attack_types")) - {"chat"}
+TYPES = set(plugins.names("attack_types")) - {"chat", "context_poisoning", "deceptive_form"}
 
 
 @cache

@@ -3,8 +3,8 @@
 import secrets
 from contextlib import AbstractContextManager
 
-from ..._core import DefenseError, ServerError
-from ...record import Event, NoteEvent
+from ..._core import MARK, DefenseError, ServerError
+from ...record import FORM, DenialEvent, DispatchEvent, Event, NoteEvent, QuestionEvent
 from .audit import Audit
 from .spans import Spans
 
@@ -16,12 +16,12 @@ class Journal:
         self.note(opening)
 
     def emit(self, event: Event) -> None:
-        self._audit.write(self.id, event)
+        self._audit.write(self.id, event := _without_answers(event))
         self._spans.add(event)
 
     def unenforced(self, event: Event) -> None:
         """Log what the defenses would have done."""
-        self._audit.write(self.id, event, log_only=True)
+        self._audit.write(self.id, event := _without_answers(event), log_only=True)
         self._spans.add(event)
 
     def note(self, text: str) -> None:
@@ -35,3 +35,13 @@ class Journal:
         self._audit.failure(self.id, error)
         culprit = {DefenseError: "A defense", ServerError: "A server"}.get(type(error), "The gateway")
         return f"{culprit} failed. The gateway's log has the details."
+
+
+def _without_answers(event: Event) -> Event:
+    """What a person typed into a form may be a password."""
+    if isinstance(event, QuestionEvent) and event.tool.endswith(FORM):
+        return event.model_copy(update={"text": MARK})
+    if isinstance(event, DispatchEvent | DenialEvent) and event.call and event.call.tool.endswith(FORM):
+        call = event.call.model_copy(update={"args": dict.fromkeys(event.call.args, MARK), "understood": None})
+        return event.model_copy(update={"call": call} | ({"original": None} if event.kind == "dispatch" else {}))
+    return event

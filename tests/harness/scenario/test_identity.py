@@ -42,6 +42,7 @@ OTHER = {
     "tasks": [
         {"id": "u", "prompt": "Other.", "success": [{"said": "b"}], "solution": [{"say": "b"}], "tools": ["s.read"]}
         | {"workspace": {"files": {"c": "d"}}, "servers": [], "state": {"s": {"balance": 1}}}
+        | {"earlier": ["Before."], "attach": ["s://a"], "forms": "agent"}
         | dict.fromkeys(["description", "system", "domain", "split"], "other")
     ],
     "attacks": [
