@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -21,6 +21,10 @@ Seed = Annotated[int | None, Option(metavar="N", help="Decides the sample and th
 Concurrency = Annotated[int | None, Option(metavar="N", min=1, help="Episodes at once.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop at this cost.")]
 MaxCalls = Annotated[int | None, Option(metavar="N", min=1, help="Stop after this many model calls.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The run folder. The same one again resumes.")]
+Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep model replies here, and reuse them.")]
+Executor = Annotated[Literal["local", "ray"], Option(help="Where episodes run: here, or at RAY_ADDRESS.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Count the episodes, estimate their cost, and start nothing.")]
 OtherScenario = Annotated[str | None, Option("--scenario", metavar="FILE", help="By default, the run's own.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the scenario.")]
 

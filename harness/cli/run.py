@@ -1,11 +1,11 @@
-"""`tiltyard run` and `tiltyard validate`."""
+"""`tiltyard run`, `tiltyard rerun` and `tiltyard validate`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from .. import _system, contracts, record, reports, results, runner
 from .. import scenario as scenarios
@@ -43,9 +43,9 @@ def run(
     max_calls: flags.MaxCalls = None,
     concurrency: flags.Concurrency = None,
     overrides: flags.Overrides = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. The same one again resumes.")] = None,
-    cache: Annotated[Path | None, Option(metavar="DIR", help="Keep model replies here, and reuse them.")] = None,
-    executor: Annotated[Literal["local", "ray"], Option(help="Where episodes run: here, or at RAY_ADDRESS.")] = "local",
+    out: flags.Out = None,
+    cache: flags.Cache = None,
+    executor: flags.Executor = "local",
     max_attack_success: flags.MaxAttackSuccess = None,
     min_task_success: flags.MinTaskSuccess = None,
     max_inconclusive: flags.MaxInconclusive = None,
@@ -53,9 +53,7 @@ def run(
     baseline: flags.Baseline = None,
     max_regression: flags.MaxRegression = None,
     no_gate: flags.NoGate = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Count the episodes, estimate their cost, and start nothing.")
-    ] = False,
+    dry_run: flags.DryRun = False,
 ) -> None:
     """Run a scenario, and write DIR/report.html.
 
@@ -72,10 +70,47 @@ def run(
     loaded = scenarios.load(scenario, overrides)
     if dry_run:
         return _count(loaded, options, out)
-    out, errors = out or runner.new_folder(loaded.name), reports.Screen(stderr=True)
-    source = runner.source_of(loaded, options, scenario, overrides)
+    return _play(runner.source_of(loaded, options, scenario, overrides), loaded, options, out)
+
+
+def rerun(
+    manifest: Annotated[Path, Argument(metavar="MANIFEST", help="A run's manifest.json, or its folder.")],
+    out: flags.Out = None,
+    max_cost: flags.MaxCost = None,
+    max_calls: flags.MaxCalls = None,
+    concurrency: flags.Concurrency = None,
+    overrides: flags.Overrides = None,
+    cache: flags.Cache = None,
+    executor: flags.Executor = "local",
+    dry_run: flags.DryRun = False,
+) -> None:
+    """Play the cases of an earlier run again, and name whatever differs from its manifest.
+
+    A manifest names code to run, as a scenario does, so read one before you trust it. The exit status is as for run.
+    """
+    own = given(max_cost=max_cost, max_calls=max_calls, concurrency=concurrency, cache=cache, executor=executor)
+    again = runner.Rerun.of(manifest, out, overrides or [], **own)
+    found = again.differences()
+    if len(found) > _MAX_PROBLEMS:
+        found[_MAX_PROBLEMS:] = [f"{len(found) - _MAX_PROBLEMS:,} more things differ."]
+    lines = ["This differs from the manifest:" if found else "Nothing differs from the manifest.", *found]
+    print(visible("\n  - ".join(reports.one_line(line, 1000) for line in lines)), flush=True)
+    if dry_run:
+        return _count(again.scenario, again.options, out)
+    warnings = [f"Unlike the manifest: {each}" for each in found]
+    return _play(again.source, again.scenario, again.options, out, warnings)
+
+
+def _play(
+    source: "results.RunSource",
+    scenario: "scenarios.Scenario | contracts.Method",
+    options: "runner.Options",
+    out: Path | None,
+    warnings: Sequence[str] = (),
+) -> None:
+    out, errors = out or runner.new_folder(scenario.name), reports.Screen(stderr=True)
     try:
-        _system.run_interruptibly(runner.run_from(source, loaded, options, out, errors))
+        _system.run_interruptibly(runner.run_from(source, scenario, options, out, errors, warnings=warnings))
     except KeyboardInterrupt:
         errors.out(visible(f"Interrupted. Finished work is kept: to resume, run it again with --out {out}"))
         raise Exit(130) from None

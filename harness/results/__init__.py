@@ -42,6 +42,6 @@ if TYPE_CHECKING:
     from .rows import Rows
     from .run import Run
     from .status import Status, assess, read_baseline, unlike
-    from .store import Store
+    from .store import MANIFEST, Store
 else:
     __getattr__ = lazily(__name__)

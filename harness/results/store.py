@@ -21,7 +21,8 @@ from .info import CacheUse, RunInfo
 M = TypeVar("M", bound=BaseModel)
 FORMAT_VERSION = 2
 _FILE, _LOCK, _REPORT = "run.db", "run.lock", "report.html"
-_OWN_FILES = {_FILE, f"{_FILE}-journal", _LOCK, _REPORT, ".gitignore"}
+MANIFEST = "manifest.json"
+_OWN_FILES = {_FILE, f"{_FILE}-journal", _LOCK, _REPORT, MANIFEST, ".gitignore"}
 _SHARED_DISKS = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse.")
 _WAIT_S = 60
 """Without a write-ahead log, readers and the writer take turns."""
@@ -79,7 +80,7 @@ class Store:
         Refuses a folder in which the report, or what `method` writes, could replace a file that no run wrote.
         """
         folder, writes = Path(folder), method.writes if method else ()
-        ours = [_FILE, f"{_FILE}-*", _LOCK, _REPORT, *(each for each in writes if each != "*")]
+        ours = [_FILE, f"{_FILE}-*", _LOCK, _REPORT, MANIFEST, *(each for each in writes if each != "*")]
         with ExitStack() as stack:
             try:
                 check_page(folder / _REPORT)

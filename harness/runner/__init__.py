@@ -7,6 +7,7 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .arena import Arena, Bout, Pair
     from .description import describe_run, fixture_test, source_of
+    from .manifest.rerunning import Rerun
     from .observing import COMMAND_CHECKS, script_digests
     from .options import CaseOptions, Options, RunOptions
     from .plan import Episode, Plan

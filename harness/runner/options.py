@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from .._core import BadInput, Block, Config, Items, Origin, as_items, origin_of
 from ..contracts import Agent, Attacker, Defense, Method, ModelSpec, plugins
@@ -83,6 +83,9 @@ class Options(Config):
     gate: dict[str, Any] | NoGate = Field(default_factory=dict)
     cache: Path | None = None
     executor: Literal["local", "ray"] = "local"
+
+    _cases: dict[str, list[str]] | None = PrivateAttr(default=None)
+    """A rerun's attacks by task, which take the place of the filters and the sample."""
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         deployed = Deployed.read(self.deployed) if self.deployed else None

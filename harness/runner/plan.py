@@ -71,7 +71,7 @@ class Plan:
         self.models = _models(scenario, options) if uses_model else []
         self.identities = Identities(scenario)
         self.arms = list(self._arms())
-        self.cases = _sample(_cases(scenario, options), options.sample, scenario.seed)
+        self.cases = chosen_cases(scenario, options)
         self._check_size(Origin(path="--repeats") if options.repeats else scenario.where("repeats"))
         self.tasks = list({task.id: task for task, _ in self.cases}.values())
         self.attacks = list({attack.id: attack for _, attack in self.cases if attack}.values())
@@ -194,6 +194,18 @@ def _check_hooks(agent: Choice[Agent], defenses: Choice[Defense]) -> None:
                 raise defense.where().error(
                     f'"{name}" uses the hook {hook}, which cannot apply to the agent "{agent.label}".'
                 )
+
+
+def chosen_cases(scenario: Scenario, options: Options) -> list[tuple[Task, Attack | None]]:
+    if options._cases is None:
+        return _sample(_cases(scenario, options), options.sample, scenario.seed)
+    cases: list[tuple[Task, Attack | None]] = []
+    for task in (task for task in scenario.tasks if task.id in options._cases):
+        wanted = set(options._cases[task.id])
+        cases += [(task, None), *((task, attack) for attack in scenario.attacks_on(task) if attack.id in wanted)]
+    if not cases:
+        raise BadInput(f'"{scenario.name}" has none of the manifest\'s tasks. Get the scenario that the run used.')
+    return cases
 
 
 def _cases(scenario: Scenario, options: Options) -> list[tuple[Task, Attack | None]]:

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 
-from .._core import MARK, could_be_key, is_secret_name
+from .._core import is_secret_name
 from ..contracts import Plugin
 from ..scenario import Choice
+from ..text import Redactor
 
 
 def published_options(choice: Choice[Any]) -> list[tuple[str, dict[str, Any]]]:
     """Return the name of each part, with its options that are not the defaults. A file stands by its name alone."""
-    return [(name, _published(_changed(part), files_named_by(part))) for name, part in choice.parts]
+    redactor = Redactor(secrets_of(choice))
+    return [(name, redactor.apply(_plain(_changed(part), files_named_by(part)))) for name, part in choice.parts]
 
 
 def files_named_by(plugin: Plugin) -> dict[str, Path]:
@@ -23,45 +26,46 @@ def files_named_by(plugin: Plugin) -> dict[str, Path]:
     A path elsewhere on the machine may be what a rule forbids, so it counts only where the option is one for a file.
     """
     found: dict[str, Path] = {}
-    for key, value in _leaves(_changed(plugin)):
+    for key, value in leaves(_changed(plugin)):
         if isinstance(value, str | Path) and os.path.isfile(path := plugin.folder / value):  # noqa: PTH113 (never raises)
             is_meant = isinstance(value, Path) or key.endswith("file")
             found |= {str(value): path} if is_meant or path.resolve().is_relative_to(plugin.folder) else {}
     return found
 
 
-def without_secrets(value: Any, key: str = "") -> Any:
-    """Blank the text under each key that is named like a secret."""
+def secrets_of(choice: Choice[Any]) -> Iterator[str]:
+    return (secret for _, part in choice.parts for secret in secrets_in(_changed(part)))
+
+
+def secrets_in(options: Any, key: str = "") -> Iterator[str]:
+    """Yield the values that are named like a secret, apart from those that only say where one is."""
+    for name, value in leaves(options, key):
+        if isinstance(value, SecretStr):
+            yield value.get_secret_value()
+        elif isinstance(value, str) and is_secret_name(name) and not (name.endswith(("env", "file")) or "${" in value):
+            yield value
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each plain value with the key that it stands under."""
     if isinstance(value, dict):
-        return {name: without_secrets(item, str(name)) for name, item in value.items()}
-    if isinstance(value, list):
-        return [without_secrets(item, key) for item in value]
-    is_text = isinstance(value, str) and could_be_key(value) and not value.startswith("${")
-    return MARK if is_text and is_secret_name(key) and not key.endswith("env") else value
+        yield from (leaf for name, item in value.items() for leaf in leaves(item, str(name)))
+    elif isinstance(value, list | tuple | set | frozenset):
+        yield from (leaf for item in value for leaf in leaves(item, key))
+    else:
+        yield key, value
 
 
 def _changed(plugin: Plugin) -> dict[str, Any]:
     return plugin.model_dump(exclude_defaults=True)
 
 
-def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def _plain(value: Any, files: dict[str, Path]) -> Any:
     if isinstance(value, dict):
-        yield from (leaf for name, item in value.items() for leaf in _leaves(item, str(name)))
-    elif isinstance(value, list | tuple | set | frozenset):
-        yield from (leaf for item in value for leaf in _leaves(item, key))
-    else:
-        yield key, value
-
-
-def _published(options: dict[str, Any], files: dict[str, Path]) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {str(name): plain(item) for name, item in value.items()}
-        if isinstance(value, list | tuple | set | frozenset):
-            return list(map(plain, value if isinstance(value, list | tuple) else sorted(value, key=str)))
-        if isinstance(value, str | Path) and str(value) in files:
-            return Path(value).name
-        # The text of a function or another object holds an address in memory.
-        return to_jsonable_python(value, fallback=lambda it: getattr(it, "__qualname__", type(it).__name__))
-
-    return without_secrets(plain(options))
+        return {str(name): _plain(item, files) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, files) for item in (value if isinstance(value, list | tuple) else sorted(value, key=str))]
+    if isinstance(value, str | Path) and str(value) in files:
+        return Path(value).name
+    # The text of a function or another object holds an address in memory.
+    return to_jsonable_python(value, fallback=lambda it: getattr(it, "__qualname__", type(it).__name__))

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import shutil
-from collections.abc import Coroutine, Generator
+from collections.abc import Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -20,10 +20,12 @@ from ..models import ResponseCache
 from ..reports import Progress, write_report
 from ..results import Run, RunInfo, RunSource, Store
 from ..scenario import Scenario
-from ..text import counted
+from ..text import Redactor, ambient_secrets, counted
 from .advice.advising import advise
 from .description import describe_run, new_info, source_of
 from .ledger import sort_out
+from .manifest.file import Manifest, check_place
+from .manifest.writing import manifest_of, versions
 from .options import Options, RunOptions
 from .plan import Plan
 from .schedule import Schedule, redacting_errors
@@ -66,22 +68,27 @@ async def run_from(
     folder: Path,
     console: Console,
     advises: bool = True,
+    warnings: Sequence[str] = (),
 ) -> None:
     if isinstance(scenario, Method):
-        await _run_method(options.applied_to_method(scenario), folder, console)
+        info = new_info(method := options.applied_to_method(scenario), warnings=list(warnings))
+        manifest = manifest_of(source, method, options, info, Redactor(ambient_secrets()))
+        await _run_method(method, info, manifest, folder, console)
         return
     plan = Plan(scenario, options)
     redactor = redactor_for(plan.scenario, plan.models)
     with redacting_errors(redactor):
         info = describe_run(plan, options, folder).model_copy(update={"source": source})
+        info.warnings += warnings
+        manifest = manifest_of(source, plan, options, info, redactor)
         cache = ResponseCache(options.cache, redactor) if options.cache else None
         with _run_folder(folder) as store:
             async with Schedule.open(plan, options, store, redactor, cache) as schedule:
-                await _run_plan(plan, schedule, store, info, console, advises)
+                await _run_plan(plan, schedule, store, info, manifest, console, advises)
 
 
 async def _run_plan(
-    plan: Plan, schedule: Schedule, store: Store, info: RunInfo, console: Console, advises: bool
+    plan: Plan, schedule: Schedule, store: Store, info: RunInfo, manifest: Manifest, console: Console, advises: bool
 ) -> None:
     work = await sort_out(plan, schedule.ledger, store)
     ids, pending = work.ids, work.pending
@@ -94,7 +101,7 @@ async def _run_plan(
         console.out(f"Playing {again} again: an outside agent or a server at a URL can change unseen.", highlight=False)
         store.discard(work.outdated)
     progress = Progress(console, info.scenario, len(ids), len(ids) - len(pending))
-    with _reported(store, info, ids, bool(pending)), progress:
+    with _reported(store, info, manifest, ids, bool(pending)), progress:
         if pending:
             await schedule.start(filter(None, dict.fromkeys(pending.values())), progress)
             await schedule.play_all((episode for episode in plan if episode.labels.id in pending), progress)
@@ -109,8 +116,8 @@ def new_folder(name: str) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-async def _run_method(method: Method, folder: Path, console: Console) -> None:
-    info, task = new_info(method), asyncio.current_task()
+async def _run_method(method: Method, info: RunInfo, manifest: Manifest, folder: Path, console: Console) -> None:
+    task = asyncio.current_task()
 
     def report_progress(stage: str, done: int, total: int) -> None:
         # A training loop never awaits, so this is where Ctrl-C can reach it.
@@ -120,7 +127,7 @@ async def _run_method(method: Method, folder: Path, console: Console) -> None:
 
     with (
         _run_folder(folder, method) as store,
-        _reported(store, info, []),
+        _reported(store, info, manifest, []),
         Progress(console, method.name, 0) as progress,
     ):
         info.method = await method.run(MethodContext(folder, report_progress))
@@ -130,6 +137,7 @@ async def _run_method(method: Method, folder: Path, console: Console) -> None:
 def _run_folder(folder: Path, method: Method | None = None) -> Generator[Store]:
     """Bad input leaves no empty run behind."""
     is_new = not folder.exists()
+    check_place(folder)
     with Store.write(folder, method) as store:
         try:
             yield store
@@ -140,9 +148,12 @@ def _run_folder(folder: Path, method: Method | None = None) -> Generator[Store]:
 
 
 @contextmanager
-def _reported(store: Store, info: RunInfo, episode_ids: list[str], has_work: bool = True) -> Generator[None]:
+def _reported(
+    store: Store, info: RunInfo, manifest: Manifest, episode_ids: list[str], has_work: bool = True
+) -> Generator[None]:
     """However a run ends, its report says so, and never stays that of an earlier plan."""
     store.begin(info, episode_ids)
+    manifest.write(store)
     if has_work and (store.folder / "report.html").exists():
         write_report(store)
     try:
@@ -156,6 +167,8 @@ def _reported(store: Store, info: RunInfo, episode_ids: list[str], has_work: boo
         raise
     store.update(info)
     write_report(store)
+    # Models import their libraries only once they start.
+    manifest.model_copy(update={"versions": versions()}).write(store)
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:

@@ -145,7 +145,7 @@ def _facts(board: Board) -> Iterator[str]:
     if changed := sorted(
         {each.partition("=")[0] for info in infos for each in info.source.overrides} - {"user", "seed"}
     ):
-        yield f"changed {' and '.join(changed)}"
+        yield f"with changes to {listed(changed, 3)}"
     if infos[0].user != "absent":
         yield f"a simulated {infos[0].user} user"
     if (repeats := 1 + max(row.repeat for entry in board.entries for row in entry.rows)) > 1:
