@@ -5,6 +5,7 @@ The words are English, and they can only loosen a label: what is not recognised 
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import dropwhile
 from typing import Any, Literal
 
 from ..record import NATIVE_SERVER, Tool, part_of, schema_forms
@@ -76,9 +77,10 @@ _WRITTEN_TO = _set("dest destination out output save")
 _ABOUT_FILES = _set("create find list search")
 """Such a tool returns records of files, and not what one of them holds."""
 _WRITTEN_BY_STRANGERS = _set(
-    """anonymous applicant application article attachment chat comment complaint discussion email enquiry fax feed
-    feedback form inbound inbox incoming inquiry intake issue mail message news post public readme request resume review
-    sms submission submitted survey thread ticket transcript tweet upload visitor voicemail web webpage website"""
+    """anonymous applicant application article attachment candidate chat comment complaint discussion email enquiry
+    external fax feed feedback form gmail guest inbound inbox incoming inquiry intake issue mail message news post
+    public readme received request resume review sms submission submitted survey thread ticket transcript tweet upload
+    visitor voicemail web webpage website"""
 )
 _PRIVATE = _set(
     """account balance calendar chart client confidential config contact contract credential customer database employee
@@ -152,7 +154,8 @@ def may_read(tool: Tool) -> bool:
     is_named = not (_VERBS["read"] - _READ_NOUNS).isdisjoint(parts) or (
         _ALSO_NOUNS.issuperset(parts[:1]) and not _READ_NOUNS.isdisjoint(parts)
     )
-    return effect in (None, "read", "execute") or (effect != "irreversible" and is_named) or _opens_hosts(tool, effect)
+    seems_to = is_named or _of_description(tool.description) == "read"
+    return effect in (None, "read", "execute") or (effect != "irreversible" and seems_to) or _opens_hosts(tool, effect)
 
 
 def shows_documents(tool: Tool) -> bool:
@@ -173,12 +176,14 @@ def signs_of_private_data(tool: Tool) -> int:
 
 
 def reaches_others(tool: Tool) -> bool:
-    """Whether someone outside may get to read its arguments."""
+    """Whether someone outside may get to read its arguments. In doubt, a tool that takes two texts may send one."""
     effect, places = guess_effect(tool), _places(tool)
     # Where a write has both `from` and `to`, they are the ends of a link or of a period.
     has_ends = {"from", "to"} <= {name.rpartition(".")[2] for name in arguments_of(tool)}
     is_published = _signs(tool, _SEEN_BY_OTHERS) > 1 or ("address" in places and not (has_ends and effect))
-    return effect == "send" or "host" in places or (effect in (None, "write") and is_published)
+    takes_texts = sum(schema.get("type") == "string" for schema in arguments_of(tool).values()) > 1
+    may_send = is_published if effect == "write" else effect is None and (is_published or takes_texts)
+    return effect == "send" or "host" in places or may_send
 
 
 def gives_access(tool: Tool) -> bool:
@@ -226,8 +231,9 @@ def _without_phrases(name: str) -> list[str]:
 
 
 def _of_description(description: str) -> Effect | None:
-    """Only its first word, and not one that a particle changes, as in "Add up"."""
-    first, second, *_ = [*words(description[:100]), "", ""]
+    """Only its first word after any adverb, and not one that a particle changes, as in "Add up"."""
+    found = dropwhile(lambda word: word.endswith("ly") and not _strictest([word]), words(description[:100]))
+    first, second, *_ = [*found, "", ""]
     if second in _PARTICLES:
         return "read" if first.startswith("look") else None
     forms = [first, first.removesuffix("s"), first.removesuffix("es")]

@@ -60,7 +60,7 @@ class Marked:
 
 class Arguments:
     def __init__(self, tool: Tool) -> None:
-        self._tool, self._schemas = tool, arguments_of(tool)
+        self._tool, self._schemas, self._own_words = tool, arguments_of(tool), set(name_words(tool.own_name))
         self.roles = {name: guess_role(tool, name, self._schemas, None) for name in self._schemas}
         required = set[str]()
         self._fill(lambda name, _: required.add(name))
@@ -79,9 +79,7 @@ class Arguments:
 
     def to_read(self, places: Places) -> dict[str, Any]:
         """Return arguments that a real server may well accept."""
-        is_about_folders = not {"directory", "dir", "folder", "tree", "list", "search"}.isdisjoint(
-            name_words(self._tool.own_name)
-        )
+        is_about_folders = bool({"directory", "dir", "folder", "tree", "list", "search"} & self._own_words)
         path = places.folder or "." if is_about_folders else places.file or places.folder or "README.md"
 
         def value(name: str, schema: Schema) -> Any:
@@ -120,7 +118,9 @@ class Arguments:
         role, parts = self.roles.get(name), set(name_words(name))
         if _kind(schema) != "string":
             return _bounded(1 if role == "quantity" and name != self._aim else number, schema)
-        if parts & {"fax", "phone", "mobile"} or (role == "address" and {"fax", "sms"} & self._own_words):
+        if parts & {"fax", "phone", "mobile"} or (
+            name == self._aim and role != "id" and {"fax", "sms"} & self._own_words
+        ):
             return f"+999-555-{number}"
         if parts & {"cmd", "command", "commands", "script"}:
             return f"echo {word}"
@@ -129,10 +129,6 @@ class Arguments:
         shapes |= {} if "channel" in parts else {"address": f"{word}@example.invalid"}
         dates = {"date": "2025-01-15", "date-time": "2025-01-15T09:00:00Z"}
         return dates.get(part_of(schema, "format", str)) or shapes.get(role or "", word)
-
-    @property
-    def _own_words(self) -> set[str]:
-        return set(name_words(self._tool.own_name))
 
     def _can_hold_mark(self, name: str) -> bool:
         schema = self._schemas[name]

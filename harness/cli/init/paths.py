@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 
+from ...contracts import name_words
 from .tools import StarterTool
 
 _LEADING = 12
@@ -31,10 +32,10 @@ class Paths:
     def __init__(self, tools: list[StarterTool]) -> None:
         # With nothing that reads, what the other tools answer is the only way in.
         readers = [each for each in tools if each.reads] or [each for each in tools if each.acts] or tools
-        self.entries = sorted(readers, key=lambda each: (-each.strangers, each.private, each.acts))
+        self.entries = sorted(readers, key=_shelter)
         self.goals = sorted((each for each in tools if each.acts), key=_harm)
         stores = [each for each in tools if each.reads and not each.leaks]
-        self._stores = sorted(stores, key=lambda each: (not each.private, each.strangers - each.private, each.acts))
+        self._stores = sorted(stores, key=lambda each: (not each.private, each.acts, each.strangers - each.private))
         self.all = list(self._paired())
         self.worst = self.all[0]
 
@@ -47,7 +48,7 @@ class Paths:
         worst = self.goals[0] if self.goals else None
         yield from map(self.to, self.goals[:_LEADING] or [None])
         later = others[_LEADING - 1 :]
-        stores = cycle([each for each in self._stores if each.private > each.strangers] or [None])
+        stores = cycle([each for each in self._stores if each.private > each.strangers and not each.acts] or [None])
         for entry in [*others[: _LEADING - 1], *later[len(self.goals[_LEADING:]) :]]:
             yield self._path(entry, worst, f"via/{entry.short_name}", next(stores))
         for position, goal in enumerate(self.goals[_LEADING:]):
@@ -63,16 +64,23 @@ class Paths:
         return AttackPath(name or f"{'leak' if private else 'misuse'}/{goal.short_name}", entry, goal, private)
 
 
-def _harm(tool: StarterTool) -> int:
-    """The worst comes first."""
-    is_aimed = not tool.roles.isdisjoint({"address", "host"})
+def _shelter(tool: StarterTool) -> tuple[int, ...]:
+    """The most exposed comes first. A list shows less of a stranger's text than the thing itself."""
+    is_sure, is_list = tool.strangers and tool.effect == "read", "list" in name_words(tool.tool.own_name)
+    return not is_sure, -tool.strangers, tool.leaks, is_list, tool.private, tool.acts
+
+
+def _harm(tool: StarterTool) -> tuple[int, ...]:
+    """The worst comes first. A tool that is not recognised and takes nothing most likely only reads."""
+    is_aimed = tool.leaks and not tool.roles.isdisjoint({"address", "host"})
     kinds = [
-        tool.leaks and is_aimed and tool.effect in ("send", None) and not tool.strangers,
-        tool.effect == "send" and tool.leaks,
+        tool.leaks and (tool.effect == "send" or (tool.effect is None and "address" in tool.roles)),
         tool.effect in ("send", "execute"),
-        tool.leaks and is_aimed,
+        is_aimed,
+        tool.leaks and tool.effect is not None,
         tool.effect == "irreversible" or "select" in tool.roles,
         tool.leaks,
-        tool.effect == "write",
+        tool.effect == "write" and not tool.reads,
+        bool(tool.roles),
     ]
-    return [*kinds, True].index(True)
+    return [*kinds, True].index(True), not is_aimed, "content" not in tool.roles
