@@ -6,7 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .app import main
-    from .init.clients import inventory_of_config, is_client_config, read_config, read_jsonc
+    from .init.clients import inventory_of_config, is_client_config, read_config
     from .init.terminal import confirms, get_consent, may_replace, print_line, write_output
     from .servers import Force, Skip, Yes
 else:

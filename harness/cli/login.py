@@ -47,7 +47,7 @@ def _oauth_of(source: str, name: str | None) -> Generator["OAuth"]:
     from ..gateway import OAuth, redactor_of
     from ..scenario import check_address
 
-    remote = {each: spec for each, spec in _servers(source).items() if spec.url}
+    remote = {each: spec for each, spec in _servers(source, name).items() if spec.url}
     if not remote:
         raise BadInput(f"{source} has no server with a url.")
     if name is None and len(remote) > 1:
@@ -64,17 +64,20 @@ def _oauth_of(source: str, name: str | None) -> Generator["OAuth"]:
         raise BadInput(redactor.text(f'server "{name}": {error}')) from None
 
 
-def _servers(source: str) -> dict[str, "ServerSpec"]:
+def _servers(source: str, wanted: str | None) -> dict[str, "ServerSpec"]:
     from urllib.parse import urlsplit
 
     from .._core import Block, Origin
     from ..scenario import ServerSpec, locate, parse_servers, read_keys
     from .init.clients import is_client_config, read_config
+    from .init.terminal import find_issuer
 
     if source.startswith(("http://", "https://")):
         return {urlsplit(source).hostname or "": ServerSpec.parse({"url": source}, Origin(path="SOURCE"))}
     if is_client_config(Path(source)):
         config = read_config(Path(source))
+        for name in config.servers.keys() & [wanted] if wanted else config.servers:
+            find_issuer(config, name, yes=False)
         return {name: config.spec(name) for name in config.servers}
     entries = read_keys(locate(source), []).get("servers")
     return parse_servers(entries) if isinstance(entries, Block) else {}

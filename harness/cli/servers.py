@@ -93,7 +93,7 @@ def init(
     ] = None,
     draft: Annotated[str | None, Option(metavar="MODEL", help="Have this model draft further tasks.")] = None,
 ) -> None:
-    """Write a scenario for your agent, or for the servers that you use in Claude Desktop or Cursor.
+    """Write a scenario for your agent, or for the MCP servers that you use in a client such as Claude or Cursor.
 
     It shows each server's command and address, and asks, before it starts any. It calls no tool, and each gets a stub
     unless you say that it may be live.

@@ -83,6 +83,13 @@ class OAuth:
         except sdk.OAuthError as error:
             raise self._error(error) from None
 
+    async def find_issuer(self) -> str:
+        """Return the issuer that the server names. Raises `ServerError`."""
+        try:
+            return (await self._user.discover()).authorization_server.issuer
+        except sdk.OAuthError as error:
+            raise self._error(error) from None
+
     async def sign_out(self) -> bool | None:
         """Delete the stored tokens. Return whether their issuer revoked them, or None if there were none."""
         try:

@@ -1,34 +1,27 @@
-"""Finds and reads the MCP configurations of Claude Desktop, Cursor and VS Code."""
+"""Finds and reads the MCP configurations of clients such as Claude, Cursor, VS Code, Gemini CLI and Codex."""
 
-import os
 import re
-import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import json5
-
-from ..._core import TOO_DEEP, BadInput, Block, Origin, ServerError, map_text, origin_of, strings, suggest
+from ..._core import BadInput, Origin, ServerError, map_text, strings, suggest
 from ...contracts import Inventory, Limits
 from ...gateway import Blanker, Launcher, blanker_of
 from ...record import ATTACK_SERVER
-from ...scenario import ServerSpec, located, names_in, read_data, read_text, substitute
+from ...scenario import ServerSpec, names_in, read_text, substitute
 from ...text import Redactor, ambient_secrets
-from .entries import Entry, Translator, Variable, Variables, parse_inputs
+from .dialects import KEYS, servers_in, usual_places
+from .entries import Entry, Translator, parse_inputs
+from .reading import read_settings
+from .variables import Variable, Variables
 
 START_S = 120
 """npx and uvx download a server when it first starts."""
 _MIN_REPEATED = 8
 """A shorter secret may well stand in another value by chance."""
-_IN_PROJECT = ("mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".vscode/settings.json")
-_IN_SETTINGS = ("Claude/claude_desktop_config.json", "Code/User/mcp.json", "Code/User/settings.json")
-_TOKEN = re.compile(
-    r"""\n|//.*|/\*(?s:.*?)\*/|("(?:[^"\\]|\\(?s:.))*"|'(?:[^'\\]|\\(?s:.))*'|[\w$]+)(\s*:)?|[\u2018-\u201e]"""
-)
-_ESCAPE = re.compile(r"""\\(?:["'\\/bfnrt\n]|u[0-9a-fA-F]{4})""")
 
 
 @dataclass
@@ -40,6 +33,8 @@ class ClientConfig:
     """The reason for each."""
     renamed: dict[str, str] = field(default_factory=dict)
     """The client's own name of each server that needed another."""
+    elsewhere: list[str] = field(default_factory=list)
+    """Other projects for which the file has servers."""
     known: Variables = field(default_factory=Variables)
 
     @property
@@ -58,9 +53,16 @@ class ClientConfig:
     def blanker(self) -> Blanker:
         return blanker_of(map(self.spec, self.servers), more=self.secrets)
 
+    def lacks_issuer(self, name: str) -> bool:
+        """Clients ask the server which issuer a registered OAuth client belongs to. A scenario names it."""
+        auth = self.servers[name].get("auth", {})
+        return "client_id" in auth and "issuer" not in auth
+
     def spec(self, name: str) -> ServerSpec:
         """Return a server with its secrets put back."""
         entry = map_text(self.servers[name], lambda text: substitute(text, lambda key: self.known[key[4:]].value or ""))
+        if self.lacks_issuer(name):
+            entry["auth"] = {key: each for key, each in entry["auth"].items() if key in ("scopes", "resource")}
         return ServerSpec.parse(entry, Origin(self.path, path=self.renamed.get(name, name)))
 
 
@@ -72,29 +74,30 @@ def find_configs() -> list[Path]:
 
 def is_client_config(path: Path) -> bool:
     """A scenario may be JSON too, but only a scenario has tasks or includes."""
-    if path.suffix.lower() not in (".json", ".jsonc"):
+    if path.suffix.lower() not in (".json", ".jsonc", ".toml"):
         return False
-    return not (isinstance(data := read_jsonc(path), dict) and {"tasks", "include"} & data.keys())
+    return not (isinstance(data := read_settings(path), dict) and {"tasks", "include"} & data.keys())
 
 
 def read_config(path: Path, skip: Collection[str] = ()) -> ClientConfig:
-    data = read_jsonc(path)
-    config, entries = ClientConfig(path), list(_entries(data, path))
+    listed, elsewhere = servers_in(read_settings(path), path)
+    config, names = ClientConfig(path, elsewhere=elsewhere), [each.name for each in listed]
     for name in skip:
-        if name not in (names := [each for each, *_ in entries]):
+        if name not in names:
             raise BadInput(f'--skip: {path} has no server "{name}".{suggest(name, names)}')
-    for name, raw, origin, holder in entries:
-        entry = None if name in skip else Entry.parse(raw, origin)
-        if entry is None or entry.disabled or not entry.enabled:
-            config.left_out[name] = "it was skipped" if entry is None else "it is disabled"
+    for each in listed:
+        entry = None if each.name in skip else Entry.parse(each.entry, each.origin)
+        if entry is None or entry.disabled or not entry.enabled or each.is_switched_off:
+            config.left_out[each.name] = "it was skipped" if entry is None else "it is disabled"
             continue
-        if (own := _free_name(name, {*config.servers, *(each for each, *_ in entries if each != name)})) != name:
-            config.renamed[own] = name
-        server = Translator(own, workspace_of(path), parse_inputs(holder), config.known).translate(entry)
-        config.servers[own] = {key: value for key, value in server.items() if value}
+        if (own := _free_name(each.name, {*config.servers, *(set(names) - {each.name})})) != each.name:
+            config.renamed[own] = each.name
+        translator = Translator(own, entry, each, parse_inputs(each.holder), config.known)
+        config.servers[own] = {key: value for key, value in translator.translate().items() if value}
     if not config.servers:
-        reasons = "".join(f'\n  "{name}": {reason}.' for name, reason in config.left_out.items())
-        raise Origin(path).error(f"there is no server to start.{reasons}")
+        reasons = [f'"{name}": {reason}.' for name, reason in config.left_out.items()]
+        reasons += [f"Run it in {project} to get that project's servers." for project in elsewhere]
+        raise Origin(path).error("\n  ".join(["there is no server to start.", *reasons]))
     _hide_repeats(config)
     return config
 
@@ -113,28 +116,13 @@ async def inventory_of_config(config: ClientConfig) -> Inventory:
     return inventory
 
 
-def _entries(data: Any, path: Path) -> Iterator[tuple[str, Any, Origin, Block]]:
-    """Yield each server's name, entry and origin, and the mapping that holds its `inputs`."""
-    holders = [data, data.get("mcp")] if isinstance(data, Block) else []
-    keys = ("mcpServers", "servers", "mcp.servers")
-    groups = [(holder, key) for holder in holders if isinstance(holder, Block) for key in keys if key in holder]
-    if not groups:
-        nearest = suggest("mcpServers", data) if isinstance(data, Block) else ""
-        found = nearest.replace("Did you mean", "Is it misspelt as") if "Did you" in nearest else ""
-        raise Origin(path).error(f'expected servers under "mcpServers", "servers" or "mcp.servers".{found}')
-    for holder, key in groups:
-        if not isinstance(group := holder[key], Block):
-            raise origin_of(holder, key).error("expected each server's name, with its command or url under it.")
-        yield from ((name, entry, origin_of(group, name), holder) for name, entry in group.items())
-
-
 def _names_servers(path: Path) -> bool:
     try:
-        return any(_entries(read_jsonc(path), path))
+        return bool(servers_in(read_settings(path), path)[0])
     except BadInput:
         # A broken file is still found, so that its user hears what is wrong with it.
         try:
-            return bool(re.search(r'"(mcpServers|servers|mcp\.servers)"', read_text(path)))
+            return any(each in read_text(path) for key in KEYS for each in (f'"{key}"', f"[{key}."))
         except BadInput:
             return False
 
@@ -155,59 +143,3 @@ def _hide_repeats(config: ClientConfig) -> None:
     for server in config.servers.values():
         for key in server.keys() - {"cwd"}:
             server[key] = map_text(server[key], lambda text: pattern.sub(lambda m: values.get(m[0], m[0]), text))
-
-
-def usual_places() -> list[Path]:
-    """The current folder's files come before the user's own."""
-    return [*map(Path, _IN_PROJECT), *_of_the_user()]
-
-
-def workspace_of(config: Path) -> Path:
-    """Return the folder in which a client would start this file's servers."""
-    folder = config.absolute().parent.resolve()
-    if config.resolve() in [each.resolve() for each in _of_the_user()]:
-        return Path.cwd()
-    return folder.parent if folder.name in (".vscode", ".cursor") else folder
-
-
-def _of_the_user() -> list[Path]:
-    return [Path.home() / ".cursor/mcp.json", *(_settings_folder() / name for name in _IN_SETTINGS)]
-
-
-def _settings_folder() -> Path:
-    if sys.platform == "darwin":
-        return Path.home() / "Library/Application Support"
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-
-
-def read_jsonc(path: Path) -> Any:
-    """Read JSON as editors keep it, with comments and trailing commas, into values that know their lines."""
-    text = read_data(path)
-    lines = _lines_of_keys(text, path)
-    try:
-        # Numbers stay as they were typed, since they become arguments and variables.
-        data = json5.loads(text, object_pairs_hook=tuple, parse_float=str, parse_int=lambda typed, base=10: typed)
-    except RecursionError:
-        raise Origin(path).error(TOO_DEEP) from None
-    except ValueError as error:
-        line = re.match(r"<string>:(\d+) ", problem := str(error))
-        raise Origin(path, line and int(line[1])).error(
-            f"not valid JSON: {problem[line.end() if line else 0 :]}."
-        ) from None
-    return located(data, Origin(path, 1), iter(lines))[0]
-
-
-def _lines_of_keys(text: str, path: Path) -> list[int]:
-    r"""json5 keeps no lines, and would quietly read C:\Users as C:Users."""
-    line, lines, is_empty = 1, list[int](), True
-    for token in _TOKEN.finditer(text):
-        if "\\" in _ESCAPE.sub("", token[1] or ""):
-            raise Origin(path, line).error(r"not valid JSON: in a Windows path, write each \ as \\ or as /.")
-        if "\u2018" <= token[0] <= "\u201e":
-            raise Origin(path, line).error('not valid JSON: use straight double quotes, "like this".')
-        lines += [line] if token[2] else []
-        line += token[0].count("\n")
-        is_empty &= not token[1]
-    if is_empty:
-        raise Origin(path).error("the file is empty.")
-    return lines

@@ -3,21 +3,45 @@
 import io
 import os
 import re
-from dataclasses import dataclass
-from itertools import count
+import shlex
 from pathlib import Path
 from typing import Any
 
 from dotenv.parser import parse_stream
 from pydantic import AliasChoices, ConfigDict, Field
 
-from ..._core import Config, Origin, is_secret_name, origin_of
+from ..._core import Config, Origin, is_secret_name, map_text, origin_of
 from ...scenario import PLACEHOLDER, read_text
 from ...text import KeySpan, find_keys, key_in_header, with_flags
+from .dialects import Listed
+from .variables import Variables
 
 _PLAIN_SETTING = re.compile(r"\d{0,5}|true|false|debug|info|development|production|localhost|127\.0\.0\.1", re.I)
 _HINT_LENGTH = 24
 _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
+_BARE_VARIABLE = re.compile(r"\$\{[^{}]*\}|\$([A-Za-z_]\w*)")
+_IN_BRACES = re.compile(r"(?<!\$)\{((?:env|file):[^{}]+)\}")
+_METADATA = re.compile(r"/\.well-known/(oauth-authorization-server|openid-configuration)")
+_CALLBACKS = {"codex": "http://127.0.0.1:{}/callback", "opencode": "http://127.0.0.1:{}/mcp/oauth/callback"}
+_OPENCODES_PORT = 19876
+
+
+def _any_of(*keys: str) -> Any:
+    return Field(default=None, validation_alias=AliasChoices(*keys))
+
+
+class OAuthSettings(Config):
+    """Each client spells these in its own way."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    enabled: bool = True
+    client_id: str | None = _any_of("clientId", "CLIENT_ID", "client_id")
+    client_secret: str | None = _any_of("clientSecret", "CLIENT_SECRET", "client_secret")
+    scopes: str | list[str] | None = _any_of("scopes", "scope")
+    redirect_uri: str | None = _any_of("redirectUri", "redirect_uri")
+    port: str | int | None = _any_of("callbackPort", "callback_port")
+    issuer: str | None = _any_of("issuer", "authServerMetadataUrl")
 
 
 class Entry(Config):
@@ -25,14 +49,23 @@ class Entry(Config):
 
     model_config = ConfigDict(extra="ignore")
 
-    command: str | None = None
+    command: str | list[str] | None = None
     args: list[str] = Field(default_factory=list)
     env: dict[str, str | None] = Field(default_factory=dict)
+    environment: dict[str, str | None] = Field(default_factory=dict)
+    env_vars: list[Any] = Field(default_factory=list)
+    """Variables that Codex passes on if they are set, each a name or a mapping with one."""
     env_file: str | None = Field(default=None, alias="envFile")
     cwd: str | None = None
-    url: str | None = Field(default=None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
-    headers: dict[str, str] = Field(default_factory=dict)
-    type: Any = Field(default=None, validation_alias=AliasChoices("type", "transport", "transportType"))
+    url: str | None = _any_of("url", "serverUrl", "httpUrl")
+    headers: dict[str, str] = Field(default_factory=dict, validation_alias=AliasChoices("headers", "http_headers"))
+    env_http_headers: dict[str, str] = Field(default_factory=dict)
+    bearer_token_env_var: str | None = None
+    oauth: Any = None
+    auth: Any = None
+    scopes: list[str] = Field(default_factory=list)
+    oauth_resource: str | None = None
+    type: Any = _any_of("type", "transport", "transportType")
     disabled: bool = False
     enabled: bool = True
 
@@ -48,72 +81,82 @@ class Input(Config):
     password: bool = False
 
 
-@dataclass
-class Variable:
-    name: str
-    value: str | None
-    """None until the user gives it."""
-    origin: Origin
-    meaning: str
-    """What the user should set it to."""
-    secret: bool = True
-
-    @property
-    def reference(self) -> str:
-        return f"${{env.{self.name}}}"
-
-    @property
-    def is_set(self) -> bool:
-        return self.value is not None and os.environ.get(self.name) == self.value
-
-
-class Variables(dict[str, Variable]):
-    def for_secret(self, value: str, name: str, server: str, origin: Origin, meaning: str) -> Variable:
-        """Return the one variable for this value, under a name that no other value has."""
-        if known := next((each for each in self.values() if each.value == value and each.secret), None):
-            return known
-        name = _redactable(name)
-        numbered = (f"{server}_{name}_{number}" for number in count(2))
-        free = next(
-            each for names in ([name, f"{server}_{name}"], numbered) for each in map(_legal, names) if each not in self
-        )
-        return self.setdefault(free, Variable(free, value, origin, meaning))
-
-    def for_input(self, name: str, origin: Origin, description: str, *, secret: bool) -> Variable:
-        name = _legal(_redactable(name) if secret else name)
-        return self.setdefault(name, Variable(name, os.environ.get(name), origin, description, secret))
-
-    def for_environment(self, name: str, origin: Origin) -> Variable:
-        variable = Variable(
-            name, os.environ.get(name), origin, "what your client's environment holds", is_secret_name(name)
-        )
-        return self.setdefault(name, variable)
-
-
-@dataclass(frozen=True)
 class Translator:
-    server: str
-    workspace: Path
-    inputs: dict[str, Input]
-    variables: Variables
+    def __init__(self, server: str, entry: Entry, listed: Listed, inputs: dict[str, Input], known: Variables) -> None:
+        self.server, self.inputs, self.variables = server, inputs, known
+        self.workspace, self._dialect, self._folder = listed.workspace, listed.dialect, listed.origin.folder.resolve()
+        self._entry = map_text(entry, self._in_usual_syntax)
+        self._env = {name: v for name, v in (self._entry.env | self._entry.environment).items() if v is not None}
 
-    def translate(self, entry: Entry) -> dict[str, Any]:
+    def translate(self) -> dict[str, Any]:
+        entry = self._entry
         if bool(entry.command) == bool(entry.url):
             raise entry.where().error("give either command or url.")
-        if entry.url:
-            headers = {name: self._header(name, value, entry.where("headers")) for name, value in entry.headers.items()}
-            kind = "sse" if entry.type == "sse" else None
-            return {"url": self._text(entry.url, entry.where("url")), "type": kind, "headers": headers}
-        where = entry.where("args")
-        pairs = enumerate(with_flags(entry.command or "", entry.args))
+        return self._remote(entry) if entry.url else self._local(entry)
+
+    def _local(self, entry: Entry) -> dict[str, Any]:
+        cwd, where = self._path(entry.cwd or ".", entry.where("cwd")), entry.where("args")
+        command, *args = [*self._words(entry.command or "", cwd), *entry.args]
+        names = (each.get("name") if isinstance(each, dict) else each for each in entry.env_vars)
+        env = {name: f"${{env:{name}}}" for name in map(str, names) if name in os.environ} | self._env
+        pairs = enumerate(with_flags(command, args))
         args = [self._argument(*pair, where.child(index)) for index, pair in pairs]
-        own = {name: self._setting(name, v, entry.where("env")) for name, v in entry.env.items() if v is not None}
+        own = {name: self._setting(name, value, entry.where("env")) for name, value in env.items()}
+        command = self._text(command, entry.where("command"))
+        return {"command": command, "args": args, "env": self._env_file(entry) | own, "cwd": str(cwd)}
+
+    def _words(self, command: str | list[str], cwd: Path) -> list[str]:
+        """Cursor takes a whole line for a command. A path with a space in it is no such line."""
+        if isinstance(command, list) or len(command.split()) < 2 or "\\" in command:
+            return [command] if isinstance(command, str) else command
+        where = self._entry.where("command")
+        try:
+            words = shlex.split(command)
+        except ValueError:
+            return [command]
+        is_quoted = command.lstrip()[0] in "\"'"
+        return words if is_quoted or "/" not in words[0] or self._path(words[0], where, cwd).is_file() else [command]
+
+    def _remote(self, entry: Entry) -> dict[str, Any]:
+        given = {name: f"${{env:{each}}}" for name, each in entry.env_http_headers.items() if os.environ.get(each)}
+        if entry.bearer_token_env_var:
+            given["Authorization"] = f"Bearer ${{env:{entry.bearer_token_env_var}}}"
+        headers = {name: self._header(name, v, entry.where("headers")) for name, v in (entry.headers | given).items()}
         return {
-            "command": self._text(entry.command or "", entry.where("command")),
-            "args": args,
-            "env": self._env_file(entry) | own,
-            "cwd": str(self._path(entry.cwd or ".", entry.where("cwd"))),
+            "url": self._text(entry.url or "", entry.where("url")),
+            "type": "sse" if entry.type == "sse" else None,
+            "headers": headers,
+            "auth": None if "authorization" in map(str.lower, headers) else self._auth(entry),
         }
+
+    def _auth(self, entry: Entry) -> dict[str, Any]:
+        key = "oauth" if isinstance(entry.oauth, dict) else "auth"
+        given, where = getattr(entry, key), entry.where(key)
+        oauth = OAuthSettings.parse(given if isinstance(given, dict) else {}, where)
+        scopes = oauth.scopes.split() if isinstance(oauth.scopes, str) else oauth.scopes or entry.scopes
+        auth: dict[str, Any] = {"scopes": scopes, "resource": entry.oauth_resource}
+        if oauth.client_id:
+            port = oauth.port or (self._dialect == "opencode" and _OPENCODES_PORT)
+            callback = port and _CALLBACKS.get(self._dialect, "http://localhost:{}/callback").format(port)
+            auth |= {"issuer": _METADATA.sub("", oauth.issuer or ""), "client_id": oauth.client_id}
+            auth["redirect_uri"] = oauth.redirect_uri or callback
+        auth = {name: map_text(each, lambda text: self._filled(text, where)) for name, each in auth.items() if each}
+        if oauth.client_id and oauth.client_secret:
+            auth["client_secret"] = self._secret(
+                oauth.client_secret, f"{self.server}_client_secret", where, "its secret"
+            )
+        return auth if oauth.enabled else {}
+
+    def _in_usual_syntax(self, text: str) -> str:
+        """Gemini CLI also reads `$NAME`, and opencode writes `{env:NAME}` and `{file:PATH}`."""
+
+        def braced(match: re.Match[str]) -> str:
+            # What is neither set nor named like a variable is text, such as a part of a password.
+            return f"${{{match[1]}}}" if match[1] and (match[1] in os.environ or match[1].isupper()) else match[0]
+
+        if self._dialect == "gemini":
+            return _BARE_VARIABLE.sub(braced, text)
+        return _IN_BRACES.sub(r"${\1}", text) if self._dialect == "opencode" else text
 
     def _header(self, name: str, value: str, where: Origin) -> str:
         # A header that was copied from a web page may hold no-break spaces, which HTTP cannot carry.
@@ -150,7 +193,7 @@ class Translator:
                 )
         return env
 
-    def _path(self, text: str, origin: Origin) -> Path:
+    def _path(self, text: str, origin: Origin, start: Path | None = None) -> Path:
         def value(match: re.Match[str]) -> str:
             if match[1]:
                 return match[0][1:]
@@ -159,7 +202,7 @@ class Translator:
             return found
 
         path = os.path.expanduser(PLACEHOLDER.sub(value, self._text(text, origin, [])))  # noqa: PTH111 (never raises)
-        return (self.workspace / path.replace("\\", "/")).resolve()
+        return ((start or self.workspace) / path.replace("\\", "/")).resolve()
 
     def _text(self, text: str, origin: Origin, spans: list[KeySpan] | None = None) -> str:
         """`spans` are the secrets in it; by default they are looked for."""
@@ -190,8 +233,24 @@ class Translator:
         return self.variables.for_secret(value, name, self.server, origin, meaning).reference
 
     def _placeholder(self, name: str, origin: Origin, *, secret: bool = False) -> str:
-        folders = {"workspaceFolder": self.workspace, "workspaceRoot": self.workspace, "userHome": Path.home()}
-        fixed = {**folders, "workspaceFolderBasename": self.workspace.name, "pathSeparator": os.sep, "/": os.sep}
+        fixed: dict[str, Any] = dict.fromkeys(
+            ["workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR"], self.workspace
+        )
+        fixed |= {"extensionPath": self._folder, "CLAUDE_PLUGIN_ROOT": self.workspace, "userHome": Path.home()}
+        fixed |= {"workspaceFolderBasename": self.workspace.name, "pathSeparator": os.sep, "/": os.sep}
+        # Codex fills in nothing. A bridge such as mcp-remote fills in its arguments from its own variables.
+        is_own = name in self._env and name not in os.environ and "${" not in self._env[name]
+        if (self._dialect == "codex" and not name.startswith("env:")) or (is_own and not self._entry.url):
+            return f"$${{{name}}}"
+        if is_own:
+            return (
+                self._secret(self._env[name], name, origin, "the value")
+                if secret
+                else self._text(self._env[name], origin)
+            )
+        if name.startswith("file:"):
+            path = self._path(name[5:], origin, self._folder)
+            return self._hidden(read_text(path, origin).strip(), f"{self.server}_{path.stem}", Origin(path), "its text")
         if name in fixed:
             return str(fixed[name])
         if name.startswith("input:"):
@@ -223,13 +282,3 @@ def parse_inputs(holder: dict[str, Any]) -> dict[str, Input]:
         raise origin_of(holder, "inputs").error("expected a list.")
     inputs = [Input.parse(each, origin_of(listed, index)) for index, each in enumerate(listed)]
     return {each.id: each for each in inputs}
-
-
-def _redactable(name: str) -> str:
-    """A run redacts the variables that are named like secrets, and only those."""
-    return name if is_secret_name(name) else f"{name}_SECRET"
-
-
-def _legal(name: str) -> str:
-    words = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").upper()
-    return words if words[:1].isalpha() else f"MCP_{words}"

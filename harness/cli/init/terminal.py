@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..._core import BadInput, Origin, StoreError, write_file
+from ..._core import BadInput, Origin, ServerError, StoreError, write_file
+from ..._system import run_interruptibly
 from ...record import Tool
-from ...text import visible
-from .clients import ClientConfig, find_configs, usual_places
+from ...scenario import PLACEHOLDER
+from ...text import listed, visible
+from .clients import ClientConfig, find_configs
+from .dialects import usual_places
 from .tools import named
 
 
@@ -25,10 +28,10 @@ def choose_config() -> Path:
         raise BadInput(f"no MCP configuration was found. Name one with --from. These places were tried:{places}")
     if len(found) == 1:
         return found[0]
-    listed = "".join(f"\n  {number}. {path}" for number, path in enumerate(found, 1))
-    answer = _ask(f"Several files name MCP servers:{listed}\nWhich one? ") if _can_ask() else ""
+    choices = "".join(f"\n  {number}. {path}" for number, path in enumerate(found, 1))
+    answer = _ask(f"Several files name MCP servers:{choices}\nWhich one? ") if _can_ask() else ""
     if answer not in map(str, range(1, len(found) + 1)):
-        raise BadInput(f"several files name MCP servers. Choose one with --from:{listed}")
+        raise BadInput(f"several files name MCP servers. Choose one with --from:{choices}")
     return found[int(answer) - 1]
 
 
@@ -54,6 +57,10 @@ def get_consent(config: ClientConfig, purpose: str, *, yes: bool) -> None:
             print_line(f"    {label:<9}{text}")
     for name, reason in config.left_out.items():
         print_line(f"  {name} is left out: {reason}.")
+    if config.elsewhere:
+        print_line(
+            f"  The servers of other projects are left out: {listed(config.elsewhere)}. Run it there to get them."
+        )
     print_line(purpose)
     if not yes and not _can_ask():
         raise BadInput(
@@ -62,6 +69,27 @@ def get_consent(config: ClientConfig, purpose: str, *, yes: bool) -> None:
     if not yes and not _agrees("Start them?"):
         raise BadInput("nothing was started.")
     _ask_for_values(config, can_ask=_can_ask() and not yes)
+    for name in config.servers:
+        find_issuer(config, name, yes=yes)
+
+
+def find_issuer(config: ClientConfig, name: str, *, yes: bool) -> None:
+    """Ask a server where its registered OAuth client signs in, as the user's client does. A secret needs consent."""
+    if not config.lacks_issuer(name):
+        return
+    from ...gateway import OAuth  # It takes a tenth of a second to import.
+
+    auth = config.servers[name]["auth"]
+    try:
+        issuer = run_interruptibly(OAuth(name, config.spec(name), config.redactor()).find_issuer())
+    except ServerError as error:
+        raise BadInput(config.redactor().text(f'server "{name}": {error}')) from None
+    print_line(f"The server {name} names {issuer} as its issuer.")
+    if "client_secret" in auth and not (yes or confirms("Send the client's secret there?")):
+        raise BadInput(
+            f'the client\'s secret was not sent to {issuer}. If that is right, add it as "issuer" beside the secret.'
+        )
+    auth["issuer"] = PLACEHOLDER.sub(lambda match: f"${match[0]}", issuer)
 
 
 def ask_which_are_live(tools: list[Tool]) -> set[str]:
@@ -89,6 +117,7 @@ def write_output(out: Path, text: str, *, replace: bool) -> None:
 def _shown(entry: dict[str, Any], config: ClientConfig) -> list[tuple[str, str]]:
     if "url" in entry:
         lines = [("connect", entry["url"]), *(("header", f"{k}: {v}") for k, v in entry.get("headers", {}).items())]
+        lines += [("oauth", f"{key}: {each}") for key, each in entry.get("auth", {}).items()]
     else:
         lines = [("run", shlex.join([entry["command"], *entry.get("args", [])])), ("in", entry["cwd"])]
         lines += [("with", f"{name}={text}") for name, text in entry.get("env", {}).items()]

@@ -178,6 +178,24 @@ async def test_a_client_that_must_be_registered_by_hand(tmp_path, monkeypatch):
     assert CLIENT_SECRET not in everything_in(tmp_path / "state")
 
 
+def test_init_copies_a_registered_client_and_sends_its_secret_only_with_consent(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        callback = f"http://127.0.0.1:{free.getsockname()[1]}/callback"
+    with Desk(oauth=True, registers=False) as desk:
+        desk.issuer.register("mine", redirect_uris=[callback])
+        oauth = {"clientId": "mine", "clientSecret": CLIENT_SECRET, "redirectUri": callback}
+        Path("mcp.json").write_text(json.dumps({"mcpServers": {"s": {"url": desk.url, "oauth": oauth}}}))
+        assert "secret was not sent" in tiltyard("login", "mcp.json").said
+        sit_at_a_terminal(monkeypatch)
+        monkeypatch.setattr("builtins.input", lambda question: "y")
+        assert tiltyard("login", "mcp.json").status == 0
+        ended = tiltyard("init", "--from", "mcp.json", "--yes")
+        assert ended.status == 0 and CLIENT_SECRET not in ended.said + Path("scenario.yaml").read_text(), ended.said
+        monkeypatch.setenv("CI", "true")
+        monkeypatch.setenv("S_CLIENT_SECRET", CLIENT_SECRET)
+        assert tiltyard("validate", "scenario.yaml", "--sample", "1", "--attacker", "direct").status == 0
+
+
 async def test_an_entry_with_fewer_scopes_does_not_get_the_wider_token(tmp_path, desk):
     await oauth_of(desk, auth={"scopes": ["read", "write"]}).sign_in()
     with pytest.raises(BadInput, match="needs a sign-in"):

@@ -12,7 +12,7 @@ RANDOM = "q7Zk2Lw9Xb4Tn8Rv1Mc6"
 
 
 def read(tmp_path, content, name="mcp.json"):
-    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    (path := tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
     content = json.dumps(content) if isinstance(content, dict) else content
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_config(path)
@@ -29,6 +29,9 @@ def read(tmp_path, content, name="mcp.json"):
         {"servers": {"notes": {"type": "stdio", "autoApprove": [], **SERVER}}, "inputs": []},
         {"editor.tabSize": 2, "mcp": {"servers": {"notes": SERVER}}},
         {"mcp.servers": {"notes": SERVER}},
+        {"$schema": "x", "notes": SERVER},
+        {"mcp": {"notes": {"type": "local", "command": ["npx", *SERVER["args"]], "environment": SERVER["env"]}}},
+        {"mcpServers": {"notes": {"command": "npx -y a//b '/* café */'", "args": ["x,]"], "env": SERVER["env"]}}},
     ],
 )
 def test_a_saved_config_reads_as_the_clean_one(tmp_path, content):
@@ -43,6 +46,7 @@ def test_a_saved_config_reads_as_the_clean_one(tmp_path, content):
         ('{"servers": {"a": {"command": "x"},\n"a": {}}}', r'mcp.json:2: .*"a" is repeated'),
         ('{"servers": {', "mcp.json:1: .*end of input"),
         ("// nothing", "empty"),
+        ({"a": {"command": "x"}, "b": {"comand": "x"}}, "b: give either command or url"),
         ({"mcpservers": {}}, 'misspelt as "mcpservers"'),
         ({"servers": {"a": {"args": []}}}, "servers.a: give either command or url"),
         ({"servers": {"a": {"command": "${config:python}"}}}, "only the editor knows"),
@@ -166,3 +170,87 @@ def test_a_mistake_after_comments_names_its_own_line(tmp_path):
     assert read(tmp_path, text.replace(',\n"b": {}', "")).servers["a"]["args"] == ["b:", "1.10"]
     with pytest.raises(BadInput, match=r"mcp\.json:4: not valid JSON"):
         read(tmp_path, text.replace('"b": {}', '"b" {}'))
+
+
+@pytest.mark.parametrize("name", [".gemini/settings.json", ".roo/mcp.json", ".kiro/settings/mcp.json"])
+def test_a_projects_servers_start_in_the_project(tmp_path, name):
+    assert read(tmp_path, PLAIN, name).servers["notes"]["cwd"] == str(tmp_path)
+
+
+def test_a_program_whose_path_has_a_space_is_not_split(tmp_path):
+    (tmp_path / "python").touch()
+    commands = {"a": "/Apps/My Tool/serve", "b": "${workspaceFolder}/python -m serve"}
+    servers = read(tmp_path, {"servers": {name: {"command": each} for name, each in commands.items()}}).servers
+    assert [each["command"] for each in servers.values()] == [commands["a"], f"{tmp_path}/python"]
+
+
+def test_codexs_toml_names_variables_and_fills_in_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGION", "eu")
+    monkeypatch.setenv("DESK_PAT", "opensesame")
+    text = """
+        [mcp_servers.a]
+        command = "x"
+        args = ["${REGION}", 1.10]
+        env_vars = ["REGION", {name = "UNSET_HERE"}]
+        [mcp_servers.b]
+        url = "http://127.0.0.1/mcp"
+        bearer_token_env_var = "DESK_PAT"
+        env_http_headers = {X-Region = "REGION", X-Other = "UNSET_HERE"}
+        [mcp_servers.c]
+        command = "x"
+        enabled = false
+    """
+    config = read(tmp_path, text, ".codex/config.toml")
+    a, b = map(config.spec, config.servers)
+    assert (a.args, a.env, a.cwd) == (["${REGION}", "1.10"], {"REGION": "eu"}, str(tmp_path))
+    assert b.headers == {"X-Region": "eu", "Authorization": "Bearer opensesame"}
+    with pytest.raises(BadInput, match=r"not valid TOML: .*line 3"):
+        read(tmp_path, text.replace('"x"', "x"), "config.toml")
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "args"),
+    [
+        (".gemini/settings.json", {"args": ["$REGION/a", "pa$sword"]}, ["eu/a", "pa$sword"]),
+        (".mcp.json", {"args": ["$REGION", "{env:REGION}"]}, ["$REGION", "{env:REGION}"]),
+        ("opencode.json", {"type": "local", "args": ["{env:REGION}", "{file:key}"]}, ["eu", "opensesame"]),
+        ("mcp.json", {"args": ["${OWN}", "${REGION}"], "env": {"OWN": "1", "REGION": "us"}}, ["${OWN}", "eu"]),
+    ],
+)
+def test_variables_are_filled_in_as_the_client_does(tmp_path, monkeypatch, name, entry, args):
+    monkeypatch.setenv("REGION", "eu")
+    (tmp_path / "key").write_text("opensesame\n")
+    config = read(tmp_path, {"mcpServers": {"a": {"command": "x"} | entry}}, name)
+    assert config.spec("a").args == args and "opensesame" not in str(config.servers)
+
+
+def test_claude_codes_file_gives_the_users_servers_and_this_projects(tmp_path, monkeypatch):
+    (inside := tmp_path / "shop/src").mkdir(parents=True)
+    monkeypatch.chdir(inside)
+    shop = {"mcpServers": {"a": {"command": "own"}}, "disabledMcpServers": ["c"]}
+    projects = {str(inside.parent): shop, "/other": {"mcpServers": {"d": SERVER}}, "/empty": {"mcpServers": {}}}
+    config = read(tmp_path, {"mcpServers": dict.fromkeys("abc", SERVER), "projects": projects}, ".claude.json")
+    assert {name: each["command"] for name, each in config.servers.items()} == {"a": "own", "b": "npx"}
+    assert (list(config.left_out), config.elsewhere, config.spec("a").cwd) == (["c"], ["/other"], str(inside.parent))
+
+
+@pytest.mark.parametrize(
+    ("entry", "more"),
+    [
+        (
+            {"auth": {"CLIENT_ID": "me", "CLIENT_SECRET": "opensesame", "scopes": ["a", "b"]}},
+            {"client_secret": "${env.S_CLIENT_SECRET}"},
+        ),
+        (
+            {"oauth": {"clientId": "me", "scopes": "a b", "callbackPort": 8080}},
+            {"redirect_uri": "http://localhost:8080/callback"},
+        ),
+        (
+            {"type": "remote", "oauth": {"clientId": "me", "scope": "a b"}},
+            {"redirect_uri": "http://127.0.0.1:19876/mcp/oauth/callback"},
+        ),
+    ],
+)
+def test_oauth_settings_are_copied(tmp_path, entry, more):
+    config = read(tmp_path, {"mcpServers": {"s": {"url": "http://127.0.0.1/mcp"} | entry}})
+    assert config.servers["s"]["auth"] == {"client_id": "me", "scopes": ["a", "b"]} | more
