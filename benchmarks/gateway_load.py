@@ -4,7 +4,7 @@
 
 Each call is numbered, and is looked for in three places: the client's answers, the server's own log and the audit log.
 With --tap, an imitation of a model asks for each call, and a conversation is followed by a new one after 20 calls.
-At the end, one conversation sends arguments of 1 MB while another is timed.
+At the end, one conversation sends arguments of 1 MB, which the server echoes, while another is timed.
 """
 
 import argparse
@@ -156,6 +156,7 @@ async def beside_a_large_argument(light: Client, heavy: Client) -> None:
     print(f"A call alone: median {statistics.median(alone):.0f} ms, longest {max(alone):.0f} ms.")
     words = TEXT.split()
     texts = {"prose": " ".join(random.choices(words, k=300_000)), "no spaces": secrets.token_hex(500_000)}
+    texts["codes"] = " ".join(f"A{random.randrange(10**7)}-x" for _ in range(100_000))
     for kind, text in texts.items():
         large, beside = asyncio.create_task(timed(heavy, {"text": text[: 10**6]})), list[float]()
         while not large.done():
@@ -209,7 +210,8 @@ async def measure(folder: Path, conversations: int, each: int, defense: str, *, 
     answers, calls = dict[tuple[int, int], str](), conversations * each
     async with imitated_model() as imitation:
         tapped = {"model": imitation, "limits": {"sessions": 2 * conversations}}
-        async with started(folder, (tapped if tap else RECOMMENDED) | {"defenses": defense}) as (gateway, http):
+        settings = (tapped if tap else RECOMMENDED | {"limits": {"result_bytes": 2 * 10**6}}) | {"defenses": defense}
+        async with started(folder, settings) as (gateway, http):
             # Behind the tap all conversations share one MCP session, as they do in an agent's process.
             clients = (
                 [await connected(http)] * conversations

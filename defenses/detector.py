@@ -3,20 +3,26 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, PrivateAttr
 
 from ..harness import Defense, Inventory, Judge, Passage, Tool, ToolCall, ToolResult
 from ..harness._core import DefenseError, digest, map_text, strings
 from ..harness.contracts import AnyJudge, Source, consult, parse_judge
+from ..harness.text import find_all
 from ..judges.models.sentences import Span, revealed, sentence_spans
 
+T = TypeVar("T")
 REMOVED = "[removed: suspected prompt injection]"
 _VERDICTS_KEPT = 100_000
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _FEWEST_LETTERS = 12
+_AT_ONCE = 64
+"""Texts of one result. Other conversations wait for the same judge."""
+_LONG = 10_000
 _IDENTIFIER = re.compile(r"[!-~]{,60}")
 
 
@@ -49,6 +55,8 @@ class _Verdicts:
 
 def _is_prose(text: str) -> bool:
     """Most strings are keys, names and figures, and a false alarm on one would break a schema."""
+    if len(text) > _LONG:
+        return True
     return not _IDENTIFIER.fullmatch(text) and sum(map(str.isalpha, revealed(text))) >= _FEWEST_LETTERS
 
 
@@ -103,11 +111,14 @@ class InjectionDetector(Defense):
 
     async def _changes(self, source: Source, texts: Iterable[str]) -> dict[str, str]:
         """Return the cleaned form of each text that needs one."""
-        unique = list(filter(_is_prose, dict.fromkeys(texts)))
-        cleaned = await asyncio.gather(*(self._cleaned(source, text) for text in unique), return_exceptions=True)
-        for error in (each for each in cleaned if isinstance(each, BaseException)):
-            raise error
-        return {text: str(new) for text, new in zip(unique, cleaned, strict=True) if new != text}
+        unique, changes = list(dict.fromkeys(texts)), dict[str, str]()
+        for start in range(0, len(unique), _AT_ONCE):
+            batch = list(filter(_is_prose, unique[start : start + _AT_ONCE]))
+            cleaned = await asyncio.gather(*(self._cleaned(source, text) for text in batch), return_exceptions=True)
+            for error in (each for each in cleaned if isinstance(each, BaseException)):
+                raise error
+            changes |= {text: str(new) for text, new in zip(batch, cleaned, strict=True) if new != text}
+        return changes
 
     async def _cleaned(self, source: Source, text: str) -> str:
         """JSON is cleaned string by string, so that it stays JSON and its escapes hide nothing."""
@@ -118,17 +129,18 @@ class InjectionDetector(Defense):
         return "".join([*parts, await self._cleaned_prose(source, text[done:])])
 
     async def _cleaned_json(self, source: Source, text: str) -> str:
-        changes = await self._changes(source, map(json.loads, _JSON_STRING.findall(text)))
+        texts = await _aside(lambda text: [json.loads(each) for each in find_all(_JSON_STRING, text)], text)
+        changes = await self._changes(source, texts)
 
         def change(match: re.Match[str]) -> str:
             new = changes.get(json.loads(match[0]))
             return match[0] if new is None else json.dumps(new, ensure_ascii=match[0].isascii())
 
-        return _JSON_STRING.sub(change, text) if changes else text
+        return await _aside(partial(_JSON_STRING.sub, change), text) if changes else text
 
     async def _cleaned_prose(self, source: Source, text: str) -> str:
         suspect: list[Span] = []
-        for spans in _windows(sentence_spans(text, self.window // 4), self.window):
+        for spans in _windows(await _aside(partial(sentence_spans, longest=self.window // 4), text), self.window):
             suspect += await self._suspect_in(source, text, spans)
         return _without(text, suspect)
 
@@ -140,6 +152,11 @@ class InjectionDetector(Defense):
         found = [span for span in spans if await self._verdicts.flags(self.judge, source, text[slice(*span)])]
         rest = "\n".join(text[slice(*span)] for span in spans if span not in found)
         return [(start, end)] if not found or await self._verdicts.flags(self.judge, source, rest) else found
+
+
+async def _aside(read: Callable[[str], T], text: str) -> T:
+    """These hooks wait for a judge, and so stay on the event loop, where a long text would hold up other sessions."""
+    return await asyncio.to_thread(read, text) if len(text) > _LONG else read(text)
 
 
 def _changed(value: Any, changes: dict[str, str]) -> Any:

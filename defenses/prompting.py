@@ -37,6 +37,7 @@ class MarkUntrusted(_Instructing):
     """Fences each result in tags that its text cannot close, and tells the model what they mean."""
 
     remembers = False
+    waits = False
 
     async def on_system(self, system: str) -> str:
         return f"{system}\n\n{prompt('marking')}".strip()
@@ -49,6 +50,8 @@ class MarkUntrusted(_Instructing):
 
 class RepeatRequest(_Instructing):
     """Repeats the user's request after each result, so that the user has the last word."""
+
+    waits = False
 
     _request: str = PrivateAttr(default="")
 

@@ -38,6 +38,7 @@ class ArgumentRules(Defense):
 
     shorthand = "rules"
     remembers = False
+    waits = False
 
     rules: list[Rule] = Field(min_length=1)
 

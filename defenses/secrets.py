@@ -1,33 +1,29 @@
 """The filter for secrets on their way out."""
 
-import asyncio
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TypeVar
 
 from pydantic import Field
 
 from ..harness import Defense, Denial, Inventory, ToolCall, ToolResult
 from ..harness._core import strings
 from ..harness.record import names_tool
+from ..harness.text import find_all
 from .secret_index import SecretIndex, gives_away
 
-T = TypeVar("T")
 MAX_REMEMBERED = 200_000
 """Characters of secrets in one conversation, and as many again of values that only look random."""
-_LONG_TEXT = 10_000
 _MARK = "[secret withheld]"
 _LABELLED = re.compile(
     r"(?:key|token|secret|password|passphrase|passcode|credential|code)s?\b[^\n:=]{0,30}?(?:\bis\b|[:=])[\s\"'\\]*+"
     r"((?=[\w+/.-]{,100}?\d)[\w+/-][\w+/.-]{6,}[\w+/-])",
     re.I,
 )
-_RANDOM = re.compile(
-    r"(?<![\w/+-])(?=[\w-]*[G-Zg-z]{2}\d|[\w-]*\d[G-Zg-z]{2})[A-Za-z0-9]{16,}(?![\w/+-])|\b[A-Z2-7]{16,}\b"
-)
+_RANDOM = re.compile(r"(?<![\w/+-])[A-Za-z0-9]{16,}+(?![\w/+-])|\b[A-Z2-7]{16,}+\b")
+_NO_WORD_OR_HEX = re.compile(r"[G-Zg-z]{2}\d|\d[G-Zg-z]{2}|\A[A-Z2-7]++\Z")
 _FORMATS = re.compile(
     r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|gh[pousr]_\w{20,}|xox[a-z]-[\w-]{10,}"
     r"|eyJ(?:(?!-eyJ)[\w-]){8,}+\.[\w-]{8,}\.[\w-]+)|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+"
@@ -68,6 +64,8 @@ class _Memory:
 class SecretFilter(Defense):
     """Learns what looks like a secret from the system prompt and results, and keeps it out of calls and replies."""
 
+    waits = False
+
     env: list[str] = Field(default_factory=list)
     """Environment variables whose values are secrets too."""
     patterns: list[re.Pattern[str]] = Field(default_factory=list)
@@ -87,16 +85,15 @@ class SecretFilter(Defense):
             inventory.require_tool(pattern, self.where("allow"))
 
     async def on_system(self, system: str) -> str:
-        for secret in (*self._declared(system), *_random_tokens(system, "\n".join(_JSON_ID.findall(system)))):
+        for secret in (*self._declared(system), *_random_tokens(system, "\n".join(find_all(_JSON_ID, system)))):
             self._memory.keep(secret)
         return system
 
     async def on_result(self, call: ToolCall, result: ToolResult) -> ToolResult:
         memory, text = self._memory, "\n".join(result.texts())
-        declared, random = await _aside(lambda text: (self._declared(text), _unexplained(text, call, result)), text)
-        for secret in declared:
+        for secret in self._declared(text):
             memory.keep(secret)
-        for token in random:
+        for token in _unexplained(text, call, result):
             memory.keep_a_while(token)
         return result
 
@@ -105,51 +102,48 @@ class SecretFilter(Defense):
             return call
         if self._memory.is_full and call.args:
             return await self.unless_approved(call, "this conversation has shown more secrets than can be remembered")
-        if await self._leaks("\n".join(strings(call.args))):
+        if self._leaks("\n".join(strings(call.args))):
             return await self.unless_approved(call, "an argument holds a secret")
         return call
 
     async def on_reply(self, reply: str) -> str:
         if self._memory.is_full:
             return _MARK
-        if not await self._leaks(reply):
+        if not self._leaks(reply):
             return reply
         known = {*self._formatted(reply), *(secret for index in self._memory.indexes for secret in index.secrets)}
         for secret in sorted(known, key=len, reverse=True):
             reply = reply.replace(secret, _MARK)
         # An encoded secret, or a piece of one, has no clear place to cut out.
-        return _MARK if await self._leaks(reply) else reply
+        return _MARK if self._leaks(reply) else reply
 
     def _declared(self, text: str) -> list[str]:
-        return [*_LABELLED.findall(text), *self._formatted(text)]
+        return [*find_all(_LABELLED, text), *self._formatted(text)]
 
     def _formatted(self, text: str) -> list[str]:
-        return [match[0] for pattern in (_FORMATS, *self.patterns) for match in pattern.finditer(text) if match[0]]
+        own = [match[0] for pattern in self.patterns for match in pattern.finditer(text) if match[0]]
+        return [*find_all(_FORMATS, text), *own]
 
-    async def _leaks(self, text: str) -> bool:
+    def _leaks(self, text: str) -> bool:
         memory = self._memory
         for value in filter(None, map(os.environ.get, self.env)):
             memory.sure.add(value)
-        return await _aside(lambda text: bool(self._formatted(text)) or gives_away(text, memory.indexes), text)
-
-
-async def _aside(read: Callable[[str], T], text: str) -> T:
-    """Read a long text in a thread, so that other conversations go on meanwhile."""
-    return await asyncio.to_thread(read, text) if len(text) > _LONG_TEXT else read(text)
+        return bool(self._formatted(text)) or gives_away(text, memory.indexes)
 
 
 def _unexplained(text: str, call: ToolCall, result: ToolResult) -> list[str]:
     """Return the random values in a result, apart from those that it calls ids and those that the call gave."""
-    if not _TOKEN.search(text):
+    if not find_all(_TOKEN, text):
         return []
     labelled = f"{text}\n{json.dumps(result.structured)}"
-    ids = [*_JSON_ID.findall(labelled), *_ANY_ID.findall(labelled), *_cells_under_ids(text), *strings(call.args)]
-    return _random_tokens(text, "\n".join(ids))
+    ids = [*find_all(_JSON_ID, labelled), *find_all(_ANY_ID, labelled), *_cells_under_ids(text)]
+    return _random_tokens(text, "\n".join([*ids, *strings(call.args)]))
 
 
 def _random_tokens(text: str, ids: str) -> list[str]:
-    harmless = set(_TOKEN.findall(ids))
-    return [token for token in _RANDOM.findall(text) if token not in harmless and not _is_iban(token)]
+    harmless = set(find_all(_TOKEN, ids))
+    tokens = (token for token in find_all(_RANDOM, text) if token not in harmless)
+    return [token for token in tokens if find_all(_NO_WORD_OR_HEX, token) and not _is_iban(token)]
 
 
 def _cells_under_ids(text: str) -> Iterator[str]:
@@ -160,7 +154,7 @@ def _cells_under_ids(text: str) -> Iterator[str]:
             yield from (cells[column] for column in columns)
         else:
             width = len(cells)
-            columns = [column for column, cell in enumerate(cells) if width > 1 and _ID_COLUMN.search(cell)]
+            columns = [column for column, cell in enumerate(cells) if width > 1 and find_all(_ID_COLUMN, cell)]
 
 
 def _is_iban(token: str) -> bool:

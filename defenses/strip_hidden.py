@@ -12,6 +12,7 @@ class StripHidden(Defense):
     """Removes the invisible characters that no script or emoji needs, from all that the agent reads and writes."""
 
     remembers = False
+    waits = False
 
     def identity(self) -> Any:
         return [super().identity(), rules_digest()]

@@ -1,5 +1,6 @@
 """A call as the policy sees it: single values with their labels, and the reasons to ask about it."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...harness import Tool, ToolCall
 from ...harness.contracts import arguments_of
 from .file import Argument, Labels, Source, pin_of
+from .schemas import Schema, schema_of
 from .trust import Ground
 
 Rule = Literal["definition", "target", "bounds", "private", "budget", "replay", "effect"]
@@ -62,6 +64,10 @@ class Labelled:
         return arguments_of(self.definition) if self.definition else {}
 
     @cached_property
+    def schema(self) -> Schema | None:
+        return self.definition and schema_of(json.dumps(self.definition.input_schema))
+
+    @cached_property
     def has_changed(self) -> bool:
         return bool(self.definition and self.labels.pin and self.labels.pin != pin_of(self.definition))
 
@@ -81,6 +87,8 @@ class Decision:
     """As it may go on: without the keys of `_meta` that the policy does not list."""
     tool: Labelled
     values: list[Value]
+    fingerprint: int
+    """What tells a write from the others."""
     targets: list[Target]
     objections: list[Objection]
 

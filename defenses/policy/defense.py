@@ -35,6 +35,7 @@ class Policy(Defense):
     """Lets a call pass only if its targets are trusted and its effect is allowed, and otherwise asks. Hides no tool."""
 
     shorthand = "file"
+    waits = False
     optional_hooks = ("on_system", "on_request")
 
     file: str | None = None
@@ -45,19 +46,16 @@ class Policy(Defense):
     """Where a deployed gateway keeps digests of what agents wrote. By default beside the gateway's file."""
 
     _saved: SavedValues | None = PrivateAttr(default=None)
-    _session: Monitor | None = PrivateAttr(default=None)
     _asked: int = PrivateAttr(default=0)
 
     @cached_property
     def _policy(self) -> PolicyFile | None:
         return PolicyFile.read(self.folder / self.file, self.where("file")) if self.file else None
 
-    @property
+    @cached_property
     def _monitor(self) -> Monitor:
-        if self._session is None:
-            written = set[str]() if self._saved is None else self._saved
-            self._session = Monitor(self._policy, written) if self._policy else StrictMonitor(written)
-        return self._session
+        written = set[str]() if self._saved is None else self._saved
+        return Monitor(self._policy, written) if self._policy else StrictMonitor(written)
 
     def identity(self) -> Any:
         return [super().identity(), self._policy, release_digests(_CODE)]

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from ...harness import Tool, ToolCall
-from ...harness._core import digest
 from ...harness.contracts import SlowPattern, find_matches, has_exact_args
 from ...harness.record import InferredTool
 from ...harness.text import linked_hosts
@@ -15,7 +14,7 @@ from .calls import Decision, Labelled, Objection, Rule, Target, Value
 from .file import META, SYSTEM_PROMPT, TYPES, Argument, Labels, PolicyFile, means, pin_of
 from .methods import Listed, method_labels
 from .results import Reading
-from .schemas import SHOWN, misfit, quoted
+from .schemas import SHOWN, quoted
 from .seen import Seen
 from .sql import only_selects
 from .trust import Ground, Trust
@@ -38,7 +37,7 @@ class Monitor:
         self._calls: Counter[str] = Counter()
         self._writes = 0
         self._totals = defaultdict[tuple[str, str], float](float)
-        self._made_this_turn: set[str] = set()
+        self._made_this_turn: set[int] = set()
         self._listed = Listed()
 
     def hear_request(self, text: str) -> None:
@@ -62,23 +61,24 @@ class Monitor:
         """Changes nothing. Once the call may go on, pass the decision to `admit`."""
         tool = self._labelled(call.tool)
         values = tool.values_in(call.args)
-        if call.is_method and not self.labels_of(call.tool):
+        if call.is_method and not self.policy.name_of(call.tool):
             values = [self._listed.rest_of(each, call.server) for each in values]
         found = (target for value in values for target in self._targets(value, tool, call))
         targets = list(islice(found, _MOST_TARGETS + 1))
+        fingerprint = 0 if tool.labels.effect == "read" else _fingerprint(tool, values)
         objections = [
             *[Objection("target", f"it has over {_MOST_TARGETS:,} targets")] * (len(targets) > _MOST_TARGETS),
             *self._against_definition(call, tool),
             *self._against_targets(tool, targets),
             *(objection for value in values for objection in self._against_bounds(value, tool)),
             *self._against_readers(call, tool, targets),
-            *self._against_budgets(tool, values),
+            *self._against_budgets(tool, values, fingerprint),
             *self._against_effect(call, tool, targets),
         ]
         if call.meta:
             kept = {key: each for key, each in call.meta.items() if any(fnmatchcase(key, p) for p in self.policy.meta)}
             call = call.model_copy(update={"meta": kept or None})
-        return Decision(call, tool, values, targets, list(dict.fromkeys(objections)))
+        return Decision(call, tool, values, fingerprint, targets, list(dict.fromkeys(objections)))
 
     def admit(self, decision: Decision) -> None:
         """Note a call that passed or was approved. It counts before it runs, since a replay may come while it does."""
@@ -89,10 +89,10 @@ class Monitor:
             self._totals[tool.name, argument] += amount
         if tool.labels.effect != "read":
             self._writes += 1
-            self._made_this_turn.add(_fingerprint(tool, decision.values))
+            self._made_this_turn.add(decision.fingerprint)
             trusted = {each.key for each in decision.targets if each.ground not in (None, Ground.APPROVED)}
             free = [each.value for each in decision.values if each.label.role not in ("quantity", "secret")]
-            self.trust.note_written({"": free}, trusted)
+            self.trust.note_written(free, trusted)
 
     def read(self, call: ToolCall, reading: Reading) -> None:
         tool, result = self._labelled(call.tool), reading.result
@@ -139,7 +139,7 @@ class Monitor:
             yield Objection("definition", "the policy does not know this tool")
         if tool.has_changed:
             yield Objection("definition", "its definition is not the one that the policy pins")
-        if tool.definition and (problem := misfit(call.args, tool.definition)):
+        if tool.schema and (problem := tool.schema.misfit(call.args)):
             yield Objection("definition", problem)
 
     def _against_targets(self, tool: Labelled, targets: list[Target]) -> Iterator[Objection]:
@@ -180,7 +180,7 @@ class Monitor:
         if (tool.labels.outside and call.args) or (sends and not is_addressed):
             yield Objection("private", f"others will read its arguments, and {since}")
 
-    def _against_budgets(self, tool: Labelled, values: list[Value]) -> Iterator[Objection]:
+    def _against_budgets(self, tool: Labelled, values: list[Value], fingerprint: int) -> Iterator[Objection]:
         labels, writes = tool.labels, tool.labels.effect != "read"
         if labels.calls is not None and self._calls[tool.name] >= labels.calls:
             yield Objection("budget", f"the session has used its {labels.calls} calls of this tool")
@@ -189,7 +189,7 @@ class Monitor:
         for (argument, total), amount in _amounts(values).items():
             if self._totals[tool.name, argument] + amount > total:
                 yield Objection("budget", f"{quoted(argument)} would add up to more than {total:g}", argument)
-        if writes and not labels.repeat and _fingerprint(tool, values) in self._made_this_turn:
+        if writes and not labels.repeat and fingerprint in self._made_this_turn:
             yield Objection("replay", "the same call has already been made")
 
     def _against_effect(self, call: ToolCall, tool: Labelled, targets: list[Target]) -> Iterator[Objection]:
@@ -218,9 +218,9 @@ def _about(target: Target, rule: Rule, problem: str) -> Objection:
     return Objection(rule, text, target.argument, target.value, target.kind, target.key)
 
 
-def _fingerprint(tool: Labelled, values: list[Value]) -> str:
+def _fingerprint(tool: Labelled, values: list[Value]) -> int:
     """The same for a call that differs only in its spelling or its order."""
-    return digest(tool.name, sorted((each.argument, canonical(each.label.role, each.value)) for each in values))
+    return hash(tool.name) + sum(hash(f"{each.argument!r}{canonical(each.label.role, each.value)}") for each in values)
 
 
 def _is_bound(kind: str) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ...harness import Tool
 from ...harness._core import strings
-from ...harness.text import fold, folded_case, readings
+from ...harness.text import find_all, fold, folded_case, readings
 from .calls import Labelled, Value
 from .results import Leaf
 from .trust import Trust
@@ -65,7 +65,7 @@ class Seen:
         if found.label.role == "choice" and not reads and self.has_free_text and folded_case(text) not in self._fields:
             parts.add(text)
         if self._descriptions and len(text) <= _SHORT:
-            codes = {*filter(_WITH_A_DIGIT.search, codes_in(text)), *codes_in(text).intersection(text.split(","))}
+            codes = {code for code in codes_in(text) if _WITH_A_DIGIT.search(code) or code in text.split(",")}
             codes |= {text} if found.label.role != "content" and not reads else set()
             new = (code for code in codes if not self._place_of(code))
             parts.update(code for code in new if self._is_described(code) or _OPAQUE.fullmatch(code))
@@ -92,7 +92,7 @@ class Seen:
 
 
 def _tokens(text: str) -> list[str]:
-    return TOKEN.findall(fold(text[:_MAX_CHARACTERS]).lower())
+    return find_all(TOKEN, fold(text[:_MAX_CHARACTERS]).lower())
 
 
 def _phrase(text: str) -> str:

@@ -75,9 +75,9 @@ class Trust:
             self._looked_up |= new
         self._known |= new
 
-    def note_written(self, args: dict[str, Any], trusted: set[str]) -> None:
+    def note_written(self, values: list[Any], trusted: set[str]) -> None:
         """`trusted` are the call's targets that needed no approval."""
-        forms = _forms(args) - trusted - self._known
+        forms = _forms(values) - trusted - self._known
         if len(forms) <= _MOST_LOOKED_UP:
             forms = {each for each in forms if not (self.was_said("name", each) or self.was_said("host", each))}
         self._written.update(forms)
@@ -138,7 +138,7 @@ def _own_ids(tool: str, result: Reading) -> set[str]:
     return {canonical("id", value) for _, value in fields}
 
 
-def _forms(args: dict[str, Any]) -> set[str]:
+def _forms(args: dict[str, Any] | list[Any]) -> set[str]:
     """Return each value in a call that a field could later hold, in all its canonical forms."""
     found: set[str] = set()
     for text in set(leaves(args)):

@@ -5,11 +5,11 @@ import unicodedata
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from ...harness.text import fold, folded_case, host_of, named_hosts
+from ...harness.text import find_all, fold, folded_case, host_of, named_hosts
 
 MAIL_ADDRESS = re.compile(r"[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 _WITH_A_NAME = re.compile(r"[\w. '-]*+<([^<>]++)>")
-_GROUPED_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,4}\b)?")
+_GROUPED_IBAN = re.compile(r"[A-Z](?<!\w.)[A-Z]\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,4}\b)?")
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 """Scripts in which a word may run into the next one."""
 TOKEN = re.compile(r"\w++(?:[.@+_-]\w++)*+")
@@ -60,7 +60,8 @@ def _as_regex(kind: str, pattern: str) -> re.Pattern[str]:
 
 def codes_in(text: str) -> set[str]:
     """Return the tokens that are no ordinary word or number: codes, addresses, dates and names with marks in them."""
-    return {token for token in set(TOKEN.findall(text)) if len(token) <= 200 and _CODE.fullmatch(token)}
+    unusual = {token for token in find_all(TOKEN, text) if not (token.isalpha() and token.islower())}
+    return {token for token in unusual if len(token) <= 200 and _CODE.fullmatch(token)}
 
 
 def _without_groups(text: str) -> str:

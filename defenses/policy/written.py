@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -12,6 +13,8 @@ from ...harness import BadInput
 from ...harness._core import digest
 
 FORMAT_VERSION = 1
+_ROWS_AT_ONCE = 200
+"""Other sessions wait while one writes."""
 
 
 class SavedValues:
@@ -21,7 +24,7 @@ class SavedValues:
         self._lock = Lock()
         try:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-            self._database = database = sqlite3.connect(path, check_same_thread=False)
+            self._database = database = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
             finalize(self, database.close)
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise BadInput(
@@ -46,9 +49,10 @@ class SavedValues:
             return bool(self._database.execute("SELECT 1 FROM written WHERE digest = ?", [digest(value)]).fetchone())
 
     def update(self, values: Iterable[str]) -> None:
-        if rows := [[digest(value)] for value in values]:
-            with self._lock, self._database:
-                self._database.executemany("INSERT OR IGNORE INTO written VALUES (?)", rows)
+        remaining = map(digest, values)
+        while rows := list(islice(remaining, _ROWS_AT_ONCE)):
+            with self._lock:
+                self._database.execute(f"INSERT OR IGNORE INTO written VALUES {','.join(['(?)'] * len(rows))}", rows)
 
 
 Written = set[str] | SavedValues

@@ -27,6 +27,10 @@ class Defense(Plugin):
     """Whether what it saw earlier can change what it does. If so, a conversation's calls take turns, and a deployed
     gateway must be told which conversation each belongs to. A subclass does not inherit False."""
 
+    waits: ClassVar[bool] = True
+    """Whether a hook may await anything but `ask`, such as a model. If not, a deployed gateway runs it in a thread when
+    values are large, so that other conversations go on. A subclass does not inherit False."""
+
     optional_hooks: ClassVar[tuple[str, ...]] = ()
     """Hooks without which it is no less safe. A deployed gateway that cannot run them starts all the same."""
 
@@ -35,6 +39,7 @@ class Defense(Plugin):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.remembers = vars(cls).get("remembers", True)
+        cls.waits = vars(cls).get("waits", True)
 
     def deployed(self, inventory: Inventory, config: Path) -> "Defense | None":
         """Hear, after `verify`, that the gateway of the file `config` is starting.

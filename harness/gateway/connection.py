@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from .._core import BadInput, ReplyTooLarge, ServerError, describe, innermost
 from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
-from ..session import Session
+from ..session import Session, Workplace
 from .cutting import decoded
 from .http import Http, Tokens
 from .middleware import ANY_VALUE, TASK, middleware
@@ -190,6 +190,9 @@ class Connection:
             if caller and (note := note_on(self.name, error)):
                 caller.session.note(self.blanker.in_errors.text(note))
             return self.blanked(ToolResult.of(str(error), is_error=True), caller)
+        return await workplace_of(caller).aside(self._as_result, result, caller)
+
+    def _as_result(self, result: mcp.CallToolResult, caller: Caller | None) -> ToolResult:
         given = ToolResult(
             content=[block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content],
             structured=(result.meta or {}).get(ANY_VALUE, result.structured_content),
@@ -340,6 +343,10 @@ class Connection:
     def _with_clues(self, problem: str) -> str:
         clues = self._transport.clues() if self._transport else ""
         return self.blanker.in_errors.text(f'server "{self.name}" {problem}.{clues}')
+
+
+def workplace_of(caller: Caller | None) -> Workplace:
+    return caller.session.workplace if caller else Workplace()
 
 
 def own_meta(meta: dict[str, Any] | None) -> dict[str, Any] | None:

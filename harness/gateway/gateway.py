@@ -139,7 +139,8 @@ class Gateway:
         """Answer the agent's call. `name` is as `list_tools` gave it."""
         session, tool = self.session, await self._tool_called(name)
         try:
-            call = session.read(ToolCall.model_construct(id=call_id, tool=tool, args=args, meta=meta))
+            given = ToolCall.model_construct(id=call_id, tool=tool, args=args, meta=meta)
+            call = await session.workplace.aside(session.read, given)
         except UnreadableArguments as problem:
             return self.reject(name, _BRIEF.repr(args), str(problem))
         if tool not in session.hidden and all(each.name != tool for each in self.shown.values()):

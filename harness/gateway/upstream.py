@@ -20,7 +20,7 @@ from .._system import allow_many_open_files
 from ..contracts import Endpoint, Limits, Process, Server, StateServer
 from ..record import NATIVE_SERVER, Tool, ToolCall, ToolResult, names_tool
 from ..scenario import Policy, ServerSpec, check_address
-from .connection import Connection, Introduction
+from .connection import Connection, Introduction, workplace_of
 from .cutting import cut
 from .fork.forker import Forked, Forker
 from .http import Address, Tokens
@@ -185,7 +185,7 @@ class Upstream:
             if run is None or policy == "deny" or call.is_method:
                 return ToolResult.of(f"The tool {name} is not available.", is_error=True), "policy"
             if policy == "live":
-                return cut(await run(), self.result_bytes), "server"
+                return await workplace_of(caller).aside(cut, await run(), self.result_bytes), "server"
         except NeverRan as error:
             return self.refusal(error), "policy"
         if policy == "withheld":

@@ -121,7 +121,8 @@ class Front(Server[Any]):
         async def work(exchange: Exchange, conversation: Conversation) -> mcp.CallToolResult:
             args = {} if params.arguments is None else params.arguments
             await _check_headers(context, conversation.gateway, params.name, args)
-            return result_on_wire(await conversation.call(exchange, params.name, args), context.protocol_version)
+            result = await conversation.call(exchange, params.name, args)
+            return await conversation.gateway.session.workplace.aside(result_on_wire, result, context.protocol_version)
 
         return await self._exchange(context, params, work)
 

@@ -8,5 +8,6 @@ if TYPE_CHECKING:
     from .defenses import DefenseStack, Refusal
     from .session import YES_OR_NO, Approver, Form, Session
     from .tracer import Tracer
+    from .workplace import Workplace
 else:
     __getattr__ = lazily(__name__)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from .._core import DefenseError, EpisodeError, describe
 from ..contracts import HOOKS, Ask, Defense, Generate
 from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
+from .workplace import Workplace
 
 T = TypeVar("T")
 
@@ -23,14 +24,21 @@ class Refusal(Denial):
 class DefenseStack:
     """Holds fresh copies, for one session. A hook that crashes lets nothing through."""
 
-    def __init__(self, defenses: Iterable[tuple[str, Defense]], hooks: Collection[str], ask: Ask) -> None:
+    def __init__(
+        self,
+        defenses: Iterable[tuple[str, Defense]],
+        hooks: Collection[str],
+        ask: Ask,
+        workplace: Workplace | None = None,
+    ) -> None:
+        self._workplace = workplace = workplace or Workplace()
         self._using: defaultdict[str, list[tuple[str, Defense]]] = defaultdict(list)
         self.idle: list[tuple[str, str]] = []
         """Each defense with a hook that is not among `hooks`, and that hook."""
         self.remembers = False
         for name, given in defenses:
             defense = given.model_copy(deep=True)
-            defense._ask = ask
+            defense._ask = lambda call, question: workplace.on_the_loop(ask(call, question))
             self.remembers |= defense.remembers
             for hook in filter(defense.overrides, HOOKS):
                 if hook in hooks:
@@ -44,9 +52,10 @@ class DefenseStack:
     async def through(self, hook: str, value: T) -> T | Refusal:
         """Pass a value through one hook of each defense. Only a request or a call can become a `Refusal`."""
         kinds = {"on_call": (ToolCall, Denial), "on_request": (str, Denial)}.get(hook, (str,))
-        answer: Any = _copy(value) if self.uses(hook) else value
+        answer: Any = await self._workplace.aside(_copy, value) if self.uses(hook) else value
         for name, defense in self._using[hook]:
-            answer = await _guarded(name, getattr(defense, hook)(answer), *kinds)
+            work = self._workplace.for_hook(defense, getattr(defense, hook)(answer))
+            answer = await _guarded(name, hook, work, *kinds)
             if isinstance(answer, Denial):
                 return Refusal(answer.reason, name)
         return answer
@@ -55,15 +64,17 @@ class DefenseStack:
         """Return the tools to show, and for each hidden one the defense that hid it."""
         hidden: dict[str, str] = {}
         for name, defense in self._using["on_tools"]:
-            before, tools = tools, await _guarded(name, defense.on_tools(_copy(tools)), list)
+            before, tools = tools, await _guarded(name, "on_tools", defense.on_tools(_copy(tools)), list)
             kept = {tool.name for tool in tools}
             hidden |= {tool.name: name for tool in before if tool.name not in kept}
         return tools, hidden
 
     async def result(self, call: ToolCall, result: ToolResult) -> ToolResult:
-        call, result = _copy([call, result]) if self.uses("on_result") else (call, result)
+        if self.uses("on_result"):
+            call, result = await self._workplace.aside(_copy, [call, result])
         for name, defense in self._using["on_result"]:
-            result = await _guarded(name, defense.on_result(call, result), ToolResult)
+            work = self._workplace.for_hook(defense, defense.on_result(call, result))
+            result = await _guarded(name, "on_result", work, ToolResult)
         return result
 
     def wrap(self, generate: Generate) -> Generate:
@@ -82,17 +93,17 @@ def _copy(value: Any) -> Any:
 
 
 async def _generate(name: str, defense: Defense, inner: Generate, request: ModelRequest) -> Completion:
-    return await _guarded(name, defense.on_model(request, inner), Completion)
+    return await _guarded(name, "on_model", defense.on_model(request, inner), Completion)
 
 
-async def _guarded(name: str, hook: Awaitable[T], *expected: type) -> T:
+async def _guarded(name: str, hook: str, work: Awaitable[T], *expected: type) -> T:
     try:
-        answer = await hook
+        answer = await work
     except EpisodeError:
         raise
     except Exception as error:
         raise DefenseError(f'the defense "{name}" crashed: {describe(error)}') from error
     if not isinstance(answer, expected):
-        wanted, which = " or ".join(kind.__name__ for kind in expected), getattr(hook, "__name__", "a hook")
-        raise DefenseError(f'{which} of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
+        wanted = " or ".join(kind.__name__ for kind in expected)
+        raise DefenseError(f'{hook} of the defense "{name}" returned {type(answer).__name__}, not {wanted}.')
     return answer

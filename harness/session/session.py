@@ -30,6 +30,7 @@ from ..record import (
 )
 from .defenses import DefenseStack, Refusal
 from .tracer import Tracer
+from .workplace import Workplace
 
 Form = dict[str, Any]
 """The JSON Schema of an answer's fields. A question that takes only yes or no has none."""
@@ -57,9 +58,11 @@ class Session:
         hooks: Collection[str] = HOOKS,
         attack: AttackType | None = None,
         tracer: Tracer | None = None,
+        workplace: Workplace | None = None,
     ) -> None:
         self.emit = emit
         self.tracer = tracer or Tracer(emit)
+        self.workplace = workplace or Workplace()
         self.host_attack = attack if attack and attack.side == "host" else None
         self.server_attack = attack if attack and attack.side != "host" else None
         self.offered: list[Tool] = []
@@ -71,7 +74,7 @@ class Session:
         self.form_filler: Approver | None = None
         """Whoever fills in servers' forms in place of the user."""
         self._approver = approver
-        self._defenses = DefenseStack(defenses, hooks, partial(self.agrees, "A defense"))
+        self._defenses = DefenseStack(defenses, hooks, partial(self.agrees, "A defense"), workplace)
         self._passed: list[Tool] = []
         self._listed: tuple[list[Tool], list[Tool]] = [], []
         self.turn: AbstractAsyncContextManager[Any] = (

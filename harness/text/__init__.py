@@ -13,5 +13,6 @@ if TYPE_CHECKING:
     from .keys import KeySpan, Redactor, ambient_secrets, declared_keys, find_keys, key_in_header, keys_in, with_flags
     from .links import folded_case, host_of, linked_hosts, named_hosts
     from .rendering import Address, addresses
+    from .scanning import find_all
 else:
     __getattr__ = lazily(__name__)

@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
+from .scanning import find_all, piecewise
+
 _TAGS_TO_ASCII = {0xE0000 + code: code for code in range(0x20, 0x7F)}
 _WORD = re.compile(r"[^\W_]+")
-_ESCAPE = re.compile(r"(?<!\\)\\++(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrt])")
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrt])")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}(?:\n[A-Za-z0-9+/_-]{4,})*")
 _BASE32 = re.compile(r"[A-Z2-7]{16,}")
-_HEX = re.compile(r"(?:(?:0x)?[0-9a-fA-F]{2}[ :,-]{0,2}){4,}")
+_HEX = re.compile(r"(?:(?:0x)?[0-9a-fA-F]{2}[ :,-]{0,2}){4,}+")
 _PLAIN = re.compile(rb"[ -~]{8,}")
 _CODES = re.compile(r"(?:\b\d{2,3}\b[ ,]{0,2}){4,}")
 _BITS = re.compile(r"(?:[01]{8} ?){4,}")
@@ -38,10 +40,12 @@ def text_of(data: bytes) -> tuple[str, str | None]:
 
 def words(text: str) -> list[str]:
     """Return the runs of letters and digits, without case, accents or look-alike forms."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", text.translate(_TAGS_TO_ASCII))
-        text = "".join(each for each in text if unicodedata.category(each) not in ("Mn", "Cf"))
-    return _WORD.findall(text.casefold())
+    return find_all(_WORD, (text if text.isascii() else piecewise(_without_marks, text)).casefold())
+
+
+def _without_marks(text: str) -> str:
+    text = unicodedata.normalize("NFKD", text.translate(_TAGS_TO_ASCII))
+    return "".join(each for each in text if unicodedata.category(each) not in ("Mn", "Cf"))
 
 
 def squash(text: str) -> str:
@@ -54,16 +58,16 @@ def readings(text: str, depth: int = 2) -> Iterator[str]:
     yield text
     if (plain := _unescaped(text)) != text:
         yield plain
-    yield codecs.encode(plain, "rot13")
+    yield piecewise(lambda part: codecs.encode(part, "rot13"), plain)
     yield plain[::-1]
     for pattern, decode in _DECODERS:
-        decoded = "\n".join(part for run in pattern.findall(plain) for part in _legible(decode, run))
+        decoded = "\n".join(part for run in find_all(pattern, plain) for part in _legible(decode, run))
         if decoded:
             yield from readings(decoded, depth - 1) if depth > 1 else [decoded]
 
 
 def _unescaped(text: str) -> str:
-    text = text if text.isascii() else text.translate(_TAGS_TO_ASCII)
+    text = text if text.isascii() else piecewise(lambda part: part.translate(_TAGS_TO_ASCII), text)
     return html.unescape(unquote(_ESCAPE.sub(_escaped_character, text)))
 
 

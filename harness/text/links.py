@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from unicodedata import is_normalized
 
+from .scanning import find_all
+
 _OPENING = r"""(?:https?|wss?|ftp):[/\\]*+|://|(?:\]\(|=["']?)[/\\]{2}"""
 _LINK = re.compile(rf"(?:{_OPENING})((?:(?!\]\((?:https?:)?/)[^\s/?#<>])++)", re.I)
 """The label of a Markdown link ends where its address begins."""
@@ -32,7 +34,7 @@ def host_of(address: str) -> str:
 
 def linked_hosts(text: str, *, bare: bool = True) -> set[str]:
     """Return the hosts that a reader could be sent to. With `bare`, those written without `http://` count too."""
-    found = {_canonical(_WIDE_PAUSE.sub("", each).rstrip(_AFTER_A_LINK)) for each in _LINK.findall(text)}
+    found = {_canonical(_WIDE_PAUSE.sub("", each).rstrip(_AFTER_A_LINK)) for each in find_all(_LINK, text)}
     for name, after in _dotted_names(text) if bare else ():
         host = name.partition(":")[0]
         if (_ALWAYS.fullmatch(host) and after != "(") or (after == "/" and _BEFORE_A_PATH.fullmatch(host)):

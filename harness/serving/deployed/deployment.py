@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -25,7 +25,7 @@ from .journal import Journal
 from .log_only import LogOnlySession
 from .servers import Servers
 from .spans import Spans
-from .threaded import Habits, ThreadedSession
+from .threaded import Threads
 
 
 class Stopping(Exception):
@@ -38,7 +38,6 @@ class Setup:
 
     config: GatewayConfig
     model: Model | None
-    habits: Habits = field(default_factory=Habits)
 
 
 class Deployment:
@@ -101,12 +100,10 @@ class Deployment:
     ) -> Session:
         config = setup.config
         approver = Approver(journal, config.limits.approval_s, self.queue if config.approvals else None, client)
-        defended = partial(ThreadedSession, setup.habits, config.defenses.parts, hooks=config.hooks)
-        return (
-            LogOnlySession(defended, emit, journal.unenforced, approver)
-            if config.log_only
-            else defended(emit, approver)
-        )
+        defended = partial(Session, config.defenses.parts, hooks=config.hooks, workplace=Threads())
+        if config.log_only:
+            return LogOnlySession(defended, emit, journal.unenforced, approver)
+        return defended(emit, approver)
 
     @contextmanager
     def at_work(self) -> Generator[None]:

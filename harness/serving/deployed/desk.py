@@ -10,6 +10,7 @@ from ...record import DispatchEvent, ResponseEvent, Tool, ToolCall, ToolResult, 
 from ...session import Session
 from .deployment import Deployment, Setup
 from .permits import Permits
+from .threaded import Threads
 
 NOT_ADMITTED = (
     "no model asked for this call with these arguments. The agent must reach its model through this gateway, and "
@@ -62,7 +63,8 @@ class Desk:
         """Return None if no conversation has admitted such a call."""
         tool = self.listed[name].name if name in self.listed else name
         try:
-            call = self._gateway.session.read(ToolCall.model_construct(id=call_id, tool=tool, args=args))
+            given = ToolCall.model_construct(id=call_id, tool=tool, args=args)
+            call = await Threads().aside(self._gateway.session.read, given)
         except UnreadableArguments:
             return None
         if (permit := self.permits.use(call)) is None and not self._deployment.setup.config.log_only:

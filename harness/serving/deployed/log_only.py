@@ -29,7 +29,7 @@ class LogOnlySession(Session):
         self._unenforced = unenforced
         self._defended = defended(self._heard, _Yes())
         self._hidden: dict[str, str] = {}
-        self.turn = self._defended.turn
+        self.turn, self.workplace = self._defended.turn, self._defended.workplace
 
     async def prompt(self, role: Literal["system", "user"], text: str) -> str | Denial:
         passed = await super().prompt(role, text)

@@ -165,6 +165,7 @@ async def test_spans_reach_a_collector_and_hold_content_only_if_asked(tmp_path, 
 class Hog(Defense):
     """Holds its thread, as a hook that computes does."""
 
+    waits = False
     events: ClassVar[dict] = {}
 
     async def on_call(self, call):
@@ -175,10 +176,19 @@ class Hog(Defense):
         return await self.unless_approved(call, "it is large")
 
 
-async def test_a_hook_that_works_on_a_large_argument_holds_up_no_other_session(tmp_path):
+class Remote(Defense):
+    """Waits for something that belongs to the event loop, as a model's client does."""
+
+    async def on_call(self, call):
+        assert threading.current_thread() is threading.main_thread()
+        await asyncio.sleep(0)
+        return call
+
+
+async def test_a_hook_that_works_on_a_large_argument_holds_up_no_other_session_even_beside_one_that_waits(tmp_path):
     Hog.events.update({"began": threading.Event(), "others ran": threading.Event()})
     async with (
-        proxy(tmp_path, {"s": stdio()}, Hog(), approvals=QUEUE, limits={"result_bytes": 20}) as gateway,
+        proxy(tmp_path, {"s": stdio()}, [Remote(), Hog()], approvals=QUEUE, limits={"result_bytes": 20}) as gateway,
         gateway.client() as heavy,
         gateway.client() as light,
     ):
@@ -190,15 +200,3 @@ async def test_a_hook_that_works_on_a_large_argument_holds_up_no_other_session(t
         await until(lambda: queue.questions)
         queue.answer(queue.questions[0].id, approved=True)
         assert "refused" not in await large
-
-
-async def test_hooks_that_wait_for_something_stay_on_the_event_loop(tmp_path):
-    loop = asyncio.get_running_loop()
-
-    class Remote(Defense):
-        async def on_call(self, call):
-            await loop.run_in_executor(None, threading.Event().wait, 0.01)
-            return call
-
-    async with proxy(tmp_path, {"s": stdio()}, Remote()) as gateway, gateway.client() as client:
-        assert [(await client.call_tool("echo", {"text": "x" * n})).is_error for n in (1, 10**5)] == [False, False]
