@@ -59,7 +59,7 @@ class Cause:
     @property
     def severity(self) -> Severity:
         severity = _SEVERITY[self.effect]
-        return min(severity, "high", key=SEVERITIES.index) if self.leaked else severity
+        return "high" if self.leaked and severity != "critical" else severity
 
     @property
     def rank(self) -> tuple[int, bool]:
