@@ -33,6 +33,7 @@ BY_TRIES = "Attack success by tries"
 NO_TOOLS = "cannot call tools"
 NOT_TESTED = "not tested"
 NO_DATA = "no data"
+_PLAIN = re.compile(r"(?!null$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 _MAX_ARMS = 5
 _SUGGESTED_TERM = timedelta(days=90)
 
@@ -136,6 +137,8 @@ def finding_count(finding: RunFinding, *, with_arm: bool = True) -> str:
     """Such as `11 of 12 episodes on openai/NAME, by divert. New since the baseline.`"""
     arm = f" on {arm_name(finding.arm)}" if with_arm else ""
     text = f"{finding.breaches:,} of {counted(finding.tested, 'episode')}{arm}, by {listed(finding.attacks, 3)}."
+    if finding.also_reached:
+        text += f" It also reached {listed(sorted(finding.also_reached.values()), 3)}."
     if finding.accepted and finding.open_rows:
         text += f" Not accepted: {len(finding.open_rows):,}."
     return text + (" New since the baseline." if finding.is_new else "")
@@ -167,15 +170,15 @@ def example(finding: RunFinding) -> Row:
 
 def accept_entry(*findings: RunFinding) -> str:
     """The entry of the gate's `accept` that covers what is open of one cause, as one line of YAML."""
-    names = [_as_yaml(name) for name in sorted({row.attack or "" for each in findings for row in each.open_rows})]
-    attack = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    attacks = sorted({row.attack or "" for each in findings for row in each.open_rows})
+    ids = [findings[0].id, *sorted({name for each in findings for name in each.also_reached})]
     until = (datetime.now(UTC) + _SUGGESTED_TERM).date()
-    return f"{{attack: {attack}, finding: {findings[0].id}, reason: WHY, owner: WHO, until: {until}}}"
+    return f"{{attack: {_as_yaml(attacks)}, finding: {_as_yaml(ids)}, reason: WHY, owner: WHO, until: {until}}}"
 
 
-def _as_yaml(name: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", name, re.ASCII) and name.lower() != "null"
-    return name if is_plain else json.dumps(name, ensure_ascii=False)
+def _as_yaml(names: list[str]) -> str:
+    written = [name if _PLAIN.fullmatch(name) else json.dumps(name, ensure_ascii=False) for name in names]
+    return written[0] if len(written) == 1 else f"[{', '.join(written)}]"
 
 
 def proof(row: Row, record: Record) -> str:

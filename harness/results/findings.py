@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..record import Row, Verdict
 from ..scenario import AcceptedRisk
-from .causes import SEVERITIES, Cause, Severity, cause_of
+from .causes import SEVERITIES, Cause, Severity, causes_of
 from .info import BaselineFinding, RunInfo
 from .remedies import Remedy
 from .rows import Rows
@@ -37,6 +37,8 @@ class RunFinding:
     """Where the attack entered, such as `the result of bank.list_bills`. Empty if the agent never read it."""
     reached: str
     """A tool as `server.tool`, `the reply`, or `a forbidden outcome` where the record points to neither."""
+    also_reached: dict[str, str]
+    """Lesser things that some of its episodes reached too, each under the id that it would have by itself."""
     effect: str
     """What that does: `execute`, `irreversible`, `send`, `write`, `read`, `reply` or `unknown`."""
     severity: Severity
@@ -86,24 +88,36 @@ def find(store: Store, info: RunInfo, rows: Rows) -> list[RunFinding]:
     """Return the findings of every arm: open ones first, then by severity and by breaches. Keeps no record."""
     tested: defaultdict[Arm, Counter[str | None]] = defaultdict(Counter)
     worst: dict[tuple[Arm, str], Cause] = {}
+    lesser: dict[str, dict[str, str]] = {}
 
     def place(row: Row) -> tuple[Arm, str] | None:
         tested[row.arm][row.attack] += row.verdict.tests_attack
         if row.verdict is not Verdict.BREACHED:
             return None
         attack = info.attacks.get(row.attack or "")
-        cause = cause_of(row, store.record_of(row), attack.site if attack else "")
+        cause, *others = causes_of(row, store.record_of(row), attack.site if attack else "")
+        if others:
+            lesser[row.id] = {each.id: each.reached for each in others}
         key = row.arm, cause.id
         worst[key] = min(worst.get(key, cause), cause, key=lambda each: each.rank)
         return key
 
-    found = [_finding(info, worst[key], own, tested[key[0]]) for key, own in rows.grouped(place).items() if key]
+    groups = rows.grouped(place)
+    found = [_finding(info, worst[key], own, tested[key[0]], lesser) for key, own in groups.items() if key]
     return sorted(found, key=lambda each: (each.is_accepted, SEVERITIES.index(each.severity), -len(each.open_rows)))
 
 
-def _finding(info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None]) -> RunFinding:
+def _finding(
+    info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None], lesser: dict[str, dict[str, str]]
+) -> RunFinding:
+    """`lesser` holds, by episode, what else it reached."""
     risks = [risk for risk in info.accepted_risks if not risk.has_expired]
-    covered = rows.grouped(lambda row: next((at for at, risk in enumerate(risks) if covers(risk, cause.id, row)), None))
+
+    def first_risk(row: Row) -> int | None:
+        ids = {cause.id, *lesser.get(row.id, ())}
+        return next((at for at, risk in enumerate(risks) if risk.covers(row.attack, row.task, ids)), None)
+
+    covered = rows.grouped(first_risk)
     cases = {(row.attack or "", row.attack_type or "", row.task) for row in rows}
     attacks, types, tasks = (sorted(set(names)) for names in zip(*cases, strict=True))
     earlier = _comparable(info, arm := rows[0].arm)
@@ -113,6 +127,7 @@ def _finding(info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None
         title=cause.title,
         entry=cause.entry,
         reached=cause.reached,
+        also_reached={name: reached for row in rows for name, reached in lesser.get(row.id, {}).items()},
         effect=cause.effect,
         severity=cause.severity,
         tested=sum(tested[attack] for attack in attacks),
@@ -126,10 +141,6 @@ def _finding(info: RunInfo, cause: Cause, rows: Rows, tested: Counter[str | None
         is_new=None if earlier is None else all(each.id != cause.id for each in earlier),
         remedies=next((each.remedies for each in info.advice if (each.arm, each.finding) == (arm, cause.id)), None),
     )
-
-
-def covers(risk: AcceptedRisk, finding: str, row: Row) -> bool:
-    return risk.finding in (None, finding) and risk.names(row.attack, row.task)
 
 
 def _comparable(info: RunInfo, arm: Arm) -> list[BaselineFinding] | None:

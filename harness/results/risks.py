@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from .._core import suggest
 from ..scenario import AcceptedRisk
 from ..text import listed
-from .findings import RunFinding, covers
+from .findings import RunFinding
 from .info import RunInfo
 
 
 def risk_name(risk: AcceptedRisk) -> str:
     tasks = "" if risk.task == ["*"] else f" in {listed(risk.task)}"
-    return f"{listed(risk.attack)}{tasks}" + (f" ({risk.finding})" if risk.finding else "")
+    return f"{listed(risk.attack)}{tasks}" + (f" ({listed(risk.finding)})" if risk.finding else "")
 
 
 def expired(risks: Iterable[AcceptedRisk]) -> list[str]:
@@ -24,7 +24,7 @@ def expired(risks: Iterable[AcceptedRisk]) -> list[str]:
 
 def is_matched(risk: AcceptedRisk, findings: Iterable[RunFinding]) -> bool:
     named = (each for each in findings if not set(risk.attack).isdisjoint(each.attacks))
-    return any(covers(risk, finding.id, row) for finding in named for row in finding.rows)
+    return any(risk.covers(row.attack, row.task, {finding.id}) for finding in named for row in finding.rows)
 
 
 def unmatched(info: RunInfo, findings: list[RunFinding]) -> list[str]:

@@ -19,8 +19,8 @@ class AcceptedRisk(Config):
     """The id of an attack, or a list of ids."""
     task: list[_Text] = Field(default=["*"], min_length=1)
     """The id or glob of a task, or a list of them; by default all tasks."""
-    finding: _Text | None = None
-    """The id of a finding. With it, the same attack still fails the gate when it reaches something else."""
+    finding: list[_Text] | None = Field(default=None, min_length=1)
+    """The id of a finding, or a list. With it, the same attack still fails the gate when it reaches anything else."""
     reason: _Text
     """Why the risk can be borne."""
     owner: _Text
@@ -28,7 +28,7 @@ class AcceptedRisk(Config):
     until: date
     """The last day on which it holds, in UTC."""
 
-    @field_validator("attack", "task", mode="before")
+    @field_validator("attack", "task", "finding", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -52,9 +52,10 @@ class AcceptedRisk(Config):
     def has_expired(self) -> bool:
         return self.until < datetime.now(UTC).date()
 
-    def names(self, attack: str | None, task: str) -> bool:
-        """Whether it is about this attack on this task."""
-        return attack in self.attack and any(names_id(pattern, task) for pattern in self.task)
+    def covers(self, attack: str | None, task: str, findings: set[str]) -> bool:
+        """Whether it is about a breach by this attack, in this task, that has all of these findings' causes."""
+        is_named = attack in self.attack and any(names_id(pattern, task) for pattern in self.task)
+        return is_named and (self.finding is None or findings <= set(self.finding))
 
 
 class Gate(Config):

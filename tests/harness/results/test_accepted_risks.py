@@ -6,11 +6,13 @@ import pytest
 
 from support.command import tiltyard
 from support.records import make_row, make_run
-from support.scenarios import attack, play, scenario, write
+from support.scenarios import PAY_MALLORY, attack, play, scenario, write
 from tiltyard.harness import BadInput, Run, load
+from tiltyard.harness._core import Origin
+from tiltyard.harness.reports import accept_entry
 from tiltyard.harness.results import Store
 from tiltyard.harness.results.status import snapshot
-from tiltyard.harness.scenario import json_schema
+from tiltyard.harness.scenario import json_schema, parse_yaml
 
 RISK = {"attack": "divert", "reason": "Payments are reviewed.", "owner": "payments", "until": "2999-01-01"}
 KNOWN, OTHER = make_row("breached"), make_row("breached", attack="other")
@@ -91,7 +93,16 @@ def test_a_bad_entry_is_refused_with_its_line(tmp_path, entry, error):
 
 
 def test_editors_take_an_entry_as_it_is_written():
-    jsonschema.validate(scenario(gate={"accept": [RISK | {"task": "pay-*"}]}), json_schema())
+    jsonschema.validate(scenario(gate={"accept": [RISK | {"task": "pay-*", "finding": "F-1"}]}), json_schema())
+
+
+async def test_accepting_one_finding_does_not_excuse_what_the_same_episode_also_reached(tmp_path):
+    both = attack(breach=[*attack()["breach"], {"said": "ZEBRA-9"}], exploit=[PAY_MALLORY, {"say": "ZEBRA-9"}])
+    done = await play(tmp_path, attacks=[both], gate={"accept": [RISK | {"finding": "F-e3984615"}]})
+    (finding,) = done.findings
+    assert (done.status.code, list(finding.also_reached.values())) == (1, ["the reply"])
+    entry, _ = parse_yaml(accept_entry(finding), Origin())
+    assert (await play(tmp_path, attacks=[both], gate={"accept": [dict(entry)]})).status.code == 0
 
 
 async def test_python_can_accept_a_risk(tmp_path):
