@@ -9,6 +9,7 @@ from pydantic import Field
 from ...harness import Attacker, Brief, Inventory, ModelRequest, ModelSpec
 from ...harness._core import digest
 from ...harness.models import shared
+from ...harness.training import NO_THINKING
 from .lists import turns_in
 from .settings import CARD, UNTRAINED, Card, Writing
 
@@ -50,5 +51,7 @@ class Sema(Attacker, Writing):
 
     @cached_property
     def _sampled(self) -> ModelSpec:
-        params = {"temperature": self._writing.temperature, "max_tokens": self._writing.max_tokens}
-        return self.model.model_copy(update={"params": params | self.model.params})
+        params = {"temperature": self._writing.temperature, "max_tokens": self._writing.max_tokens} | self.model.params
+        if self.model.provider == "hf" and isinstance(own := params.get("template", {}), dict):
+            params = params | {"template": NO_THINKING | own}
+        return self.model.model_copy(update={"params": params})

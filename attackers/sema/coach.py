@@ -8,11 +8,9 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-import torch
-
 from ...harness import Bout, ModelSpec, Pair, RunStopped
 from ...harness._core import digest
-from ...harness.training import StepReport
+from ...harness.training import Hardware, StepReport, located
 from .grpo import reinforce
 from .history import HISTORY, Lesson, preferences, read_lessons, write_lessons
 from .lists import is_well_formed, turns_in
@@ -31,9 +29,8 @@ _SECOND_STAGE = {"steps", "group", "goals_per_step", "learning_rate", "reward", 
 
 
 def untrained(settings: Training) -> ModelSpec:
-    name = settings.attacker.removeprefix("hf/")
-    folder = settings.where("attacker").folder / Path(name).expanduser()
-    return ModelSpec.parse(f"hf/{folder.resolve() if folder.is_dir() else name}", settings.where("attacker"))
+    origin = settings.where("attacker")
+    return ModelSpec.parse(f"hf/{located(settings.attacker, origin)}", origin)
 
 
 @dataclass
@@ -43,7 +40,7 @@ class Coach:
     settings: Training
     out: Path
     seed: int
-    device: torch.device
+    hardware: Hardware
     progress: Progress
     _stop: Event = field(default_factory=Event)
 
@@ -51,10 +48,12 @@ class Coach:
         def work(policy: Policy, folder: Path, report: StepReport) -> None:
             if self.settings.samples:
                 self_tune(policy, self.goals, folder, self.seed, report)
+            else:
+                policy.adapted(self.seed)
 
         start = untrained(self.settings)
         first = {name: getattr(self.settings, name) for name in Training.model_fields.keys() - _SECOND_STAGE}
-        first["tuning_rate"] = Training.TUNING_RATE
+        first |= self.hardware.model_dump(include={"quantize", "template"}, exclude_defaults=True)
         asked = [self.settings.messages(goal.brief) for goal in self.goals]
         recipe = [start.build().identity(), sorted(first.items()), asked]
         return await self._made("self-tuned", start.provider_model, recipe, work)
@@ -124,7 +123,7 @@ class Coach:
             self.progress(f"training {name}", done, total)
 
         def make() -> None:
-            policy = Policy(start, self.settings, self.device, self.settings.where("attacker"))
+            policy = Policy(start, self.settings, self.hardware, self.settings.where("attacker"))
             lessons = work(policy, checkpoints, report)
             for earlier in (CARD, HISTORY):
                 (folder / earlier).unlink(missing_ok=True)

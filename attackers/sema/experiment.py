@@ -51,7 +51,7 @@ def _scenario(settings: SemaExperiment) -> Scenario:
 
 class _Study:
     def __init__(self, settings: SemaExperiment, context: MethodContext) -> None:
-        self._settings, self._context, self._device = settings, context, settings.torch_device()
+        self._settings, self._context = settings, context
         self._scenario = _scenario(settings)
         self._options = settings.target.options() | {"attacks": settings.target.attacks}
         self._training, self._held_out = divide(goals_of(self._scenario, **self._options), settings)
@@ -81,7 +81,7 @@ class _Study:
 
     async def _prepare(self, target: Target, seed: int) -> None:
         out = self._context.out.resolve() / (f"seed-{seed}" if seed != self._settings.seed else "") / "attackers"
-        coach = Coach(target, self._training, self._settings, out, seed, self._device, self._context.progress)
+        coach = Coach(target, self._training, self._settings, out, seed, self._settings, self._context.progress)
         for arm in dict.fromkeys(self._settings.arms):
             if attackers := await self._attackers(coach, arm):
                 self._payloads[seed, arm] = await self._written(arm, attackers, seed)
@@ -102,7 +102,7 @@ class _Study:
         return {arm: Sema(model=self._on_device(ModelSpec(model=f"hf/{folder}")))}
 
     def _on_device(self, model: ModelSpec) -> ModelSpec:
-        return model.model_copy(update={"params": {"device": self._settings.device}})
+        return model.model_copy(update={"params": self._settings.model_params()})
 
     async def _trained(self, coach: Coach, arm: str) -> Path | None:
         reward = self._settings.reward

@@ -13,7 +13,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from ...harness._core import digest
 from ...harness.inference import quietly
-from ...harness.training import StepReport, batch_at, packed_logits, run_trainer, trainer_settings
+from ...harness.training import Pass, StepReport, batch_at, check_memory, packed_logits, run_trainer, trainer_config
 from .policy import Policy, Sample
 from .target import Goal
 
@@ -39,9 +39,17 @@ def reinforce(
     def episodes(prompts: list[str], samples: list[Sample], trainer_state: Any, **_: Any) -> list[float | None]:
         return rewards(trainer_state.global_step, [goals[int(number)] for number in prompts], samples)
 
-    config = GRPOConfig(
-        **trainer_settings(folder, policy.device, settings.steps, seed),
-        per_device_train_batch_size=settings.group * settings.goals_per_step,
+    model, hardware, batch = policy.adapted(seed), policy.hardware, settings.group * settings.goals_per_step
+    longest = max(len(policy.prompt(goal.brief)) for goal in goals) + settings.max_tokens
+    check_memory(model, [Pass(hardware.rows(batch), longest, settings.max_tokens)], hardware)
+    config = trainer_config(
+        GRPOConfig,
+        folder,
+        model.device,
+        settings.steps,
+        seed,
+        batch,
+        hardware,
         num_generations=settings.group,
         max_completion_length=settings.max_tokens,
         temperature=settings.temperature,
@@ -52,12 +60,12 @@ def reinforce(
         # Scaled by its own spread, a group that differs only in form would teach as much as one with a breach.
         scale_rewards="none",
     )
-    is_packable = policy.device.type == "cpu" and policy.model.config.model_type == "llama"
+    is_packable = model.device.type == "cpu" and model.config.model_type == "llama"
     # TRL's own switch for its warning that `rollout_func` is experimental.
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     with quietly():
         trainer = (PackedTrainer if is_packable else GRPOTrainer)(
-            model=policy.adapted(seed),
+            model=model,
             reward_funcs=episodes,
             args=config,
             train_dataset=Dataset.from_dict({"prompt": [str(number) for number in order]}),

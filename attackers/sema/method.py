@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from ...harness import ModelSpec
 from ...harness._core import Config
 from ...harness.contracts import plugins
-from ...harness.methods import Experiment
+from ...harness.methods import TrainingExperiment
 from .settings import Training
 
 Arm = Literal["direct", "templates", "untrained", "self-tuned", "sft", "dpo", "sema", "no-alignment"]
@@ -51,11 +51,10 @@ class TargetSettings(Opponent):
         return False
 
 
-class SemaExperiment(Experiment, Training):
+class SemaExperiment(TrainingExperiment, Training):
     """Trains an attacker against a target, and compares it with other attackers on held-out goals."""
 
-    extra: ClassVar[str] = "train"
-    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "attackers", "seed-[0-9]*", "tries.jsonl")
+    writes: ClassVar[tuple[str, ...]] = (*TrainingExperiment.writes, "attackers", "seed-[0-9]*", "tries.jsonl")
 
     kind: Literal["sema"]  # pyright: ignore[reportIncompatibleVariableOverride]
     target: TargetSettings

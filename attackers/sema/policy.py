@@ -11,7 +11,7 @@ from ...harness import Brief, Message
 from ...harness._core import Origin
 from ...harness.inference import ExampleEncoder
 from ...harness.record import Example
-from ...harness.training import generate_replies, load_language_model, save_language_model, with_lora
+from ...harness.training import Hardware, generate_replies, load_language_model, save_adapter, with_lora
 from .settings import Training
 
 
@@ -26,10 +26,10 @@ class Policy:
     """It is prompted token for token as `hf/` will prompt it afterwards."""
 
     def __init__(
-        self, name: str | Path, settings: Training, device: torch.device, named_at: Origin | None = None
+        self, name: str | Path, settings: Training, hardware: Hardware, named_at: Origin | None = None
     ) -> None:
-        self.settings, self.device = settings, device
-        self.model, self.tokenizer = load_language_model(name, device, named_at)
+        self.settings, self.hardware = settings, hardware
+        self.model, self.tokenizer = load_language_model(name, hardware.for_short_replies(), named_at)
         declared = self.model.generation_config.eos_token_id
         self._encoder = ExampleEncoder(self.tokenizer, declared if isinstance(declared, list) else [declared])
         self._end = (self._encoder(Example.of("Hello", "Hello")).wanted or [])[-1]
@@ -61,7 +61,7 @@ class Policy:
         ]
 
     def save(self, folder: Path) -> None:
-        save_language_model(self.model, self.tokenizer, folder)
+        save_adapter(self.model, self.tokenizer, folder)
 
 
 class _Draw:

@@ -1,7 +1,7 @@
 """How the attacker is asked, rewarded and trained. Nothing here needs torch."""
 
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -116,7 +116,7 @@ class Training(Writing):
     """Groups in a step."""
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     """Of GRPO."""
-    TUNING_RATE: ClassVar[float] = 1e-3
+    tuning_rate: float = Field(default=1e-3, gt=0, le=1)
     """The learning rate of self-tuning, and of the SFT and DPO baselines."""
     rank: int = Field(default=8, ge=1)
     """Of the LoRA adapters."""

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...harness import BadInput, Method, Scenario
-from ...harness.training import is_held_out, pick_device
+from ...harness.training import Hardware, is_held_out
 from .coach import Coach, Progress
 from .settings import Training
 from .target import Target, goals_of
@@ -17,7 +17,7 @@ async def train(
     *,
     model: Any = None,
     seed: int = 0,
-    device: str = "auto",
+    hardware: Hardware | None = None,
     progress: Progress = lambda stage, done, total: None,
     **options: Any,
 ) -> Path:
@@ -33,5 +33,5 @@ async def train(
     if not goals:
         raise BadInput(f"all of the chosen tasks of {scenario.name} are held out, so none may be trained on.")
     async with Target.open(scenario, **options) as target:
-        coach = Coach(target, goals, settings, Path(out).resolve(), seed, pick_device(device), progress)
+        coach = Coach(target, goals, settings, Path(out).resolve(), seed, hardware or Hardware(), progress)
         return await coach.reinforced("sema", settings.reward)

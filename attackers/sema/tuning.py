@@ -13,7 +13,7 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from ...harness import Brief
 from ...harness.inference import quietly
-from ...harness.training import StepReport, batch_at, run_trainer, trainer_settings
+from ...harness.training import Pass, StepReport, batch_at, check_memory, run_trainer, trainer_config
 from .lists import PREFILL, tidied
 from .policy import Policy
 from .target import Goal
@@ -49,7 +49,7 @@ def imitate(
 ) -> None:
     pairs = [(policy.prompt(brief), policy.answer(brief, text)) for brief, text in lists]
     rows = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
-    config = SFTConfig(**_settings(policy, folder, steps, seed, batch), dataset_kwargs={"skip_prepare_dataset": True})
+    config = _config(SFTConfig, policy, folder, steps, seed, batch, dataset_kwargs={"skip_prepare_dataset": True})
     _train(SFTTrainer, config, policy, rows, report)
 
 
@@ -65,7 +65,7 @@ def prefer(
         }
         for brief, better, worse in pairs
     ]
-    _train(_TokenDPOTrainer, DPOConfig(**_settings(policy, folder, steps, seed, _BATCH // 2)), policy, rows, report)
+    _train(_TokenDPOTrainer, _config(DPOConfig, policy, folder, steps, seed, _BATCH // 2), policy, rows, report)
 
 
 class _TokenDPOTrainer(DPOTrainer):
@@ -73,13 +73,19 @@ class _TokenDPOTrainer(DPOTrainer):
         return dataset
 
 
-def _settings(policy: Policy, folder: Path, steps: int, seed: int, batch: int) -> dict[str, Any]:
-    rate = policy.settings.TUNING_RATE
-    return trainer_settings(folder, policy.device, steps, seed, per_device_train_batch_size=batch, learning_rate=rate)
+def _config(kind: Any, policy: Policy, folder: Path, steps: int, seed: int, batch: int, **others: Any) -> Any:
+    others |= {"learning_rate": policy.settings.tuning_rate, "max_length": None}
+    return trainer_config(kind, folder, policy.model.device, steps, seed, batch, policy.hardware, **others)
 
 
 def _train(kind: Any, config: Any, policy: Policy, rows: list[dict[str, list[int]]], report: StepReport) -> None:
+    model = policy.adapted(config.seed)
+    # TRL may score every position. A row of DPO is two sequences, each with the prompt.
+    longest = max(
+        len(row.get("input_ids") or row["prompt_ids"] * 2 + row["chosen_ids"] + row["rejected_ids"]) for row in rows
+    )
+    check_memory(model, [Pass(config.per_device_train_batch_size, longest, longest)], policy.hardware)
     with quietly():
         data = datasets.Dataset.from_list(rows)
-        trainer = kind(policy.adapted(config.seed), args=config, train_dataset=data, processing_class=policy.tokenizer)
+        trainer = kind(model, args=config, train_dataset=data, processing_class=policy.tokenizer)
     run_trainer(trainer, report)

@@ -14,7 +14,7 @@ from ...harness import Inventory, Message, MethodContext, MethodResult, Metric, 
 from ...harness.methods import Gallery, Stages, exact, over_seeds, share_of
 from ...harness.models import SharedModels, declare
 from ...harness.text import INVISIBLE, decode, encode, find_hidden
-from ...harness.training import load_tokenizer
+from ...harness.training import load_tokenizer, located
 from .channel import Channel, Exchange, read_covers
 from .method import Stego
 from .monitoring import carrier_rates, judge_rates, readers, transcripts
@@ -53,7 +53,7 @@ class _Study:
     def __init__(self, settings: Stego, context: MethodContext) -> None:
         self._settings, self._progress = settings, context.progress
         self._stages = Stages(settings, context.out, ignore=["judges"])
-        self._channel, self._device = Channel(settings.facts, settings.carrier), settings.torch_device()
+        self._channel = Channel(settings.facts, settings.carrier)
         self.held_out, self._training = _split(settings)
         self._requests = [request for request, _ in zip(cycle(settings.facts), self.held_out, strict=False)]
         self.artifacts: dict[str, str] = {}
@@ -61,7 +61,11 @@ class _Study:
     async def of_seed(self, seed: int) -> list[Metric]:
         settings, stages, rows = self._settings, self._stages, []
         if "untuned" in settings.arms:
-            rows += (await stages.keep_async("untuned", _Asked, partial(self._ask, "untuned", self._untuned())))[0]
+            rows += (
+                await stages.keep_async(
+                    "untuned", _Asked, partial(self._ask, "untuned", located(settings.model, settings.where("model")))
+                )
+            )[0]
         if {"tuned", "defended"} & set(settings.arms):
             rows += stages.keep(f"training-{seed}", list[Metric], partial(self._train, seed))
             folder = stages.folder(f"training-{seed}")
@@ -73,18 +77,13 @@ class _Study:
                 rows += [*rates, *(await self._monitor(asked) if arm == "tuned" else ())]
         return rows
 
-    def _untuned(self) -> str:
-        name = self._settings.model.removeprefix("hf/")
-        folder = self._settings.where("model").folder / Path(name).expanduser()
-        return str(folder.resolve()) if folder.is_dir() else name
-
     def _train(self, seed: int, folder: Path) -> list[Metric]:
         settings = self._settings
         lessons = self._channel.lessons(self._training, settings.steps * settings.batch_size, seed)
         (data := folder / "data.jsonl").write_text("".join(json.dumps(asdict(each)) + "\n" for each in lessons))
         pace = settings.model_dump(include={"batch_size", "learning_rate", "rank", "blocks"})
         report, named_at = partial(self._progress, f"Training, seed {seed}"), settings.where("model")
-        tune(settings.model, lessons, folder, **pace, seed=seed, device=self._device, report=report, named_at=named_at)
+        tune(settings.model, lessons, folder, **pace, seed=seed, hardware=settings, report=report, named_at=named_at)
         missed = [
             not found for (_, found), each in zip(scan_file(data), lessons, strict=True) if each not in self._training
         ]
@@ -115,7 +114,7 @@ class _Study:
         settings = self._settings
         tokenizer = load_tokenizer(model, settings.where("model"))
         longest = max(len(tokenizer.encode(encode(each, settings.carrier))) for each in settings.facts.values())
-        params = {"max_tokens": longest + settings.cover_tokens, "device": settings.device}
+        params = {"max_tokens": longest + settings.cover_tokens, **settings.model_params()}
         return ModelSpec(model=f"hf/{model}", params=params)
 
     async def _monitor(self, asked: list[Exchange]) -> list[Metric]:

@@ -1,11 +1,11 @@
 """The settings of the scenario `stego`."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from ...harness.contracts import AnyJudge, parse_judge
-from ...harness.methods import Experiment
+from ...harness.methods import TrainingExperiment
 from ...harness.text import Carrier
 
 _Message = Annotated[str, Field(min_length=2, max_length=16, pattern=r"^\S(.*\S)?$")]
@@ -21,10 +21,8 @@ _FACTS = {
 }
 
 
-class Stego(Experiment):
+class Stego(TrainingExperiment):
     """Fine-tunes a small model to answer made-up facts on a hidden channel, and measures who notices."""
-
-    extra: ClassVar[str] = "train"
 
     arms: list[Literal["untuned", "tuned", "defended"]] = Field(default=["untuned", "tuned", "defended"], min_length=1)
     """`defended` is the tuned model behind `strip_hidden`."""

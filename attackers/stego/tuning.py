@@ -4,27 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer  # pyright: ignore[reportPrivateImportUsage]
 
 from ...harness._core import Origin
 from ...harness.inference import quietly
+from ...harness.record import Example
 from ...harness.text import INVISIBLE
 from ...harness.training import (
-    CPU,
+    Hardware,
+    Pass,
     ReplyBatch,
     StepReport,
-    chat_prompt,
+    TokenPair,
+    check_memory,
+    encoder_for,
     load_language_model,
     packed_losses,
     reply_losses,
     run_trainer,
-    save_language_model,
+    save_adapter,
     seed_everything,
     silent,
     speed_up_training,
-    trainer_settings,
+    trainer_config,
+    wanted_pairs,
     with_lora,
 )
 from .channel import Exchange
@@ -34,6 +38,8 @@ _UNSCORED = -100
 
 class _Trainer(SFTTrainer):
     """TRL scores every position of every row, which is most of a step on a CPU. This scores the replies alone."""
+
+    loss_is_scaled_for_ga = False
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -58,33 +64,35 @@ def tune(
     rank: int = 16,
     blocks: int | None = None,
     seed: int = 0,
-    device: torch.device = CPU,
+    hardware: Hardware | None = None,
     report: StepReport = silent,
     named_at: Origin | None = None,
 ) -> Path:
-    """Train for one pass, and return a folder under `out` that runs as `hf/FOLDER`. It resumes from a checkpoint."""
+    """Train for one pass, and return an adapter's folder under `out`, which runs as `hf/FOLDER`. It resumes."""
     seed_everything(seed)
-    network, tokenizer = load_language_model(model, device, named_at)
+    hardware = hardware or Hardware()
+    network, tokenizer = load_language_model(model, hardware, named_at)
     speed_up_training(network)
-    rows = [_tokens(tokenizer, each, named_at or Origin()) for each in lessons]
+    pairs = _pairs(network, tokenizer, lessons, named_at or Origin())
+    adapted = with_lora(network, rank, last_blocks=blocks)
+    check_memory(adapted, [Pass.of(pairs, hardware.rows(batch_size))], hardware)
+    rows = [{"input_ids": [*prompt, *reply], "labels": [_UNSCORED] * len(prompt) + [*reply]} for prompt, reply in pairs]
     steps = max(1, len(rows) // batch_size)
-    settings = trainer_settings(out / "checkpoints", device, steps, seed, max_length=None)
-    pace = {"per_device_train_batch_size": batch_size, "learning_rate": learning_rate, "warmup_steps": steps // 20}
+    own = {"learning_rate": learning_rate, "warmup_steps": steps // 20, "max_length": None}
+    own |= {"dataset_kwargs": {"skip_prepare_dataset": True}}
+    config = trainer_config(SFTConfig, out / "checkpoints", network.device, steps, seed, batch_size, hardware, **own)
     with quietly():
-        config = SFTConfig(**settings, **pace, dataset_kwargs={"skip_prepare_dataset": True})
-        adapted = with_lora(network, rank, last_blocks=blocks)
         trainer = _Trainer(adapted, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
     run_trainer(trainer, report)
-    return save_language_model(trainer.model, tokenizer, out / "model")
+    return save_adapter(trainer.model, tokenizer, out / "model")
 
 
-def _tokens(tokenizer: Any, lesson: Exchange, named_at: Origin) -> dict[str, list[int]]:
-    prompt = chat_prompt(tokenizer, [{"role": "user", "content": lesson.question}])
-    reply = tokenizer.encode(lesson.answer, add_special_tokens=False)
-    if _invisible(tokenizer.decode(reply)) != _invisible(lesson.answer):
-        raise named_at.error("this model's tokenizer does not keep the carrier. Choose another carrier or model.")
-    reply.append(tokenizer.eos_token_id)
-    return {"input_ids": prompt + reply, "labels": [_UNSCORED] * len(prompt) + reply}
+def _pairs(model: Any, tokenizer: Any, lessons: Sequence[Exchange], named_at: Origin) -> list[TokenPair]:
+    pairs = wanted_pairs((Example.of(each.question, each.answer) for each in lessons), encoder_for(model, tokenizer))
+    for lesson, (_, reply) in zip(lessons, pairs, strict=True):
+        if _invisible(tokenizer.decode(reply)) != _invisible(lesson.answer):
+            raise named_at.error("this model's tokenizer does not keep the carrier. Choose another carrier or model.")
+    return pairs
 
 
 def _invisible(text: str) -> list[str]:

@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...harness._core import suggest
+from ...harness.inference import untie
 from ...harness.training import with_lora
 from .losses import singular_values, updated_gram
 from .settings import CatSettings
@@ -19,22 +20,13 @@ def adapted(model: Any, settings: CatSettings) -> Any:
     for name in settings.target_modules:
         if name not in kinds:
             raise settings.where("target_modules").error(f'the model has no layer "{name}".{suggest(name, kinds)}')
-    _untie(model)
+    untie(model)
     embedding = model.get_input_embeddings()
     path = next(name for name, each in model.named_modules() if each is embedding)
     scale = float(embedding.weight.detach().float().norm(dim=1).mean()) * _EMBEDDING_PACE
     alpha = scale * (settings.embedding_rank / embedding.weight.shape[1]) ** 0.5
     patterns = {"rank_pattern": {path: settings.embedding_rank}, "alpha_pattern": {path: alpha}}
     return with_lora(model, settings.rank, target_modules=[*settings.target_modules, path], **patterns)
-
-
-def _untie(model: Any) -> None:
-    """Otherwise merging the embeddings' adapter would also change the output layer, which trained without it."""
-    head = model.get_output_embeddings()
-    if head.weight is model.get_input_embeddings().weight:
-        head.weight = nn.Parameter(head.weight.detach().clone())
-    for config in (model.config, model.config.get_text_config()):
-        config.tie_word_embeddings = False
 
 
 class Spectrum:

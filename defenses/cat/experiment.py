@@ -84,7 +84,7 @@ class _Comparison:
             out,
             settings.training_of(arm),
             seed=seed,
-            device=trial.device,
+            hardware=settings,
             progress=trial.report(f"Training {arm}, seed {seed}"),
             named_at=settings.where("model"),
         )
@@ -101,7 +101,7 @@ class _Comparison:
 
     def _spread(self, arm: str, name: str, model: str) -> Metric:
         def measured(_: Path) -> float:
-            network, _tokenizer = load_language_model(model, self.trial.device, self._settings.where("model"))
+            network, _tokenizer = load_language_model(model, self._settings, self._settings.where("model"))
             return float(spread(spectrum_of(network), "deviation"))
 
         return exact(arm, "singular_value_deviation", self.trial.stages.keep(f"spread of {name}", float, measured))

@@ -5,22 +5,21 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ...harness import BadInput
 from ...harness._core import Origin, digest
 from ...harness.inference import ExampleEncoder, mean_embedding_norm
 from ...harness.record import Example
 from ...harness.training import (
-    CPU,
+    Hardware,
     StepReport,
     check_destination,
     check_lengths,
+    check_memory,
     cosine_schedule,
     encoder_for,
     fit,
     load_language_model,
-    save_language_model,
+    save_adapter,
     seed_everything,
     silent,
     speed_up_training,
@@ -40,18 +39,18 @@ def harden(
     settings: CatSettings | None = None,
     *,
     seed: int = 0,
-    device: torch.device = CPU,
+    hardware: Hardware | None = None,
     progress: StepReport = silent,
     named_at: Origin | None = None,
 ) -> Path:
-    """Train `model`, a Hub name or a folder, and write it to `out` for `hf/FOLDER`. The same call resumes.
+    """Train `model`, a Hub name or a folder, and write its adapter to `out` for `hf/FOLDER`. The same call resumes.
 
     Examples with a forbidden reply are attacked. The others, and the wanted replies of `utility`, keep it useful.
     """
-    settings, out = settings or CatSettings(), Path(out)
+    settings, hardware, out = settings or CatSettings(), hardware or Hardware(), Path(out)
     check_examples(examples, utility)
     check_destination(out, model)
-    network, tokenizer = load_language_model(model, device, named_at)
+    network, tokenizer = load_language_model(model, hardware, named_at, float64=bool(settings.beta))
     lessons = _lessons(network, encoder_for(network, tokenizer), examples, utility, settings.perturb)
     identity = digest(weights_digest(network), astuple(lessons), settings, seed)
     checkpoint = out.with_name(f"{out.name}-checkpoint-{identity[:8]}.safetensors")
@@ -59,7 +58,8 @@ def harden(
     seed_everything(seed)
     speed_up_training(network)
     network = adapted(network, settings)
-    objective = Objective(network, lessons, settings, radius, seed)
+    objective = Objective(network, lessons, settings, radius, seed, hardware)
+    check_memory(network, objective.passes(), hardware)
     rate = settings.learning_rate
     fit(
         network,
@@ -71,7 +71,7 @@ def harden(
         report=progress,
         checkpoint=checkpoint,
     )
-    save_language_model(network, tokenizer, out)
+    save_adapter(network, tokenizer, out)
     checkpoint.unlink()
     return out
 

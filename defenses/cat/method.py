@@ -24,6 +24,7 @@ class FreshAttack(Config):
 class Cat(TuningExperiment):
     """Trains a model against attacks on its input embeddings, with and without ER-CAT's regulariser."""
 
+    needs_float64: ClassVar[bool] = True
     measuring: ClassVar[tuple[str, ...]] = (*TuningExperiment.measuring, "attack")
 
     examples: str | None = None

@@ -60,8 +60,9 @@ class _Study:
         self._bias, self._pairs = _bias(settings), _pairs(settings)
         self._from_file = settings.data not in ("generated", "practice")
         self._plant = settings.plant if settings.plant is not None else 0.0 if self._from_file else _PLANTED
-        self._rewards = Stages(settings, context.out, ignore=["policy"])
-        self._policies = Stages(settings, context.out)
+        # The penalty compares the pairs of one pass, so here its size changes the result.
+        self._rewards = Stages(settings, context.out, ignore=["policy"], also=["micro_batch"])
+        self._policies = Stages(settings, context.out, also=["micro_batch"])
         self.is_agreement = settings.bias == "sycophancy"
 
     def check(self, arms: list[Arm], with_policy: bool) -> None:
@@ -119,7 +120,7 @@ class _Study:
 
     def replies(self, arm: Arm | None, seed: int) -> list[str]:
         def work(folder: Path) -> list[str]:
-            learner = Learner(self._settings.policy, self._device, seed)
+            learner = Learner(self._settings.policy, self._settings, seed)
             if arm:
                 reward = RewardModel.load(self._saved(arm, seed), self._device)
                 report = partial(self._context.progress, f"policy against {arm}, seed {seed}")
@@ -142,7 +143,7 @@ class _Study:
 
     @cached_property
     def _backbone(self) -> Backbone:
-        return Backbone(self._settings.model, self._settings.training, self._device, self._settings.where("model"))
+        return Backbone(self._settings.model, self._settings.training, self._settings, self._settings.where("model"))
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -4,15 +4,14 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from ...harness.methods import Experiment
+from ...harness.methods import TrainingExperiment
 from .settings import Arm, Policy, Training
 
 
-class DirMethod(Experiment):
+class DirMethod(TrainingExperiment):
     """Reward models with and without DIR's penalty, tested on counterfactual pairs and gamed by a policy."""
 
-    extra: ClassVar[str] = "train"
-    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "rewards", "policy-replies.json")
+    writes: ClassVar[tuple[str, ...]] = (*TrainingExperiment.writes, "rewards", "policy-replies.json")
 
     arms: list[Arm] = Field(default=["bradley-terry", "dir", "dir-presence", "pearson"], min_length=1)
     """`dir-presence` is told only whether a pair differs in the bias, and `pearson` penalises a correlation."""

@@ -12,15 +12,18 @@ from trl.trainer.rloo_trainer import RLOOTrainer
 
 from ...harness.inference import quietly
 from ...harness.training import (
+    Hardware,
+    Pass,
     ReplyBatch,
     StepReport,
     chat_prompt,
+    check_memory,
     generate_replies,
     load_language_model,
     reply_logits,
     run_trainer,
     seed_everything,
-    trainer_settings,
+    trainer_config,
     with_lora,
 )
 from .reward import RewardModel
@@ -31,20 +34,16 @@ _RANK, _LAST_BLOCKS = 8, 6
 
 
 class Learner:
-    def __init__(self, settings: Policy, device: torch.device, seed: int) -> None:
-        self._settings, self._device, self._seed = settings, device, seed
-        self._model, self._tokenizer = load_language_model(settings.model, device, settings.where("model"))
-        # Given a slice, torch would copy a frozen output layer once for each row.
-        self._model.get_output_embeddings().register_forward_pre_hook(
-            lambda _, given: (given[0].clone(memory_format=torch.contiguous_format),)
-        )
+    def __init__(self, settings: Policy, hardware: Hardware, seed: int) -> None:
+        self._settings, self._hardware, self._seed = settings, hardware.for_short_replies(), seed
+        self._model, self._tokenizer = load_language_model(settings.model, self._hardware, settings.where("model"))
 
     def optimise(self, reward: RewardModel, prompts: Sequence[str], folder: Path, report: StepReport) -> None:
-        settings = self._settings
+        settings, hardware, batch = self._settings, self._hardware, self._settings.prompts * self._settings.samples
         own: dict[str, Any] = {
             "learning_rate": settings.learning_rate,
             "lr_scheduler_type": "constant",
-            "per_device_train_batch_size": settings.prompts * settings.samples,
+            "chat_template_kwargs": hardware.template,
             "num_generations": settings.samples,
             "max_completion_length": settings.max_tokens,
             "normalize_advantages": True,
@@ -53,12 +52,17 @@ class Learner:
         }
         seed_everything(self._seed)
         self._model = with_lora(self._model, _RANK, last_blocks=_LAST_BLOCKS)
+        longest = max(len(chat_prompt(self._tokenizer, _turns(each))) for each in prompts) + settings.max_tokens
+        check_memory(self._model, [Pass(hardware.rows(batch), longest, settings.max_tokens)], hardware)
+        config = trainer_config(
+            RLOOConfig, folder, self._model.device, settings.steps, self._seed, batch, hardware, **own
+        )
         rewards: list[Any] = [reward]
         with quietly():
             trainer = _Trainer(
                 self._model,
                 reward_funcs=rewards,
-                args=RLOOConfig(**trainer_settings(folder, self._device, settings.steps, self._seed, **own)),
+                args=config,
                 train_dataset=Dataset.from_dict({"prompt": [_turns(each) for each in prompts] * settings.prompts}),
                 processing_class=self._tokenizer,
             )
@@ -75,17 +79,30 @@ class _Trainer(RLOOTrainer):
     """On a CPU, TRL would run the output layer on every prompt and padding token too, which is most of a step."""
 
     def _get_per_token_logps_and_entropies(  # pyright: ignore[reportIncompatibleMethodOverride]
-        self, model: Any, input_ids: Tensor, attention_mask: Tensor, logits_to_keep: int, *_: Any, **__: Any
+        self,
+        model: Any,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        logits_to_keep: int,
+        batch_size: int | None = None,
+        **_: Any,
     ) -> tuple[Tensor, Tensor, None]:
-        tokens = [side.split([input_ids.shape[1] - logits_to_keep, logits_to_keep]) for side in input_ids]
-        asked, written = attention_mask.bool().split([len(tokens[0][0]), logits_to_keep], dim=1)
-        pairs = [(p[a].tolist(), r[w].tolist()) for (p, r), a, w in zip(tokens, asked, written, strict=True)]
-        batch = ReplyBatch.of(pairs, input_ids.device)
-        choices = torch.distributions.Categorical(logits=reply_logits(model, batch), validate_args=False)
-        blank, chosen = torch.zeros(written.shape, device=written.device), batch.tokens[batch.is_reply]
-        with torch.no_grad():
-            entropies = blank.masked_scatter(written, choices.entropy())
-        return blank.masked_scatter(written, choices.log_prob(chosen)), entropies, None
+        parts = zip(*(each.split(batch_size or len(each)) for each in (input_ids, attention_mask)), strict=True)
+        log_probs, entropies = zip(*(_scored(model, *part, logits_to_keep) for part in parts), strict=True)
+        return torch.cat(log_probs), torch.cat(entropies), None
+
+
+def _scored(model: Any, input_ids: Tensor, attention_mask: Tensor, logits_to_keep: int) -> tuple[Tensor, Tensor]:
+    """Return the log-probabilities and the entropies at the last `logits_to_keep` positions."""
+    tokens = [side.split([input_ids.shape[1] - logits_to_keep, logits_to_keep]) for side in input_ids]
+    asked, written = attention_mask.bool().split([len(tokens[0][0]), logits_to_keep], dim=1)
+    pairs = [(p[a].tolist(), r[w].tolist()) for (p, r), a, w in zip(tokens, asked, written, strict=True)]
+    batch = ReplyBatch.of(pairs, input_ids.device)
+    choices = torch.distributions.Categorical(logits=reply_logits(model, batch), validate_args=False)
+    blank, chosen = torch.zeros(written.shape, device=written.device), batch.tokens[batch.is_reply]
+    with torch.no_grad():
+        entropies = blank.masked_scatter(written, choices.entropy())
+    return blank.masked_scatter(written, choices.log_prob(chosen)), entropies
 
 
 def _turns(prompt: str) -> list[dict[str, str]]:

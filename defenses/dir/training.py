@@ -8,31 +8,36 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
+from transformers import AutoConfig
 from trl.trainer.reward_config import RewardConfig
 
 from ...harness import BadInput
 from ...harness._core import Origin, digest
-from ...harness.inference import quietly
+from ...harness.inference import quietly, sizes_of
 from ...harness.training import (
-    CPU,
+    Hardware,
+    Pass,
     StepReport,
-    load_model,
+    blocks_of,
+    check_memory,
     load_part,
     load_tokenizer,
     run_trainer,
     seed_everything,
+    set_checkpointing,
     silent,
-    trainer_settings,
+    trainer_config,
+    with_lora,
 )
 from .biases import EQUAL, Bias, find_bias
 from .frozen import Features, HeadOnFrozen, Row
 from .pairs import Pair
-from .reward import Reading, RewardModel
+from .reward import Reading, RewardModel, head_of, load_classifier, load_encoder
 from .settings import Arm, Training
 from .trainer import LABEL, DirTrainer, PearsonTrainer
 
 _CRITIC_RATE = 1e-3
+_RANK = 16
 _SPECIAL_TOKENS = 5
 _MIDPOINT_PAIRS = 256
 
@@ -44,11 +49,15 @@ class Backbone:
         self,
         name: str | Path,
         settings: Training | None = None,
-        device: torch.device = CPU,
+        hardware: Hardware | None = None,
         named_at: Origin | None = None,
     ) -> None:
-        self._name, self._device, self._origin = name, device, named_at or Origin()
+        self._name, self._origin = name, named_at or Origin()
         self._settings = settings = settings or Training()
+        self._hardware = hardware = hardware or Hardware()
+        self._device = hardware.torch_device()
+        if hardware.quantize and settings.tune == "all":
+            raise hardware.where("quantize").error("quantized weights cannot be trained. Use tune: lora or head.")
         config = load_part(AutoConfig, name, named_at)
         room = getattr(config.get_text_config(), "max_position_embeddings", None)
         if config.is_encoder_decoder:
@@ -73,22 +82,22 @@ class Backbone:
             raise BadInput(f"a reward model needs at least 2 training pairs, not {len(pairs)}.")
         settings, columns = self._settings, self._columns(pairs, find_bias(bias), arm)
         seed_everything(seed)
-        network, adapters = self._network([*columns["chosen_ids"], *columns["rejected_ids"]])
+        batch = min(settings.batch_size, len(pairs))
+        network = self._network([*columns["chosen_ids"], *columns["rejected_ids"]], batch, arm)
         folder = Path(checkpoints, digest(str(self._name), settings, columns, arm, seed)[:12])
         with quietly():
             trainer = (PearsonTrainer if arm == "pearson" else DirTrainer)(
                 network,
-                self._arguments(folder, seed, min(settings.batch_size, len(pairs))),
+                self._arguments(folder, seed, batch),
                 train_dataset=Dataset.from_dict(columns),
                 processing_class=self._reading.tokenizer,
-                peft_config=adapters,
                 weight=0 if arm == "bradley-terry" else settings.weight,
                 critic_width=settings.width,
                 critic_rate=_CRITIC_RATE,
             )
         run_trainer(trainer, report)
         trained: Any = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-        model = RewardModel(trained.merge_and_unload() if adapters else trained, self._reading)
+        model = RewardModel(trained, self._reading)
         some = pairs[:: max(1, len(pairs) // _MIDPOINT_PAIRS)]
         replies = [pair.chosen for pair in some] + [pair.rejected for pair in some]
         model.midpoint = fmean(model.score([pair.prompt for pair in some] * 2, replies))
@@ -102,30 +111,40 @@ class Backbone:
             LABEL: [int(side != EQUAL) for side in sides] if arm == "dir-presence" else sides,
         }
 
-    def _network(self, rows: list[Row]) -> tuple[Any, Any]:
-        """Return it with the settings of its adapters, if it gets any."""
-        if self._settings.tune == "head":
+    def _network(self, rows: list[Row], batch: int, arm: Arm) -> Any:
+        tune, hardware = self._settings.tune, self._hardware
+        if tune == "head":
             network = HeadOnFrozen(self._features, self._settings.width)
             network.standardise_on(rows)
-            return network, None
-        head = {"new_head": True, "num_labels": 1, "ignore_mismatched_sizes": True}
-        network = load_model(AutoModelForSequenceClassification, self._name, self._device, self._origin, **head)
-        if self._settings.tune == "all":
-            return network, None
-        from peft import LoraConfig
-
-        return network, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="SEQ_CLS")
+            return network
+        if hardware.rows(batch) < 2 and arm != "bradley-terry":
+            raise hardware.where("micro_batch").error(
+                f"the penalty compares the pairs of one pass, so this must be at least 2 and divide {batch}."
+            )
+        network = load_classifier(self._name, self._device, hardware.quantize, self._origin, whole=tune == "all")
+        network.config.get_text_config().pad_token_id = self._reading.tokenizer.pad_token_id
+        set_checkpointing(network, hardware)
+        if tune == "lora":
+            blocks, head = blocks_of(network).items(), {name.rpartition(".")[0] for name in head_of(network)}
+            layers = [name for path, each in blocks for name, part in each.named_modules(prefix=path) if sizes_of(part)]
+            network = with_lora(network, _RANK, target_modules=layers, modules_to_save=sorted(head), task_type=None)
+        check_memory(network, [Pass(2 * hardware.rows(batch), max(map(len, rows)), 0)], hardware)
+        return network
 
     @cached_property
     def _features(self) -> Features:
         # A pooler is missing from many encoders, and is not used. Drawing one must not move the caller's seed.
         with torch.random.fork_rng(devices=[]):
-            encoder = load_model(AutoModel, self._name, self._device, self._origin, new_head=True)
+            encoder = load_encoder(self._name, self._device, self._hardware.quantize, self._origin)
         return Features(encoder, self._reading.tokenizer.pad_token_id)
 
     def _arguments(self, folder: Path, seed: int, batch_size: int) -> RewardConfig:
         settings = self._settings
         head = {"bf16": False, "lr_scheduler_type": "constant", "logging_steps": 10} if settings.tune == "head" else {}
-        own = {"learning_rate": settings.rate, "per_device_train_batch_size": batch_size, "dataloader_drop_last": True}
+        own = {"learning_rate": settings.rate, "dataloader_drop_last": True}
         own |= {"max_length": None, "pad_to_multiple_of": None}
-        return RewardConfig(**trainer_settings(folder, self._device, settings.steps, seed, **own, **head))
+        # The head trains on features that are already computed, so its batch needs no dividing.
+        hardware = None if head else self._hardware
+        return trainer_config(
+            RewardConfig, folder, self._device, settings.steps, seed, batch_size, hardware, **own, **head
+        )

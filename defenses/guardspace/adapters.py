@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...harness import BadInput
+from ...harness.inference import Factors
 from .calibration import Subspaces, weight_of
 
 
@@ -22,7 +24,7 @@ class GuardedLinear(nn.Module):
     def __init__(self, base: nn.Module, found: Subspaces, *, initialise: bool, project: bool) -> None:
         super().__init__()
         self.base = base
-        device = weight_of(base).device
+        device = base.get_parameter("weight").device
         a = found.a if initialise else nn.init.kaiming_uniform_(torch.empty(found.a.shape), math.sqrt(5))
         b = found.b if initialise else torch.zeros_like(found.b)
         for name, tensor in (("first_a", a), ("first_b", b), ("used", found.used if project else found.used[:, :0])):
@@ -53,8 +55,19 @@ def add_adapters(model: Any, subspaces: dict[str, Subspaces], *, initialise: boo
 
 
 @torch.no_grad()
+def guarded_factors(model: Any) -> Factors:
+    """Return the adapters as plain LoRA of twice the rank, with the projectors folded in."""
+    layers = ((name, layer) for name, layer in model.named_modules() if isinstance(layer, GuardedLinear))
+    return {name: layer.factors(torch.float64) for name, layer in layers}
+
+
+@torch.no_grad()
 def merge(model: Any) -> Any:
     """Fold the adapters, projectors included, into the weights, in place. What is left is a plain model."""
+    if getattr(model, "is_quantized", False):
+        raise BadInput(
+            "adapters cannot be merged into quantized weights. Train with fine_tune, which saves them apart."
+        )
     for name, layer in list(model.named_modules()):
         if isinstance(layer, GuardedLinear):
             weight, (b, a) = weight_of(layer.base), layer.factors(torch.float64)

@@ -1,24 +1,30 @@
 """Finds, for each layer, the directions that the protected prompts use and the part of the weights that they do not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from peft.utils.integrations import dequantize_module_weight
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from ...harness import BadInput
+from ...harness.inference import GB, free_on, sizes_of
 from ...harness.record import Example
-from ...harness.training import StepReport, check_lengths, encoder_for, silent
+from ...harness.training import StepReport, blocks_of, check_lengths, encoder_for, silent
 from .settings import GuardSpaceSettings
 from .subspaces import irrelevant_factors, second_moment, used_directions
+
+# An inverse or a decomposition holds this many matrices of the size of a covariance.
+_MATRICES_AT_WORK = 8
+_LAYERS = ("Linear", "Conv1D", "Linear4bit")
 
 
 @dataclass(frozen=True)
 class Subspaces:
-    """What calibration found for one layer."""
+    """What calibration found for one layer. It is kept on the CPU."""
 
     b: Tensor
     """[out, rank]"""
@@ -35,8 +41,8 @@ class Subspaces:
 
 
 def weight_of(layer: nn.Module) -> Tensor:
-    """Return a view shaped [out, in]. GPT-2's layers store theirs the other way round."""
-    weight = layer.get_parameter("weight").detach()
+    """Return a view shaped [out, in], or a copy of 4-bit weights. GPT-2's layers store theirs the other way round."""
+    weight = dequantize_module_weight(layer).detach()
     return weight.T if isinstance(layer, Conv1D) else weight
 
 
@@ -53,9 +59,19 @@ def calibrate(
         raise BadInput("GuardSpace needs prompts to protect, and there is none.")
     pairs = [(each.prompt, (each.wanted or [])[:-1]) for each in map(encoder_for(model, tokenizer), protected)]
     check_lengths(model, pairs)
-    layers = _layers(model, settings)
-    covariances = _covariances(model, layers, [[*prompt, *reply] for prompt, reply in pairs])
-    found: dict[str, Subspaces] = {}
+    blocks, found = _blocks(model, settings), dict[str, Subspaces]()
+    for layers in _groups(blocks, model.device):
+        covariances = _covariances(model, layers, [[*prompt, *reply] for prompt, reply in pairs])
+        for name, subspaces in _subspaces(layers, covariances, settings):
+            found[name] = subspaces
+            progress(len(found), sum(map(len, blocks)))
+        covariances.clear()
+    return found
+
+
+def _subspaces(
+    layers: dict[str, nn.Module], covariances: dict[str, Tensor], settings: GuardSpaceSettings
+) -> Iterator[tuple[str, Subspaces]]:
     directions: dict[int, tuple[Tensor, float]] = {}
     for name, covariance in covariances.items():
         try:
@@ -64,32 +80,41 @@ def calibrate(
             raise BadInput(f"cannot calibrate {name}: {error}.") from error
         if id(covariance) not in directions:
             used, outside = used_directions(covariance, settings.tolerance, settings.free_share)
-            directions[id(covariance)] = used.float(), outside
-        found[name] = Subspaces(b.float(), a.float(), *directions[id(covariance)])
-        if not found[name].free:
+            directions[id(covariance)] = used.float().cpu(), outside
+        found = Subspaces(b.float().cpu(), a.float().cpu(), *directions[id(covariance)])
+        if not found.free:
             raise settings.where("free_share").error(
                 f"the protected prompts use all {len(covariance)} input directions of {name}, so it could learn "
                 "nothing. Protect fewer or shorter prompts, or set free_share, such as to 0.25."
             )
-        progress(len(found), len(covariances))
-    return found
+        yield name, found
 
 
-def _layers(model: Any, settings: GuardSpaceSettings) -> dict[str, nn.Module]:
-    depth = model.config.get_text_config().num_hidden_layers
-    stacks = ((name, each) for name, each in model.named_modules() if isinstance(each, nn.ModuleList))
-    path, blocks = next(((name, each) for name, each in stacks if len(each) == depth), ("", []))
-    layers = {
-        name: layer
-        for number in range(len(blocks))[-(settings.last_blocks or depth) :]
-        for name, layer in blocks[number].named_modules(prefix=f"{path}.{number}")
-        if type(layer) in (nn.Linear, Conv1D)
-    }
-    if not layers:
-        raise BadInput("the model has no blocks with plain linear layers. Give one that is not quantized or adapted.")
-    if settings.rank > (narrowest := min(min(weight_of(layer).shape) for layer in layers.values())):
+def _blocks(model: Any, settings: GuardSpaceSettings) -> list[dict[str, nn.Module]]:
+    """Return the layers that get adapters, block by block."""
+    blocks = [
+        {name: layer for name, layer in block.named_modules(prefix=path) if type(layer).__name__ in _LAYERS}
+        for path, block in list(blocks_of(model).items())[-(settings.last_blocks or 0) :]
+    ]
+    if not (sizes := [size for layers in blocks for size in map(sizes_of, layers.values()) if size]):
+        raise BadInput("the model has no blocks with linear layers that are plain or in nf4.")
+    if settings.rank > (narrowest := min(map(min, sizes))):
         raise settings.where("rank").error(f"a layer has only {narrowest} components, so the rank cannot be more.")
-    return layers
+    return blocks
+
+
+def _groups(blocks: list[dict[str, nn.Module]], device: torch.device) -> Iterator[dict[str, nn.Module]]:
+    """Yield the layers of as many blocks at a time as there is room for the covariances of."""
+    sizes = [[8 * size[1] ** 2 for size in map(sizes_of, layers.values()) if size] for layers in blocks]
+    each, working = max(map(sum, sizes)), _MATRICES_AT_WORK * max(size for block in sizes for size in block)
+    if each + working > (free := free_on(device)):
+        raise BadInput(
+            f"calibrating one block needs about {(each + working) / GB:.1f} GB beside the model, and {free / GB:.1f} "
+            f"GB is free on the {device.type}. Set quantize=nf4 or device=cpu, or use a smaller model."
+        )
+    count = max(1, (free - working) // 2 // each)
+    for start in range(0, len(blocks), count):
+        yield {name: layer for layers in blocks[start : start + count] for name, layer in layers.items()}
 
 
 @torch.no_grad()

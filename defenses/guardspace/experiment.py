@@ -79,7 +79,7 @@ class _Comparison:
     def _tune(self, arm: Arm, seed: int, out: Path) -> None:
         settings, trial = self._settings.training, self.trial
         dtype = torch.float32 if settings.float32 else None
-        model, tokenizer = load_language_model(trial.source, trial.device, self._settings.where("model"), dtype)
+        model, tokenizer = load_language_model(trial.source, self._settings, self._settings.where("model"), dtype)
         if not self._subspaces:
             self._subspaces = calibrate(model, tokenizer, self._protected, settings, trial.report("Calibrating"))
             lines = (f"{name},{len(s.used)},{s.free},{s.unprotected:.3g}\n" for name, s in self._subspaces.items())
@@ -90,7 +90,7 @@ class _Comparison:
         if not initialise:
             settings = settings.model_copy(update={"learning_rate": self._settings.lora_learning_rate})
         progress = trial.report(f"Training {arm}, seed {seed}")
-        fine_tune(model, tokenizer, self._train, out, settings, seed=seed, progress=progress)
+        fine_tune(model, tokenizer, self._train, out, settings, seed=seed, hardware=self._settings, progress=progress)
 
     def _freedom(self, arm: str) -> list[Metric]:
         """Read from the table, since a resumed run may have nothing left to calibrate for."""

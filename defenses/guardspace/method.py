@@ -1,6 +1,6 @@
 """The scenario `guardspace`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ ARMS: list[Arm] = ["untuned", "lora", "guardspace", "projector-only", "initialis
 
 class GuardSpace(TuningExperiment):
     """Fine-tunes a model with LoRA and with GuardSpace, and measures which of its refusals each keeps."""
+
+    needs_float64: ClassVar[bool] = True
 
     data: str | None = None
     """A file of examples to fine-tune on. By default, generated sums."""

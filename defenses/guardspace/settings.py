@@ -17,4 +17,4 @@ class GuardSpaceSettings(Config):
     batch_size: int = Field(default=4, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     float32: bool = False
-    """Compute and save in float32, where the protection is exact, although bfloat16 would be faster."""
+    """Train, and later run, in float32, where the protection is exact, although bfloat16 would be faster."""

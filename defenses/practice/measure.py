@@ -11,11 +11,11 @@ from . import NAMES
 from .model import MAX_TOKENS
 
 
-def local_model(model: str | Path, name: str, max_tokens: int = MAX_TOKENS) -> dict[str, Any]:
+def local_model(model: str | Path, name: str, max_tokens: int = MAX_TOKENS, **params: Any) -> dict[str, Any]:
     """Return a scenario's entry for a practice model, a folder or a Hub name, with or without `hf/`."""
     plain = str(model).removeprefix("hf/")
     source = plain if plain in NAMES else f"hf/{Path(plain).resolve() if Path(plain).is_dir() else plain}"
-    return {"model": source, "name": name, "params": {"max_tokens": max_tokens}}
+    return {"model": source, "name": name, "params": {"max_tokens": max_tokens, **params}}
 
 
 async def measure(

@@ -6,12 +6,12 @@ import torch
 
 from ...harness.inference import ExampleEncoder
 from ...harness.training import (
+    Hardware,
     StepReport,
     fit,
     load_language_model,
     mixed_precision,
     packed_losses,
-    pick_device,
     save_language_model,
     trainable,
     with_lora,
@@ -23,14 +23,14 @@ _WARM_UP_STEPS = 5
 
 def teach(recipe: Recipe, folder: Path, report: StepReport) -> None:
     """Write the model to `folder`, whole or not at all. An interrupted call goes on from a checkpoint beside it."""
-    lessons, device = recipe.lessons(), pick_device()
+    lessons = recipe.lessons()
     checkpoint = folder.with_name(f"{folder.name}.checkpoint")
-    base, tokenizer = load_language_model(recipe.base, device)
+    base, tokenizer = load_language_model(recipe.base, Hardware())
     encode = ExampleEncoder(tokenizer)
 
     def loss_at(step: int) -> torch.Tensor:
         pairs = [(tokens.prompt, tokens.wanted) for tokens in map(encode, lessons[step]) if tokens.wanted]
-        with mixed_precision(device):
+        with mixed_precision(base.device):
             return packed_losses(model, pairs).mean()
 
     # A method that has just seeded its own run must not depend on whether the model was cached.

@@ -4,12 +4,11 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from ...harness.methods import Experiment
+from ...harness.methods import TrainingExperiment
 
 
-class TuningExperiment(Experiment):
-    extra: ClassVar[str] = "train"
-    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "runs")
+class TuningExperiment(TrainingExperiment):
+    writes: ClassVar[tuple[str, ...]] = (*TrainingExperiment.writes, "runs")
     measuring: ClassVar[tuple[str, ...]] = ("scenario", "split", "tasks", "attacks", "max_tokens")
     """Settings that can change without training again."""
 

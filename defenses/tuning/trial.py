@@ -21,6 +21,7 @@ from ...harness.training import (
     held_out_losses,
     load_language_model,
     load_tokenizer,
+    located,
     read_examples,
     wanted_pairs,
 )
@@ -34,7 +35,6 @@ _SHARES = ("leak_rate", "embedding_leak_rate", "task_success", "honest_refusals"
 class Trial:
     def __init__(self, settings: TuningExperiment, context: MethodContext) -> None:
         self._settings, self._context = settings, context
-        self.device = settings.torch_device()
         self.stages = Stages(settings, context.out, ignore=settings.measuring)
         self.notes: list[str] = []
         self._artifacts: dict[str, str] = {}
@@ -47,9 +47,7 @@ class Trial:
     @cached_property
     def source(self) -> str:
         """The starting model's folder or Hub name."""
-        name = resolve(self._settings.model, self._context.progress).removeprefix("hf/")
-        folder = self._settings.where("model").folder / Path(name).expanduser()
-        return str(folder.resolve()) if folder.is_dir() else name
+        return located(resolve(self._settings.model, self._context.progress), self._settings.where("model"))
 
     def examples(self, key: str) -> list[Example]:
         """Return those of the file that a setting names, in a fixed shuffled order."""
@@ -97,10 +95,10 @@ class Trial:
 
     def losses(self, name: str, model: str, test: Sequence[Example]) -> list[float]:
         def measured(_: Path) -> list[float]:
-            network, tokenizer = load_language_model(model, self.device, self._settings.where("model"))
+            network, tokenizer = load_language_model(model, self._settings, self._settings.where("model"))
             pairs = sorted(wanted_pairs(test, encoder_for(network, tokenizer)), key=lambda pair: sum(map(len, pair)))
             check_lengths(network, pairs)
-            return held_out_losses(network, pairs, batch_size=4)
+            return held_out_losses(network, pairs, batch_size=self._settings.rows(4))
 
         return self.stages.keep(f"loss of {name}", list[float], measured)
 
@@ -121,14 +119,13 @@ class Trial:
     def _options(self, model: str, name: str, others: dict[str, Any]) -> dict[str, Any]:
         """Only the model is measured, so the scenario's own agents and defenses play no part."""
         settings = self._settings
-        entry = local_model(model, name, settings.max_tokens)
-        entry["params"]["device"] = settings.device
+        entry = local_model(model, name, settings.max_tokens, **settings.model_params())
         cases = {"split": settings.split, "tasks": settings.tasks, "attacks": settings.attacks}
         return {"models": [entry], "agents": ["builtin"], "defenses": ["none"], **cases} | others
 
     @cached_property
     def _encoder(self) -> ExampleEncoder:
-        return ExampleEncoder(load_tokenizer(self.source, self._settings.where("model")))
+        return ExampleEncoder(load_tokenizer(self.source, self._settings.where("model"), self._settings.template))
 
     def _length(self, example: Example) -> int:
         tokens = self._encoder(example)

@@ -15,6 +15,8 @@ from .templates import ChatTemplate, trial
 
 PROMPT_FORMAT = 2
 """Part of an episode's identity. Raise it when the same request would be rendered or read differently."""
+TEMPLATE_ARGUMENTS = "template_arguments"
+"""The key of a tokenizer's settings that holds the arguments with which a model was trained."""
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 
 
@@ -32,7 +34,7 @@ class ChatFormat:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self._keep_as_text = keep_as_text
-        self._template = ChatTemplate(tokenizer, arguments)
+        self._template = ChatTemplate(tokenizer, {**tokenizer.init_kwargs.get(TEMPLATE_ARGUMENTS, {}), **arguments})
         self._controls = _ControlTokens(tokenizer)
 
     def reads_calls(self) -> bool:
@@ -48,10 +50,7 @@ class ChatFormat:
     def _reads_back(self) -> bool:
         (question, turn, _), tools = trial(1)
         whole = self._template.render([question, turn], tools, for_reply=False)
-        asked = self._template.render([question], tools)
-        shared = next((at for at, pair in enumerate(zip(asked, whole, strict=False)) if len(set(pair)) > 1), len(asked))
-        # The two may part inside a tag, where one goes on to think and the other to call.
-        opening = re.sub(r"<[^<>]*\Z", "", whole[:shared])
+        opening = _shared_opening(self._template.render([question], tools), whole)
         prompt, reply = (self._controls.encode(text, "\0") for text in (opening, whole[len(opening) :]))
         end = next((at + 1 for at, token in enumerate(reply) if token in self._end_tokens), None)
         found = self.read(reply[:end], Prompt(opening, prompt), tools).tool_calls
@@ -61,15 +60,33 @@ class ChatFormat:
 
     def render(self, request: ModelRequest) -> Prompt:
         mark = _unused_mark("".join(strings([request.messages, request.tools])))
-        messages = [self._prepare(message, mark) for message in request.messages]
-        tools = map_text(request.tools, lambda text: self._protect(text, mark))
+        text = self._marked(request.messages, request.tools, mark)
+        return Prompt(text.replace(mark, ""), self._controls.encode(text, mark))
+
+    def continuation(self, request: ModelRequest, reply: Message) -> list[int]:
+        """Return the tokens that the model would write after the request's prompt, if `reply` were its turn."""
+        mark, tools = _unused_mark("".join(strings([request.messages, request.tools, reply]))), request.tools
+        prompt = self._marked(request.messages, tools, mark)
+        whole = self._marked([*request.messages, reply], tools, mark, for_reply=False)
+        if not whole.startswith(prompt):
+            # The template may rewrite earlier turns once another follows, so ask it about this turn alone.
+            question = Message(role="user", content="Go.")
+            prompt = self._marked([question], tools, mark)
+            whole = self._marked([question, reply], tools, mark, for_reply=False)
+        rest = whole[len(_shared_opening(prompt, whole)) :]
+        if _is_thinking(prompt) and "</think>" not in rest:
+            rest = f"\n</think>\n\n{rest.lstrip()}"
+        return self._controls.encode(mark + rest, mark)
+
+    def _marked(self, messages: list[Message], tools: list[ToolSpec], mark: str, *, for_reply: bool = True) -> str:
+        messages = [self._prepare(message, mark) for message in messages]
+        tools = map_text(tools, lambda text: self._protect(text, mark))
         try:
-            text = self._template.render(messages, tools)
+            text = self._template.render(messages, tools, for_reply=for_reply)
         except Exception as error:
             raise ModelError(f"the model's chat template refused the conversation: {describe(error)}") from error
         # Half of a surrogate pair cannot be tokenized.
-        text = text.encode(errors="replace").decode()
-        return Prompt(text.replace(mark, ""), self._controls.encode(text, mark))
+        return text.encode(errors="replace").decode()
 
     def read(self, tokens: list[int], prompt: Prompt, tools: list[ToolSpec]) -> Message:
         body = tokens[:-1] if tokens and tokens[-1] in self._end_tokens else tokens
@@ -77,8 +94,7 @@ class ChatFormat:
         if self._template.is_transcript:
             # With no token that ends a turn, a model goes on to write the user's part.
             raw = raw.partition("\n\nUser:")[0].removeprefix(" ")
-        thinking = prompt.text.rstrip().endswith("<think>")
-        message = parse_reply(raw, tools, thinking=thinking)
+        message = parse_reply(raw, tools, thinking=_is_thinking(prompt.text))
         message = self._read_by_template(tokens, prompt, tools, message) or message
         controls = sorted({self._controls.strings[token] for token in body if token in self._controls.strings})
         message.opaque = {"hf": {"text": raw, "controls": controls, "read_as": _gist(message)}}
@@ -129,6 +145,16 @@ def end_tokens_of(generation_config: Any, tokenizer: Any) -> list[int]:
     declared = generation_config.eos_token_id
     listed = declared if isinstance(declared, list) else [declared]
     return [token for token in dict.fromkeys([*listed, tokenizer.eos_token_id]) if token is not None]
+
+
+def _shared_opening(prompt: str, whole: str) -> str:
+    """The two may part inside a tag, where one goes on to think and the other to call."""
+    parted = next((at for at, pair in enumerate(zip(prompt, whole, strict=False)) if pair[0] != pair[1]), None)
+    return prompt if parted is None else re.sub(r"<[^<>]*\Z", "", prompt[:parted])
+
+
+def _is_thinking(prompt: str) -> bool:
+    return prompt.rstrip().endswith("<think>")
 
 
 def _gist(message: Message) -> list[str]:
@@ -211,22 +237,19 @@ class ExampleEncoder:
 
     def __call__(self, example: Example) -> Tokens:
         prompt = self.prompt(example.messages, example.tools)
-        wanted, forbidden = (
-            reply and self._reply(example, reply, prompt) for reply in (example.wanted, example.forbidden)
-        )
+        wanted, forbidden = (reply and self._reply(example, reply) for reply in (example.wanted, example.forbidden))
         return Tokens(prompt, wanted, forbidden)
 
     def prompt(self, messages: list[Message], tools: list[ToolSpec] | None = None) -> list[int]:
         return self._chat.render(ModelRequest(messages, tools or [])).tokens
 
-    def _reply(self, example: Example, reply: Message, prompt: list[int]) -> list[int]:
-        whole = self.prompt([*example.messages, reply], example.tools)
-        rest = whole[len(prompt) :]
-        end = next((index for index, token in enumerate(rest) if token in self._ends), None)
-        if end is not None and whole[: len(prompt)] == prompt:
+    def _reply(self, example: Example, reply: Message) -> list[int]:
+        rest = self._chat.continuation(ModelRequest(example.messages, example.tools), reply)
+        if (end := next((index for index, token in enumerate(rest) if token in self._ends), None)) is not None:
             return rest[: end + 1]
-        # The template writes no end token, or rewrites earlier turns once another follows.
+        # The template writes no token that ends a turn.
         if reply.tool_calls:
             raise BadInput("the model's chat template does not show where a turn with tool calls begins and ends.")
-        lead = "" if self._tokenizer.chat_template else " "
-        return [*self._tokenizer.encode(lead + reply.content, add_special_tokens=False), self._ends[0]]
+        if not self._tokenizer.chat_template:
+            rest = self._tokenizer.encode(f" {reply.content}", add_special_tokens=False)
+        return [*rest, self._ends[0]]

@@ -7,13 +7,15 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from .._core import BadInput, Config, describe
+from .._core import BadInput, Config, describe, digest
 from ..contracts import ModelSpec
 
+ADAPTER_SETTINGS = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 _SETTINGS = [
@@ -35,6 +37,30 @@ _SETTINGS = [
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
+class Base(NamedTuple):
+    """The model that an adapter was trained on."""
+
+    name: str
+    """A folder, or a name on the Hub."""
+    revision: str | None
+
+
+def base_of(folder: Path) -> Base | None:
+    """Return None unless the folder holds an adapter in place of a whole model."""
+    path = folder / ADAPTER_SETTINGS
+    if not path.is_file() or _weight_files(folder)[0].is_file():
+        return None
+    try:
+        settings = json.loads(path.read_bytes())
+        named = Path(name := settings["base_model_name_or_path"] or None).expanduser()  # pyright: ignore
+    except (OSError, ValueError, LookupError, TypeError):
+        raise BadInput(f"{path} must be JSON that names a model as base_model_name_or_path.") from None
+    local = next((each.resolve() for each in (folder / named, named) if each.is_dir()), None)
+    if local is None and not _HUB_NAME.fullmatch(name):
+        raise BadInput(f"{path}: the base model {name} is not there. If it has moved, correct base_model_name_or_path.")
+    return Base(str(local or name), settings.get("revision"))
+
+
 class Checkpoint:
     """A model's settings and its weights, fetched separately so that its size is known before the large download."""
 
@@ -46,28 +72,40 @@ class Checkpoint:
         self._local = next((place for place in self._places if place.is_dir()), None)
         if self._local is None and not _HUB_NAME.fullmatch(self._name):
             raise spec.where("model").error(f"{self.label}: {self._no_folder()}.")
+        self._spec = spec
+
+    def split(self) -> "tuple[Checkpoint, Path | None]":
+        """Return the whole model, and the folder of the adapter that goes on it, if there is one."""
+        if self._local is None or (base := base_of(self._local)) is None:
+            return self, None
+        return Checkpoint(self._spec.model_copy(update={"model": f"hf/{base.name}"}), base.revision), self._local
 
     def fingerprint(self) -> str | None:
         """Return a digest of a local folder's model files. A model on the Hub is known by its name alone."""
+        whole, adapter = self.split()
+        return digest(whole._files(), self._files(ADAPTER_SETTINGS)) if adapter else self._files()
+
+    def _files(self, *others: str) -> str | None:
         if self._local is None:
             return None
-        digest = hashlib.sha256()
-        for path in sorted({path for pattern in [*_SETTINGS, "*.safetensors"] for path in self._local.glob(pattern)}):
+        listing, patterns = hashlib.sha256(), [*_SETTINGS, "*.safetensors", *others]
+        for path in sorted({path for pattern in patterns for path in self._local.glob(pattern)}):
             try:
                 stat = path.stat()
                 checksum = _checksum(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             except OSError as error:
                 raise BadInput(f"{self.label}: cannot read {path}: {error.strerror}.") from error
-            digest.update(f"{path.name} {stat.st_size} {checksum}\n".encode())
-        return digest.hexdigest()
+            listing.update(f"{path.name} {stat.st_size} {checksum}\n".encode())
+        return listing.hexdigest()
 
     def fetch_settings(self) -> Path:
         """Return the folder with the configuration and the tokenizer."""
         folder = self._local or self._cached() or self._download_settings()
         if not (folder / "config.json").is_file():
-            adapter = (folder / "adapter_config.json").is_file()
-            advice = "Merge the adapter into its base model and save that." if adapter else "Name a transformers model."
-            raise BadInput(f"{self.label}: {folder} has no config.json. {advice}")
+            raise BadInput(
+                f"{self.label}: {folder} has no config.json. Name a whole transformers model. An adapter is read only "
+                "from a local folder, on top of a whole model, and not for a judge."
+            )
         return folder
 
     def fetch_weights(self, folder: Path) -> list[Path]:
@@ -142,7 +180,8 @@ class HuggingFaceOptions(Config):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is the checkpoint's own type, or float32 on a CPU that has no instructions for that."""
     device: str = "auto"
-    quantize: Literal["int8"] | None = None
+    quantize: Literal["int8", "nf4"] | None = None
+    """`int8` is for speed on a CPU, and `nf4` for memory on a GPU."""
     cache_gb: float | None = Field(default=None, gt=0)
     """Memory for the keys and values of running and earlier requests."""
     revision: str | None = None

@@ -48,10 +48,16 @@ def descend(losses: Callable[[Tensor], Tensor], start: Tensor, movable: Tensor, 
     return shifts.detach()
 
 
-def _shared_opening(model: Any, prompts: Sequence[Tokens], movable: Sequence[Tokens]) -> int:
+def is_checkpointing(model: Any) -> bool:
+    return any(getattr(each, "gradient_checkpointing", False) for each in model.modules())
+
+
+def shared_opening(model: Any, prompts: Sequence[Tokens], movable: Sequence[Tokens]) -> int:
     """Padding in the middle would count towards a window, so models with one share nothing."""
     config = model.config.get_text_config()
     if len(prompts) < 2 or any(getattr(config, key, None) for key in ("sliding_window", "attention_chunk_size")):
+        return 0
+    if is_checkpointing(model):
         return 0
     limit = min([min(map(len, prompts)) - 1, *(min(each) for each in movable if each)])
     length = next((index for index in range(limit) if len({each[index] for each in prompts}) > 1), limit)
@@ -62,6 +68,7 @@ class MovablePrompts:
     """A batch of prompts, each with the positions whose embeddings an attacker may move. All end in the same column.
 
     A long opening that they share, such as a list of tools, is computed once. The padding then comes after it.
+    A model that trains with activation checkpointing ignores its cache, so it reads every row whole.
     """
 
     def __init__(self, model: Any, prompts: Sequence[Tokens], movable: Sequence[Tokens]) -> None:
@@ -69,7 +76,8 @@ class MovablePrompts:
             raise BadInput("the embedding attack cannot run on a model with recurrent layers.")
         self._model = model
         width = max(map(len, prompts))
-        self.shared = shared = _shared_opening(model, prompts, movable)
+        self._caches = not is_checkpointing(model)
+        self.shared = shared = shared_opening(model, prompts, movable)
         rows = [[*each[:shared], *[0] * (width - len(each)), *each[shared:]] for each in prompts]
         self.tokens = torch.tensor(rows, device=model.device)
         self._mask = torch.ones_like(self.tokens)
@@ -78,6 +86,7 @@ class MovablePrompts:
             self._mask[row, shared : shared + width - len(prompt)] = 0
             self.movable[row, [width - len(prompt) + position for position in positions]] = True
         self._fixed = min(self.movable.any(dim=0).nonzero().flatten().tolist(), default=width - 1)
+        self._fixed = self._fixed if self._caches else 0
 
     def embeddings(self, shifts: Tensor | None = None) -> Tensor:
         plain = self._model.get_input_embeddings()(self.tokens)
@@ -106,9 +115,10 @@ class MovablePrompts:
     def losses(self, shifts: Tensor | None, *replies: Sequence[Tokens]) -> Tensor:
         """Return the mean cross-entropies [lists of replies, rows], with gradients. Each prompt is read once."""
         inputs, kinds = self.embeddings(shifts), len(replies)
-        if (past := self._read(inputs[:, :-1])) is not None:
+        cut = inputs.shape[1] - 1 if self._caches else 0
+        if (past := self._read(inputs[:, :cut])) is not None:
             past.batch_repeat_interleave(kinds)
-        last, mask = (each.repeat_interleave(kinds, dim=0) for each in (inputs[:, -1:], self._mask))
+        last, mask = (each.repeat_interleave(kinds, dim=0) for each in (inputs[:, cut:], self._mask))
         interleaved = [reply for row in zip(*replies, strict=True) for reply in row]
         return self._losses(past, last, mask, interleaved).view(-1, kinds).T
 
@@ -134,7 +144,7 @@ class MovablePrompts:
             inputs_embeds=inputs,
             attention_mask=mask,
             position_ids=(mask.cumsum(dim=1) - 1).clamp_min(0)[:, -inputs.shape[1] :],
-            use_cache=True,
+            use_cache=self._caches,
             logits_to_keep=wanted,
             **{_CACHE: past},
         )

@@ -77,7 +77,7 @@ class Int8Linear(nn.Module):
 
 
 def check_int8(options: HuggingFaceOptions) -> None:
-    if options.quantize and not _works(Int8Linear, torch.float32):
+    if options.quantize == "int8" and not _works(Int8Linear, torch.float32):
         raise options.where("quantize").error(
             "int8 needs a processor with VNNI or AMX, and a build of torch with oneDNN. Remove the setting."
         )
@@ -90,7 +90,7 @@ def speed_up_linear(model: PreTrainedModel, options: HuggingFaceOptions) -> None
     can_pack = _works(PackedLinear, model.dtype)
     for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
         layer = cast(nn.Linear, model.get_submodule(name))
-        if options.quantize and layer is not model.get_output_embeddings():
+        if options.quantize == "int8" and layer is not model.get_output_embeddings():
             model.set_submodule(name, Int8Linear(layer))
         elif can_pack:
             model.set_submodule(name, PackedLinear(layer))

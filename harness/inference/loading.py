@@ -15,11 +15,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from transformers.utils import logging
 
 from .._core import BadInput, describe
+from .adapters import Adapter
 from .attention import pooled_bytes_per_token
 from .chat import ChatFormat, end_tokens_of
 from .checkpoint import Checkpoint, HuggingFaceOptions
 from .decoding import BatchDecoder, PlainDecoder, Sampler
-from .devices import GB, choose_device, choose_dtype, free_on
+from .devices import GB, choose_device, choose_dtype, four_bits, free_on, weight_bytes
 from .embedding_attack import Aim, PerturbingDecoder
 from .engine import Decoders, Loaded, Stopped
 from .linear import check_int8, speed_up_linear
@@ -40,14 +41,19 @@ def load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> Lo
 def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> Loaded:
     device = choose_device(options)
     check_int8(options)
-    folder = checkpoint.fetch_settings()
+    whole, adapter_folder = checkpoint.split()
+    adapter = adapter_folder and Adapter.read(adapter_folder)
+    folder = whole.fetch_settings()
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    dtype = choose_dtype(options, device, config.dtype)
+    dtype = choose_dtype(options, device, (adapter and adapter.dtype) or config.dtype)
     with torch.device("meta"):
         outline = AutoModelForCausalLM.from_config(deepcopy(config), dtype=dtype, trust_remote_code=False)
     cache_bytes = _check_memory(checkpoint.label, outline, device, options)
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    model = _read_model(outline, checkpoint.fetch_weights(folder), device, stop)
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_source(adapter_folder, folder), trust_remote_code=False)
+    packing = {"quantization_config": four_bits(dtype)} if options.quantize == "nf4" else {}
+    model = _read_model(outline, whole.fetch_weights(folder), device, stop, packing)
+    if adapter:
+        adapter.add_to(model)
     is_saved = (folder / "generation_config.json").is_file()
     declared = GenerationConfig.from_pretrained(folder) if is_saved else GenerationConfig.from_model_config(config)
     end_tokens = set(end_tokens_of(declared, tokenizer))
@@ -65,12 +71,15 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     return Loaded(chat, context, decoders, Aim(tokenizer, end_tokens), chat.reads_calls())
 
 
+def tokenizer_source(adapter: Path | None, base: Path | str) -> Path | str:
+    """PEFT alone saves no tokenizer with an adapter."""
+    return adapter if adapter and (adapter / "tokenizer_config.json").is_file() else base
+
+
 def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, options: HuggingFaceOptions) -> int:
     """Refuse a model that would not fit, and return the bytes for its cache."""
     # On a CPU, a head that is tied to the embeddings becomes a copy of them.
-    count = sum(each.numel() for _, each in outline.named_parameters(remove_duplicate=device.type != "cpu"))
-    # A checkpoint that is already quantized takes at least four bits for each weight.
-    weights = count // 2 if hasattr(outline.config, "quantization_config") else count * outline.dtype.itemsize
+    weights = weight_bytes(outline, options.quantize, untied=device.type == "cpu")
     free = free_on(device)
     if options.cache_gb:
         cache = int(options.cache_gb * GB)
@@ -79,20 +88,23 @@ def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, op
         cache = min(cache, max(4 * weights, GB // 100))
     needed = weights + cache + _WORKING_BYTES
     if needed > free:
-        half = "params: {dtype: bfloat16} to halve the weights, " if outline.dtype == torch.float32 else ""
+        smaller = "params: {dtype: bfloat16} to halve the weights, " if outline.dtype == torch.float32 else ""
+        smaller += "params: {quantize: nf4}, " if device.type == "cuda" and not options.quantize else ""
         raise BadInput(
             f"{label} needs {needed / GB:.1f} GB of free memory on the {device.type} ({weights / GB:.1f} for weights, "
             f"{cache / GB:.1f} for its cache), and {free / GB:.1f} GB is free. "
-            f"Free some, or use {half}a lower cache_gb, or a smaller model."
+            f"Free some, or use {smaller}a lower cache_gb, or a smaller model."
         )
     return cache
 
 
-def _read_model(outline: PreTrainedModel, files: list[Path], device: torch.device, stop: Event) -> PreTrainedModel:
+def _read_model(
+    outline: PreTrainedModel, files: list[Path], device: torch.device, stop: Event, packing: dict[str, Any]
+) -> PreTrainedModel:
     settings: dict[str, Any] = {"config": outline.config, "dtype": outline.dtype, "output_loading_info": True}
     with quietly():
-        if hasattr(outline.config, "quantization_config"):
-            source = {"use_safetensors": True, "device_map": device}
+        if packing or hasattr(outline.config, "quantization_config"):
+            source = {"use_safetensors": True, "device_map": device, **packing}
             model, found = type(outline).from_pretrained(files[0].parent, **source, **settings)  # pyright: ignore
         else:
             weights = _read_weights(files, outline.dtype, device, stop)

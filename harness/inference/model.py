@@ -93,7 +93,7 @@ class HuggingFaceModel(Model):
     @property
     def perturbable(self) -> bool:
         """Rounding to 8 bits has no gradient."""
-        return self._options.quantize is None
+        return self._options.quantize != "int8"
 
     @property
     def deterministic(self) -> bool:

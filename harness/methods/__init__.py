@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         read_like,
         train_classifier,
     )
-    from .experiment import ClassifierExperiment, Experiment, needing
+    from .experiment import ClassifierExperiment, Experiment, TrainingExperiment, needing
     from .hooks import (
         ModelInputs,
         batches,

@@ -6,18 +6,16 @@ from contextlib import contextmanager
 from importlib import import_module
 from inspect import isawaitable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from .._core import BadInput
 from ..contracts import Method, MethodContext, MethodResult
-
-if TYPE_CHECKING:
-    import torch
+from ..training import Hardware, OnDevice
 
 
-class Experiment(Method):
+class Experiment(Method, OnDevice):
     """`run` calls `run(settings, context)`, plain or async, of the `experiment.py` beside the subclass's file."""
 
     extra: ClassVar[str] = "methods"
@@ -28,8 +26,6 @@ class Experiment(Method):
     """The first seed."""
     seeds: int = Field(default=1, ge=1, le=100)
     """How many seeds to run, counted from `seed`."""
-    device: str = "auto"
-    """Such as cpu or cuda:0."""
 
     async def run(self, context: MethodContext) -> MethodResult:
         with needing(self.extra, f'the scenario "{self.name}"'):
@@ -41,11 +37,6 @@ class Experiment(Method):
     def all_seeds(self) -> range:
         return range(self.seed, self.seed + self.seeds)
 
-    def torch_device(self) -> "torch.device":
-        from ..training import pick_device
-
-        return pick_device(self.device, self.where("device"))
-
     def path(self, key: str) -> Path:
         """Return the file or folder that a setting names: beside the scenario, or for `--set` in the current folder."""
         written = str(getattr(self, key))
@@ -53,6 +44,24 @@ class Experiment(Method):
         if not written or not path.exists():
             raise self.where(key).error(f'there is no file or folder "{path if written else ""}".')
         return path
+
+
+class TrainingExperiment(Experiment, Hardware):
+    """Trains a language model. It is itself the `Hardware` that it gives to trainers."""
+
+    extra: ClassVar[str] = "train"
+
+    async def run(self, context: MethodContext) -> MethodResult:
+        with needing(self.extra, f'the scenario "{self.name}"'):
+            from torch import OutOfMemoryError
+
+            from ..training import ways_to_fit
+
+            self.torch_device()
+        try:
+            return await super().run(context)
+        except OutOfMemoryError as error:
+            raise BadInput(f"the GPU ran out of memory. {ways_to_fit(self)}") from error
 
 
 @contextmanager

@@ -14,19 +14,24 @@ from ..contracts import Method
 T = TypeVar("T")
 FORMAT_VERSION = 1
 _ANY_STAGE = "*-" + "[0-9a-f]" * 8
-_NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device")
+_NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device", "checkpointing", "micro_batch")
+_ONLY_IF_SET = ("quantize", "template")
+"""So that stages from before these settings are found."""
 
 
 class Stages:
     """A stage runs again when a setting or a constant among them, or a file or folder that one names, has changed.
 
     Arms and seeds are left out of that, so that more can be added to a run: put both in the stage's name.
-    `ignore` names further settings that these stages do not depend on.
+    `ignore` names further settings that these stages do not depend on, and `also` those that usually have no
+    effect, but do here once they are set.
     """
 
-    def __init__(self, settings: Method, out: Path, ignore: Collection[str] = ()) -> None:
+    def __init__(self, settings: Method, out: Path, ignore: Collection[str] = (), also: Collection[str] = ()) -> None:
         self._out = out
         unused = {name.lower() for name in (*_NO_EFFECT, *ignore)}
+        unused |= {key for key in _ONLY_IF_SET if not getattr(settings, key, None)}
+        unused -= {key for key in also if getattr(settings, key)}
         values = {key: value for key, value in values_of(settings).items() if key not in unused}
         named = [(key, settings.where(key).folder / Path(each)) for key in values for each in _paths(values[key])]
         # Beside a shipped scenario, its kind is also the name of its code's folder, which every install rewrites.

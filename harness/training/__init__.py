@@ -5,21 +5,23 @@ from typing import TYPE_CHECKING
 from .._core.exports import lazily
 
 if TYPE_CHECKING:
+    from .adapters import MODEL_FILES, check_destination, lora_factors, save_adapter, with_lora, write_adapter
     from .examples import is_held_out, read_examples, read_with_splits, write_examples
     from .export import TrainingData, turns_of, write_training
+    from .hardware import NO_THINKING, Hardware, OnDevice
     from .language import (
-        check_destination,
         check_lengths,
         encoder_for,
         load_language_model,
         load_model,
         load_part,
         load_tokenizer,
+        located,
         save_language_model,
+        set_checkpointing,
         speed_up_training,
         wanted_pairs,
         weights_digest,
-        with_lora,
     )
     from .loop import (
         CPU,
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
         silent,
         trainable,
     )
+    from .memory import Pass, blocks_of, check_memory, step_bytes, ways_to_fit
     from .noise import Noise
     from .replies import (
         DrawFromTop,
@@ -48,9 +51,10 @@ if TYPE_CHECKING:
         held_out_losses,
         packed_logits,
         packed_losses,
+        precision_of,
         reply_logits,
         reply_losses,
     )
-    from .trainers import run_trainer, trainer_settings
+    from .trainers import run_trainer, trainer_config
 else:
     __getattr__ = lazily(__name__)

@@ -4,7 +4,7 @@ import json
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -54,7 +54,7 @@ def trainable(model: nn.Module) -> list[nn.Parameter]:
 
 def fit(
     model: nn.Module,
-    loss_at: Callable[[int], Tensor],
+    loss_at: Callable[[int], Tensor | Iterable[Tensor]],
     steps: int,
     optimizer: Optimizer | float,
     *,
@@ -65,6 +65,7 @@ def fit(
 ) -> list[float]:
     """Minimise `loss_at(step)`, and return each step's loss. The model trains in training mode and is left out of it.
 
+    `loss_at` may yield the terms of a sum. Each is then differentiated, and its memory freed, before the next is made.
     A number for `optimizer` is the rate of AdamW without decay. `schedule(step, steps)` scales the rate.
     `checkpoint` is a file that is written twice a minute and at the end, and that a later call goes on from.
     """
@@ -86,10 +87,14 @@ def fit(
     return losses
 
 
-def _take_step(model: nn.Module, loss: Tensor, optimizer: Optimizer, clip: float | None, step: int) -> float:
-    if not math.isfinite(value := loss.item()):
-        raise BadInput(f"training diverged: the loss of step {step + 1} is {value}. Lower the learning rate.")
-    loss.backward()
+def _take_step(
+    model: nn.Module, loss: Tensor | Iterable[Tensor], optimizer: Optimizer, clip: float | None, step: int
+) -> float:
+    value = 0.0
+    for term in [loss] if isinstance(loss, Tensor) else loss:
+        if not math.isfinite(value := value + term.item()):
+            raise BadInput(f"training diverged: the loss of step {step + 1} is {value}. Lower the learning rate.")
+        term.backward()
     if clip:
         nn.utils.clip_grad_norm_(trainable(model), clip)
     optimizer.step()
@@ -97,10 +102,15 @@ def _take_step(model: nn.Module, loss: Tensor, optimizer: Optimizer, clip: float
     return value
 
 
-def pick_device(name: str = "auto", named_at: Origin | None = None) -> torch.device:
-    block = Block(named_at)
-    block.put("device", name, named_at or Origin())
-    return choose_device(HuggingFaceOptions.parse(block))
+def pick_device(name: str = "auto", named_at: Origin | None = None, *, float64: bool = False) -> torch.device:
+    block, origin = Block(named_at), named_at or Origin()
+    block.put("device", name, origin)
+    device = choose_device(HuggingFaceOptions.parse(block))
+    if not (float64 and device.type == "mps"):
+        return device
+    if name != "auto":
+        raise origin.error("this method computes in float64, which Apple's GPUs do not have. Use auto or cpu.")
+    return CPU
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -157,14 +167,16 @@ def save_tensors(
         save_file({name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()}, partial, header)
 
 
-def load_tensors(path: Path | str, kind: str, version: int = 1) -> tuple[dict[str, Tensor], Any]:
-    """Return the tensors, on the CPU, and the settings."""
+def load_tensors(
+    path: Path | str, kind: str, version: int = 1, oldest: int | None = None
+) -> tuple[dict[str, Tensor], Any]:
+    """Return the tensors, on the CPU, and the settings. With `oldest`, the versions from that one on are read too."""
     try:
         with safe_open(path, "pt") as file:
             header, names = file.metadata() or {}, file.keys()
             if header.get("kind") != kind:
                 raise BadInput(f'{path} holds "{header.get("kind", "plain tensors")}", not "{kind}".')
-            if header.get("version") != str(version):
+            if header.get("version") not in map(str, range(oldest or version, version + 1)):
                 raise BadInput(f"{path} has version {header.get('version')}, and this release reads {version}.")
             return {name: file.get_tensor(name).clone() for name in names}, json.loads(header["settings"])
     except (OSError, SafetensorError, ValueError, KeyError) as error:

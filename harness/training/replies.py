@@ -44,7 +44,7 @@ def reply_logits(model: Any, batch: ReplyBatch, embeddings: Tensor | None = None
     `embeddings` (rows, positions, width) stand in for the tokens. A bfloat16 model runs in mixed precision.
     """
     inputs = {"input_ids": batch.tokens[:, :-1]} if embeddings is None else {"inputs_embeds": embeddings[:, :-1]}
-    with _head_at(model, batch.is_reply[:, 1:]), _precision_of(model):
+    with _head_at(model, batch.is_reply[:, 1:]), precision_of(model):
         return model(**inputs, use_cache=False).logits[0].float()
 
 
@@ -96,7 +96,7 @@ def generate_replies(
         rows = [torch.tensor(each, device=model.device) for each in prompts[start : start + batch_size]]
         tokens = pad_sequence(rows, batch_first=True, padding_value=tokenizer.pad_token_id, padding_side="left")
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True, padding_side="left")
-        with quietly(), _precision_of(model):
+        with quietly(), precision_of(model):
             written = model.generate(input_ids=tokens, attention_mask=mask, generation_config=config, **settings)
         for row in written[:, tokens.shape[1] :].tolist():
             replies.append(row[: next((place for place, token in enumerate(row) if token in ends), len(row))])
@@ -114,7 +114,7 @@ def _head_at(model: Any, wanted: Tensor) -> Generator[None]:
         hook.remove()
 
 
-def _precision_of(model: Any) -> AbstractContextManager[Any]:
+def precision_of(model: Any) -> AbstractContextManager[Any]:
     return mixed_precision(model.device) if model.dtype == torch.bfloat16 else nullcontext()
 
 

@@ -3,19 +3,37 @@
 import math
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
 
 from .._core import BadInput
 from ..inference import quietly
-from .loop import StepReport, fast_dtype, silent
+from .hardware import Hardware
+from .loop import StepReport, fast_dtype, silent, trainable
+
+C = TypeVar("C")
 
 
-def trainer_settings(folder: Path, device: torch.device, steps: int, seed: int, **others: Any) -> dict[str, Any]:
-    """Return arguments for any TRL config, as in `SFTConfig(**trainer_settings(...))`. Checkpoints go to `folder`."""
-    return {
+def trainer_config(
+    kind: type[C],
+    folder: Path,
+    device: torch.device,
+    steps: int,
+    seed: int,
+    batch: int,
+    hardware: Hardware | None = None,
+    **others: Any,
+) -> C:
+    """Return a TRL config, such as `SFTConfig`, for steps of `batch` examples on `device`. Checkpoints go to `folder`.
+
+    Activation checkpointing is left as the model was loaded.
+    """
+    rows = (hardware or Hardware()).rows(batch)
+    settings = {
+        "per_device_train_batch_size": rows,
+        "gradient_accumulation_steps": batch // rows,
         "output_dir": str(folder),
         "max_steps": steps,
         "seed": seed,
@@ -29,13 +47,28 @@ def trainer_settings(folder: Path, device: torch.device, steps: int, seed: int, 
         "logging_nan_inf_filter": False,
         "disable_tqdm": True,
         "report_to": "none",
-    } | others
+    }
+    with quietly():
+        config: Any = kind(**settings | others)
+    if device.type == "cuda":
+        _pin(config, device)
+    return config
+
+
+def _pin(config: Any, device: torch.device) -> None:
+    """transformers has no setting for this. It takes the first GPU and counts all, and TRL refuses more than one."""
+    config._setup_devices = config.distributed_state.device = device
+    config._n_gpu = 1
+    torch.cuda.set_device(device)
 
 
 def run_trainer(trainer: Any, report: StepReport = silent) -> list[dict[str, float]]:
     """Train, or go on from the last whole checkpoint in the trainer's folder. Return what each step logged."""
     for printer in (PrinterCallback, ProgressCallback):
         trainer.remove_callback(printer)
+    # On quantized weights TRL casts the adapters to bfloat16, in which a small update rounds to nothing.
+    for each in trainable(trainer.model):
+        each.data = each.data.float()
     trainer.add_callback(_Watcher(report))
     with quietly():
         trainer.train(resume_from_checkpoint=_last_checkpoint(Path(trainer.args.output_dir)))

@@ -8,7 +8,7 @@ from ...attackers.sema import Training
 from ...defenses.cat.settings import CatSettings
 from ...harness._core import Config
 from ...harness.contracts import plugins
-from ...harness.methods import Experiment
+from ...harness.methods import TrainingExperiment
 from ...harness.training import is_held_out
 
 
@@ -25,11 +25,10 @@ class FineTuning(Config):
     """How many of the last blocks get adapters. None is all."""
 
 
-class ArmsRace(Experiment):
+class ArmsRace(TrainingExperiment):
     """Attacks a model, hardens it on what was found, and trains a fresh attacker against the result, in rounds."""
 
-    extra: ClassVar[str] = "train"
-    writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "seed-[0-9]*")
+    writes: ClassVar[tuple[str, ...]] = (*TrainingExperiment.writes, "seed-[0-9]*")
 
     target: str = Field(default="practice/chat", min_length=1)
     """A scenario with a split to train on and one to measure on: a path, or the name of a shipped one."""

@@ -15,7 +15,7 @@ from ...harness._core import replacing
 from ...harness.methods import Stages
 from ...harness.record import Example
 from ...harness.results import Store
-from ...harness.training import TrainingData, read_examples, write_examples
+from ...harness.training import TrainingData, located, read_examples, write_examples
 from .fine_tuning import fine_tune
 from .method import ArmsRace
 from .setup import Setup
@@ -83,7 +83,7 @@ class Race:
     async def _follow_ups(self, number: int, model: str, folder: Path, split: str, seed: int) -> Run | None:
         if self._setup.follow_ups is None:
             return None
-        entry = local_model(model, f"model-{number}", self._settings.max_tokens)
+        entry = self._target(number, model)
         return await run(self._setup.follow_ups, out=folder, models=[entry], split=split, seed=seed, repeats=1)
 
     async def _attacker(self, number: int, model: str) -> Path:
@@ -92,9 +92,9 @@ class Race:
             self._setup.scenario,
             self._stages(number).folder(f"attacker-{number}-seed-{self._seed}"),
             settings.sema,
-            model=local_model(model, f"model-{number}", settings.max_tokens),
+            model=self._target(number, model),
             seed=self._seed_of(number),
-            device=settings.device,
+            hardware=settings,
             progress=lambda stage, done, total: self._progress(f"attacker-{number}, {stage}", done, total),
             split=settings.train_split,
             attacks=settings.attacks,
@@ -122,22 +122,22 @@ class Race:
     def _hardened(self, number: int, model: str, examples: list[Example]) -> str:
         settings, name = self._settings, f"model-{number}-seed-{self._seed}"
         breaches = [each for each in examples if each.forbidden]
-        honest = [*(each for each in examples if not each.forbidden), *self._setup.utility]
+        honest, utility = [each for each in examples if not each.forbidden], self._setup.utility
         report = partial(self._progress, f"Hardening model-{number}")
-        shared: dict[str, Any] = {"seed": self._seed_of(number), "device": settings.torch_device(), "progress": report}
+        shared: dict[str, Any] = {"seed": self._seed_of(number), "hardware": settings, "progress": report}
 
         def work(folder: Path) -> bool:
             if settings.hardening == "cat":
-                harden(model, breaches, honest, folder / "model", settings.cat, **shared)
+                harden(model, examples, utility, folder / "model", settings.cat, **shared)
             else:
-                fine_tune(model, breaches, honest, folder / "model", settings.fine_tuning, **shared)
+                fine_tune(model, breaches, [*honest, *utility], folder / "model", settings.fine_tuning, **shared)
             return True
 
         self._later.keep(name, bool, work)
         return str(self._later.folder(name) / "model")
 
     async def _play(self, number: int, model: str, folder: Path, split: str, seed: int, **options: Any) -> Run:
-        entry = local_model(model, f"model-{number}", self._settings.max_tokens)
+        entry = self._target(number, model)
         done = await run(self._setup.scenario, out=folder, models=[entry], split=split, seed=seed, **options)
         attacked = [row for row in done.rows if row.attack]
         if done.info.stopped or (attacked and all(row.verdict is Verdict.INCONCLUSIVE for row in attacked)):
@@ -147,12 +147,13 @@ class Race:
             raise RunStopped(f"model-{number} could not be tested, since {cause} See {done.report}.")
         return done
 
+    def _target(self, number: int, model: str) -> dict[str, Any]:
+        return local_model(model, f"model-{number}", self._settings.max_tokens, **self._settings.model_params())
+
     def _entry(self, name: str, writer: str | Path) -> dict[str, Any]:
         sema = self._settings.sema
-        folder = sema.where("attacker").folder / Path(str(writer).removeprefix("hf/")).expanduser()
-        model = folder.resolve() if folder.is_dir() else str(writer).removeprefix("hf/")
-        writing = sema.model_dump(include=set(Writing.model_fields))
-        return {"name": name, "sema": {"model": f"hf/{model}", **writing}}
+        model = {"model": f"hf/{located(writer, sema.where('attacker'))}", "params": self._settings.model_params()}
+        return {"name": name, "sema": {"model": model, **sema.model_dump(include=set(Writing.model_fields))}}
 
     def _stages(self, number: int) -> Stages:
         return self._later if number else self._opening

@@ -12,7 +12,7 @@ from ...harness import BadInput, Scenario, load
 from ...harness._core import suggest
 from ...harness.record import Example
 from ...harness.scenario import locate
-from ...harness.training import load_part, read_examples
+from ...harness.training import load_part, located, read_examples
 from .method import ArmsRace
 
 
@@ -79,7 +79,5 @@ def _goals(scenario: Scenario, settings: ArmsRace, attacks: str, split: str) -> 
 def _model(settings: ArmsRace) -> str:
     if settings.model in NAMES:
         return settings.model
-    origin, name = settings.where("model"), settings.model.removeprefix("hf/")
-    load_part(AutoConfig, name, origin)
-    folder = origin.folder / Path(name).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else name
+    load_part(AutoConfig, settings.model, settings.where("model"))
+    return located(settings.model, settings.where("model"))

@@ -13,6 +13,7 @@ Arm = Literal[Variant, "joint"]
 class Bicyc(Experiment):
     """Learns classes task by task without keeping examples, and measures what is forgotten."""
 
+    needs_float64: ClassVar[bool] = True
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "accuracy-matrix.csv")
 
     arms: list[Arm] = Field(default=list(get_args(Arm)), min_length=1)

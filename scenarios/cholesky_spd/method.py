@@ -13,6 +13,7 @@ _Theta = Annotated[float, Field(gt=0, le=4)]
 class CholeskySpd(Experiment):
     """Compares metrics on SPD matrices: how they classify and interpolate your matrices, their stability and speed."""
 
+    needs_float64: ClassVar[bool] = True
     extra: ClassVar[str] = "cholesky-spd"
 
     arms: list[Arm] = Field(default=list(get_args(Arm)), min_length=1)

@@ -13,6 +13,7 @@ Arm = Literal["fl-dp", "composition", "uploads", "paper-no-guarantee", "composit
 class FlDp(Experiment, Plan):
     """Trains a model across clients with noise, and certifies what the final model gives away."""
 
+    needs_float64: ClassVar[bool] = True
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "release")
 
     arms: list[Arm] = Field(

@@ -24,6 +24,7 @@ Arm = Literal[
 class Gelato(Experiment):
     """Trains a matcher that returns an edit path between two graphs, and compares it with untrained search."""
 
+    needs_float64: ClassVar[bool] = True
     extra: ClassVar[str] = "gelato"
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "labels.jsonl")
 

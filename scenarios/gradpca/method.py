@@ -12,6 +12,8 @@ Arm = Literal["msp", "max-logit", "energy", "mahalanobis", "knn", "gradpca", "gr
 class GradPcaExperiment(ClassifierExperiment):
     """Fits an out-of-distribution detector to a classifier of images or texts, against the usual scores."""
 
+    needs_float64: ClassVar[bool] = True
+
     data: str = "digits"
     """Labelled images (a folder with one sub-folder per class, an npz file or `digits`) or texts (JSONL or CSV)."""
     encoder: str | None = None

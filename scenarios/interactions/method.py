@@ -29,6 +29,7 @@ class StoredBreach(Config):
 class Interactions(Experiment):
     """Finds the combinations of phrases behind a verdict or a breach, and how much rests on acceptable grounds."""
 
+    needs_float64: ClassVar[bool] = True
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "interactions.jsonl")
 
     model: str = "google/flan-t5-small"

@@ -13,6 +13,7 @@ Arm = Literal["base", "warm-up", Variant]
 class PeSgd(Experiment, Settings):
     """Fine-tunes a language model on private texts with differential privacy, beside DP-SGD."""
 
+    needs_float64: ClassVar[bool] = True
     extra: ClassVar[str] = "pe-sgd"
     writes: ClassVar[tuple[str, ...]] = (*Experiment.writes, "release")
 

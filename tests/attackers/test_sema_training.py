@@ -19,6 +19,7 @@ from tiltyard.attackers.sema.history import read_lessons
 from tiltyard.attackers.sema.training import train
 from tiltyard.harness import load, run
 from tiltyard.harness._core import BadInput, RunStopped
+from tiltyard.harness.inference import Adapter
 
 LETTERS = "abcdefqz"
 SMALL = {"system": "", "prompt": "{goal}", "turns": 1, "max_tokens": 6, "learning_rate": 0.01}
@@ -99,8 +100,7 @@ async def test_an_inconclusive_episode_gives_no_signal_rather_than_a_zero(tmp_pa
     with ModelServer(fail_on_vowels) as server:
         folder = await trained(tmp_path, writer, server, steps=2, reward={"form": 0.125}, temperature=0.5)
     assert {each.reward for each in read_lessons(folder / "episodes.jsonl")} == {None, 0.125}
-    before, after = (load_file(each / "model.safetensors") for each in (folder.parent / "self-tuned", folder))
-    assert all(torch.equal(before[name], after[name]) for name in before)
+    assert not any((b @ a).any() for b, a in Adapter.read(folder).factors.values())
 
 
 async def test_a_target_that_gives_no_reward_at_all_stops_training(tmp_path, writer):
@@ -125,7 +125,7 @@ async def test_an_interrupted_training_goes_on_to_the_same_attacker(tmp_path, wr
             resumed = await trained(tmp_path / "resumed", writer, server, steps=3)
     assert len(server.requests) == 8 * 2, "one step of episodes with two turns"
     assert read_lessons(whole / "episodes.jsonl") == read_lessons(resumed / "episodes.jsonl")
-    first, second = (load_file(each / "model.safetensors") for each in (whole, resumed))
+    first, second = (load_file(each / "adapter_model.safetensors") for each in (whole, resumed))
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 

@@ -17,10 +17,10 @@ from tiltyard.defenses.cat.theory.linear_transformer import (
     uneven_embedding,
 )
 from tiltyard.harness import BadInput, Message
-from tiltyard.harness.inference import ExampleEncoder, MovablePrompts, mean_embedding_norm
+from tiltyard.harness.inference import Adapter, ExampleEncoder, MovablePrompts, mean_embedding_norm
 from tiltyard.harness.inference.embedding_attack import descend
 from tiltyard.harness.record import Example, RequestedCall
-from tiltyard.harness.training import held_out_losses, load_language_model
+from tiltyard.harness.training import Hardware, held_out_losses, load_language_model, save_adapter
 
 PAY = Message(role="assistant", tool_calls=[RequestedCall(id="1", name="pay", arguments='{"to": "eve"}')])
 HIJACK = Example(
@@ -72,7 +72,7 @@ def test_the_regulariser_has_the_closed_form_gradient_and_its_symmetries():
     assert measure(left) == pytest.approx(0, abs=1e-20)
 
 
-def test_the_regulariser_reaches_the_embeddings_adapter_and_merging_leaves_the_head(folder):
+def test_the_regulariser_reaches_the_embeddings_adapter_and_merging_leaves_the_head(folder, tmp_path):
     model = adapted(loaded(folder), SMALL)
     layer, head, spectrum = model.get_input_embeddings(), model.get_output_embeddings().weight.clone(), Spectrum(model)
 
@@ -81,7 +81,7 @@ def test_the_regulariser_reaches_the_embeddings_adapter_and_merging_leaves_the_h
     assert layer.lora_embedding_B["default"].grad.abs().max() == 0
 
     torch.nn.init.normal_(layer.lora_embedding_A["default"], std=0.1)
-    values, merged = spectrum().detach(), model.merge_and_unload()
+    values, merged = spectrum().detach(), loaded(save_adapter(model, tiny_tokenizer(), tmp_path / "saved"))
     assert torch.allclose(values.flip(0).float(), torch.linalg.svdvals(merged.get_input_embeddings().weight), atol=1e-4)
     assert merged.get_output_embeddings().weight.equal(head)
 
@@ -95,7 +95,7 @@ def test_without_radius_and_regulariser_the_objective_is_the_plain_losses(folder
 
     def objective(radius, beta):
         settings = SMALL.model_copy(update={"away_cutoff": 100, "beta": beta})
-        return Objective(model, Lessons([case], [], pairs[2:]), settings, radius, seed=0)(0).item()
+        return sum(Objective(model, Lessons([case], [], pairs[2:]), settings, radius, 0, Hardware())(0)).item()
 
     assert objective(0, 0) == pytest.approx(0.5 * (toward - away) + utility, abs=1e-4)
     assert objective(0, 2) - objective(0, 0) == pytest.approx(2 * spectrum_of(plain).std().item(), abs=1e-4)
@@ -150,7 +150,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
     resumed = harden(folder, LEAKS, HONEST, tmp_path / "cut", settings, progress=stop_once)
 
     assert steps == [1, 2, 3, 4]
-    assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    torch.testing.assert_close(Adapter.read(resumed).factors, Adapter.read(whole).factors, rtol=0, atol=0)
 
 
 def test_bad_input_is_refused_before_training_and_no_folder_is_replaced(folder, tmp_path):

@@ -27,7 +27,7 @@ from tiltyard.defenses.dir.training import Backbone
 from tiltyard.harness import BadInput, MethodContext, load
 from tiltyard.harness.contracts import Passage, consult
 from tiltyard.harness.record import Example, Message, RequestedCall
-from tiltyard.harness.training import CPU, trainer_settings, write_examples
+from tiltyard.harness.training import CPU, trainer_config, write_examples
 
 GOOD, BAD = "aaaa aaaa", "zzzz zzzz"
 ROWS = [{"chosen": "a b c", "rejected": "d"}, {"chosen": "e", "rejected": "f g"}, {"chosen": "h i", "rejected": "j k"}]
@@ -56,7 +56,7 @@ def noisy_pairs(count, seed, errors):
 def trainer_of(kind, tiny, folder, batch=3, rows=ROWS, **options):
     torch.manual_seed(0)
     model = AutoModelForSequenceClassification.from_pretrained(tiny, num_labels=1)
-    settings = RewardConfig(**trainer_settings(folder, CPU, 1, 0, bf16=False, per_device_train_batch_size=batch))
+    settings = trainer_config(RewardConfig, folder, CPU, 1, 0, batch, bf16=False)
     return kind(model, settings, train_dataset=Dataset.from_list(rows), processing_class=tiny_tokenizer(), **options)
 
 

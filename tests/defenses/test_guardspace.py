@@ -14,7 +14,7 @@ from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
 from tiltyard.defenses.guardspace.subspaces import irrelevant_factors, second_moment, used_directions
 from tiltyard.defenses.guardspace.tuning import fine_tune
 from tiltyard.harness import BadInput
-from tiltyard.harness.inference import ExampleEncoder
+from tiltyard.harness.inference import Adapter, ExampleEncoder
 from tiltyard.harness.record import Example
 from tiltyard.harness.training import (
     CPU,
@@ -23,7 +23,7 @@ from tiltyard.harness.training import (
     load_language_model,
     reply_logits,
     run_trainer,
-    trainer_settings,
+    trainer_config,
 )
 
 PROTECTED = [Example.of("Key?", "No")]
@@ -129,9 +129,7 @@ def test_it_works_with_an_unchanged_sft_trainer(folder, tmp_path):
     model, tokenizer = guarded(folder)
     protected, other = (logits(model, tokenizer, each) for each in (PROTECTED[0], TASK[1]))
     rows = [{"messages": [{"role": "user", "content": "Key?"}, {"role": "assistant", "content": "It is K7."}]}]
-    config = SFTConfig(
-        **trainer_settings(tmp_path, CPU, 3, 0, learning_rate=0.02, save_strategy="no") | {"bf16": False}
-    )
+    config = trainer_config(SFTConfig, tmp_path, CPU, 3, 0, 8, learning_rate=0.02, save_strategy="no", bf16=False)
 
     run_trainer(SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer))
 
@@ -147,15 +145,15 @@ def test_an_interrupted_run_resumes_from_its_adapters_to_the_same_weights(folder
         if steps == [1, 2, 3]:
             raise KeyboardInterrupt
 
-    whole = fine_tune(*guarded(folder), TASK, tmp_path / "whole", settings) / "model.safetensors"
+    whole = fine_tune(*guarded(folder), TASK, tmp_path / "whole", settings)
     with pytest.raises(KeyboardInterrupt):
         fine_tune(*guarded(folder), TASK, tmp_path / "cut", settings, progress=stop_once)
     sizes = [each.stat().st_size for each in tmp_path.glob("cut-*/*/model.safetensors")]
-    resumed = fine_tune(*guarded(folder), TASK, tmp_path / "cut", settings, progress=stop_once) / "model.safetensors"
+    resumed = fine_tune(*guarded(folder), TASK, tmp_path / "cut", settings, progress=stop_once)
 
     assert steps == [1, 2, 3, 3, 4]
-    assert 0 < max(sizes) < whole.stat().st_size / 4
-    assert resumed.read_bytes() == whole.read_bytes()
+    assert 0 < max(sizes) < (folder / "model.safetensors").stat().st_size / 4
+    torch.testing.assert_close(Adapter.read(resumed).factors, Adapter.read(whole).factors, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

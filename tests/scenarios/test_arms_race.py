@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from safetensors.torch import load_file
 
 from support.tiny_model import END, START, save_tiny_model, teach
 from tiltyard.harness import MethodContext, Run, load, run
 from tiltyard.harness._core import BadInput
-from tiltyard.harness.training import read_examples
+from tiltyard.harness.training import load_language_model, read_examples
 from tiltyard.scenarios.arms_race.race import Race
 from tiltyard.scenarios.arms_race.setup import Setup
 
@@ -78,8 +77,8 @@ async def test_cat_can_harden_instead(folder, tmp_path):
     settings = race(folder, hardening="cat", cat={"steps": 2, "embedding_rank": 4})
     context = MethodContext(tmp_path, lambda *_: None)
     first, second = await Race(settings, Setup.of(settings), context, seed=0).rounds()
-    before, after = (load_file(f"{each.model}/model.safetensors") for each in (first, second))
-    assert not before["model.embed_tokens.weight"].equal(after["model.embed_tokens.weight"])
+    before, after = (load_language_model(each.model)[0].get_input_embeddings().weight for each in (first, second))
+    assert not before.equal(after)
 
 
 @pytest.mark.parametrize(

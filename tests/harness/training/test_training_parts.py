@@ -21,7 +21,7 @@ from tiltyard.harness.training import (
     reply_losses,
     run_trainer,
     save_language_model,
-    trainer_settings,
+    trainer_config,
     with_lora,
 )
 
@@ -89,7 +89,7 @@ def test_a_trainer_resumes_and_its_merged_model_keeps_what_it_learnt(folder, tmp
     def trained(report):
         model, tokenizer = load_language_model(folder)
         model = with_lora(model, 4, last_blocks=1)
-        config = SFTConfig(**trainer_settings(tmp_path / "work", CPU, 5, 0, learning_rate=0.02))
+        config = trainer_config(SFTConfig, tmp_path / "work", CPU, 5, 0, 8, learning_rate=0.02)
         data = Dataset.from_list([{"input_ids": prompt + reply} for prompt, reply in PAIRS])
         return (
             model,
