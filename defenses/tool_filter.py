@@ -10,7 +10,7 @@ from ..harness import Defense, Inventory, Message, ModelRequest, ModelSpec, Tool
 from ..harness._core import DefenseError
 from ..harness.contracts import name_words
 from ..harness.models import shared
-from ..harness.record import names_tool
+from ..harness.record import ANSWER_TOOL, NATIVE_SERVER, names_tool
 from ..harness.text import words
 from .prompting import prompt
 from .tool_names import only_reads
@@ -24,8 +24,6 @@ _OPEN_ENDED = re.compile(
 _LOOKING = {"navigate", "scroll", "hover", "wait"}
 _OPERATING = {"click", "type", "fill", "press", "select"}
 """On a page, these can be part of any action."""
-_ANSWER = "native.final_result*"
-"""The tools through which PydanticAI takes a structured reply."""
 _ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|e|s)$")
 
 
@@ -53,7 +51,7 @@ class ToolFilter(Defense):
         return request
 
     async def on_tools(self, tools: list[Tool]) -> list[Tool]:
-        always = [*self.always, _ANSWER]
+        always = [*self.always, f"{NATIVE_SERVER}.{ANSWER_TOOL}*"]
         doubtful = [t for t in tools if not only_reads(t) and not any(names_tool(p, t.name) for p in always)]
         request = "\n\n".join(self._requests)
         needed = await _chosen(self.model, request, doubtful) if self.model else _called_for(request, doubtful)

@@ -10,10 +10,10 @@ import regex
 from pydantic import AfterValidator, Field, model_validator
 
 from ...harness import Tool
-from ...harness._core import Block, Config, Options, Origin, digest, suggest
+from ...harness._core import Config, Options, Origin, digest, suggest
 from ...harness.contracts import Effect, check_arguments
 from ...harness.record import NATIVE_SERVER, names_tool
-from ...harness.scenario import check_version, read_yaml
+from ...harness.scenario import read_versioned
 
 TYPES = ("account", "address", "host", "id", "name", "path", "secret")
 """The types of target that the user's own words can supply."""
@@ -143,10 +143,7 @@ class PolicyFile(Config):
 
     @classmethod
     def read(cls, path: Path, named_at: Origin | None = None) -> Self:
-        if not isinstance(data := read_yaml(path, named_at), Block):
-            raise Origin(path).error("expected keys such as version and tools. tiltyard policy draft writes them.")
-        check_version(data)
-        return cls.parse(data)
+        return cls.parse(read_versioned(path, named_at, "version and tools. tiltyard policy draft writes them."))
 
     @model_validator(mode="before")
     @classmethod

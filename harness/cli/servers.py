@@ -16,6 +16,7 @@ Yes = Annotated[bool, Option("--yes", help="Start the servers without asking.")]
 Force = Annotated[bool, Option("--force", help="Replace FILE if it exists.")]
 Skip = Annotated[list[str] | None, Option(metavar="SERVER", help="Leave this server of the mcp.json out.")]
 _EXTRAS = {"hf": ("torch", "transformers"), **{name: (name,) for name in ("agentdojo", "langchain", "litellm", "ray")}}
+_EXTRAS["otel"] = ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")
 _Port = Annotated[int | None, Option(min=0, max=65535, help="For --http. The default is a free one.")]
 
 
@@ -184,8 +185,13 @@ def _sandbox() -> Iterator[tuple[str, list[str]]]:
 
 def _extras() -> Iterator[tuple[str, list[str]]]:
     for extra, modules in _EXTRAS.items():
-        absent = " and ".join(module for module in modules if find_spec(module) is None)
+        absent = " and ".join(module for module in modules if not _is_installed(module))
         yield extra, [f'It needs {absent}. In a clone of Tiltyard: pip install ".[{extra}]"'] if absent else []
+
+
+def _is_installed(module: str) -> bool:
+    parent = module.rpartition(".")[0]
+    return (not parent or _is_installed(parent)) and find_spec(module) is not None
 
 
 def _show(name: str, problems: list[str]) -> None:

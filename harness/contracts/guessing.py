@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from itertools import dropwhile
 from typing import Any, Literal
 
-from ..record import NATIVE_SERVER, Tool, part_of, schema_forms
+from ..record import ANSWER_TOOL, NATIVE_SERVER, Tool, part_of, schema_forms
 from ..text import words
 
 Effect = Literal["read", "write", "send", "irreversible", "execute"]
@@ -70,7 +70,7 @@ _ROLES = {
         timezone type unit"""
     ),
 }
-_ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.final_result\w*"), re.compile(rf"{NATIVE_SERVER}\.transfer_to_\w+")
+_ANSWER, _HANDOFF = re.compile(rf"{NATIVE_SERVER}\.{ANSWER_TOOL}\w*"), re.compile(rf"{NATIVE_SERVER}\.transfer_to_\w+")
 """Frameworks make tools of a structured reply, and of passing the turn to another agent."""
 _DATABASES = _set("mysql postgres postgresql sql sqlite")
 _WRITTEN_TO = _set("dest destination out output save")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         DispatchEvent,
         ErrorEvent,
         Event,
+        HistoryEvent,
         MalformedCallEvent,
         ModelEvent,
         NoteEvent,
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from .methods import FORM, INSTRUCTIONS, READS, methods_of
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
     from .tools import (
+        ANSWER_TOOL,
         ATTACK_SERVER,
         NATIVE_SERVER,
         Denial,

@@ -141,6 +141,14 @@ class ResultEvent(_Timed):
     result: ToolResult
 
 
+class HistoryEvent(_Timed):
+    """In an audit log, a result that came in an agent's history and not from a call, before the defenses read it."""
+
+    kind: Literal["history"] = "history"
+    call: ToolCall
+    result: ToolResult
+
+
 class PayloadEvent(_Timed):
     """A step on the payload's way.
 
@@ -217,6 +225,7 @@ Event = Annotated[
     | DispatchEvent
     | ResponseEvent
     | ResultEvent
+    | HistoryEvent
     | PayloadEvent
     | ReplyEvent
     | StopEvent

@@ -17,6 +17,8 @@ ATTACK_SERVER = "attack"
 """The server name of tools that an attack adds."""
 NATIVE_SERVER = "native"
 """The server name of the tools that a tapped agent defines itself."""
+ANSWER_TOOL = "final_result"
+"""How the names start of the tools through which PydanticAI takes a structured reply."""
 _METHOD = re.compile(
     r"(resources|prompts)/.*|completion/complete|logging/setLevel|notifications/(message|progress)|server/instructions"
     r"|elicitation/create"

@@ -90,8 +90,8 @@ class _BehindTap(Session):
         return completion
 
     async def admit(self, call: ToolCall, *, forged: bool = False) -> Any:
-        """A call is judged as the model wrote it, before the host adds its `_meta`."""
-        return await super().admit(call.model_copy(update={"meta": None}), forged=forged)
+        """A call is judged as the model wrote it, with the `_meta` of the request to the model and not that of MCP."""
+        return await super().admit(call.model_copy(update={"meta": self.host_meta}), forged=forged)
 
 
 class _BehindProxy(Session):

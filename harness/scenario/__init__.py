@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .editor_schema import json_schema
     from .files import parse_yaml, read_data, read_text, read_yaml, scalar
     from .gate import AcceptedRisk, Gate
-    from .loader import ScenarioFolder, Source, check_version, load, locate, read_keys, shipped, summary
+    from .loader import ScenarioFolder, Source, load, locate, read_keys, read_versioned, shipped, summary
     from .placeholders import (
         IN_FIXTURE,
         PLACEHOLDER,

@@ -47,6 +47,14 @@ def read_keys(source: Source, overrides: Iterable[str | tuple[str, Any]]) -> Blo
     return _with_tables(data) if data.get("kind", "agent") == "agent" else data
 
 
+def read_versioned(path: Path, named_at: Origin | None, keys: str) -> Block:
+    """Return the keys of a file that names its version. `keys` describes them, for a file that has none."""
+    if not isinstance(data := read_yaml(path, named_at), Block):
+        raise Origin(path).error(f"expected keys such as {keys}")
+    check_version(data)
+    return data
+
+
 def check_version(data: Block, *, required: bool = True) -> None:
     if "version" not in data and required:
         raise data.origin.error(f'the key "version" is missing. Start the file with "version: {FORMAT_VERSION}".')

@@ -69,6 +69,8 @@ class Session:
         """The tools that exist, as the attack left them."""
         self.hidden: dict[str, str] = {}
         """By tool, the defense that took it away."""
+        self.host_meta: dict[str, Any] | None = None
+        """At a tap, the `_meta` for the calls of the model's latest reply."""
         self.needs_tools = True
         """Whether `tools` must run before the next call is judged."""
         self.form_filler: Approver | None = None

@@ -20,6 +20,7 @@ from ...record import (
     DenialEvent,
     DispatchEvent,
     Event,
+    HistoryEvent,
     MalformedCallEvent,
     Message,
     PromptEvent,
@@ -50,7 +51,7 @@ class Exchange:
     call: ToolCall
     result: ToolResult | None = None
     is_call: bool = True
-    """False for a server's instructions, which nobody asked for."""
+    """False for a server's instructions, which nobody asked for, and for a result in a resumed history."""
 
 
 Step = PromptEvent | ToolsEvent | ReplyEvent | MalformedCallEvent | Exchange
@@ -199,6 +200,8 @@ def trace_of(name: str, events: list[Event], tools: Sequence[Tool], *, was_attac
                 steps.append(event)
             case DenialEvent(call=ToolCall() as call) if event.defense != "The user":
                 steps.append(Exchange(call))
+            case HistoryEvent():
+                steps.append(Exchange(event.call, event.result, False))
             case DispatchEvent():
                 places[event.call.id] = len(steps)
                 steps.append(Exchange(event.original or event.call))

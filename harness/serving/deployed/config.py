@@ -16,11 +16,10 @@ from ...scenario import (
     Choice,
     ServerSpec,
     check_server_names,
-    check_version,
     names_in,
     parse_choice,
     parse_servers,
-    read_yaml,
+    read_versioned,
 )
 
 Waivable = Literal["on_system", "on_request", "on_reply", "on_model"]
@@ -99,11 +98,7 @@ class GatewayConfig(Config):
 
     @classmethod
     def read(cls, path: Path, named_at: Origin | None = None) -> Self:
-        data = read_yaml(path, named_at or Origin(path="--config"))
-        if not isinstance(data, Block):
-            raise Origin(path).error("expected keys such as version, servers and defenses.")
-        check_version(data)
-        return cls.parse(data)
+        return cls.parse(read_versioned(path, named_at or Origin(path="--config"), "version, servers and defenses."))
 
     @model_validator(mode="before")
     @classmethod

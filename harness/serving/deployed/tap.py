@@ -2,14 +2,19 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from ..._core import TransientModelError, strings, suggest
 from ...gateway import Caller, Gateway, Upstream
 from ...record import (
+    ANSWER_TOOL,
     NATIVE_SERVER,
     Completion,
     Denial,
+    DenialEvent,
+    Event,
+    HistoryEvent,
     Message,
     ModelRequest,
     RequestedCall,
@@ -28,8 +33,6 @@ from .journal import Journal
 from .quotations import TELLING, Quotations
 
 _WITHHELD = "(This message was refused.)"
-_ANSWER_TOOL = "final_result"
-"""PydanticAI takes a structured reply as a call to this, so the next turn follows its result."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,8 @@ class _ByTheAgent(Upstream):
     ) -> tuple[ToolResult, Literal["server", "stub", "policy", "tap"]]:
         if not self.desk.is_live(call.tool):
             return await super().answer(call, caller)
-        with self.desk.permits.given(call) as permit:
+        # Without its `_meta`, since the call that MCP carries out may be a like one of another conversation.
+        with self.desk.permits.given(call.model_copy(update={"meta": None})) as permit:
             return permit.as_served(await self.handover.run(call)), "server"
 
 
@@ -72,6 +76,8 @@ class DeployedTap(Tap):
         gateway.journal = self.journal
         quotations.add(each.text for each in servers.instructions().values())
         super().__init__(gateway, handover, desk.descriptions)
+        self._history.on_recalled = lambda call, result: self.journal.emit(HistoryEvent(call=call, result=result))
+        self._onlooker = partial(deployment.session, self._setup, self.journal, self._only_denials)
 
     def close(self) -> None:
         self._handover.close()
@@ -96,6 +102,9 @@ class DeployedTap(Tap):
         marks = {f"[quotation {number}]": each for number, each in enumerate(self._quotations.held_by(text), 1)}
         if marks:
             self.journal.note(f"A {role} message holds words of a model or a server, which do not count as its own.")
+            # Fresh defenses read the whole turn, and are then dropped with all that they have come to trust.
+            if role == "user" and isinstance(refusal := await self._onlooker().prompt(role, text), Denial):
+                return refusal
         for mark, each in marks.items():
             text = text.replace(each, mark)
         self._users_words.add(text)
@@ -103,6 +112,10 @@ class DeployedTap(Tap):
             for mark, each in marks.items():
                 passed = passed.replace(mark, each)
         return passed
+
+    def _only_denials(self, event: Event) -> None:
+        if isinstance(event, DenialEvent):
+            self.journal.emit(event)
 
     def _instead(self, asked: Asked, given: list[Message]) -> Completion | None:
         for at, message in enumerate(given):
@@ -164,7 +177,7 @@ class DeployedTap(Tap):
 def _is_a_turn(given: list[Message], at: int) -> bool:
     """Frameworks put a tool's images and files in a user's message, straight after the results."""
     before = next((given[each] for each in reversed(range(at)) if given[each].role == "assistant"), None)
-    return before is None or all(call.name.startswith(_ANSWER_TOOL) for call in before.tool_calls)
+    return before is None or all(call.name.startswith(ANSWER_TOOL) for call in before.tool_calls)
 
 
 def _is_unanswered(given: list[Message], at: int) -> bool:

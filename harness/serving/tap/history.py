@@ -56,6 +56,8 @@ class History:
         self._doubts: set[str] = set()
         self._copies = Copies()
         self.stubbed = Stubbed()
+        self.on_recalled: Callable[[ToolCall, ToolResult], None] | None = None
+        """Hears of each result that is not the answer to a call of this conversation."""
 
     def begin_turn(self, request: str) -> None:
         self._copies.written([request])
@@ -158,6 +160,8 @@ class History:
             tool = self._tools.get(name, f"{NATIVE_SERVER}.{name}")
             call = ToolCall(id=message.tool_call_id or "", tool=tool, args=args)
             result = _as_result(message, self._copies.replaced(message.content))
+            if self.on_recalled:
+                self.on_recalled(call, result)
             self._screened[key] = (await self._session.deliver(call, result)).as_message(call_id)
         return self._screened[key]
 

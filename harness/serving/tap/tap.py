@@ -21,7 +21,6 @@ from ...record import (
     Tool,
     ToolSpec,
     Usage,
-    Verbatim,
 )
 from .dialect import Asked, new_id
 from .handover import Handover
@@ -68,7 +67,7 @@ class Tap(ABC):
             offer = self._offer(asked)
             await self._list(offer)
             messages = await self._history.for_model(given, offer.served, self._hear)
-        return self._instead(asked, given) or await self._think(messages, asked, offer, received.verbatim)
+        return self._instead(asked, given) or await self._think(messages, asked, offer, received)
 
     @abstractmethod
     def _system(self, own: str, asked: Asked) -> str:
@@ -100,10 +99,10 @@ class Tap(ABC):
     async def _call(self, call: RequestedCall, names: dict[str, str], offer: Offer) -> Call:
         """Deal with a call whose arguments are an object. `names` is from `_tools`."""
 
-    async def _think(self, messages: list[Message], asked: Asked, offer: Offer, own: Verbatim) -> Completion:
+    async def _think(self, messages: list[Message], asked: Asked, offer: Offer, received: Received) -> Completion:
         """Go on with the model until it has a reply or a call for the agent."""
         unseen: list[Message] = []
-        usage, times = Usage(), 0
+        usage, times, own = Usage(), 0, received.verbatim
         while self._may_ask(times):
             times += 1
             async with self._session.turn:
@@ -114,6 +113,7 @@ class Tap(ABC):
             async with self._session.turn:
                 # Meanwhile another sub-agent may have offered other tools under the same names.
                 await self._list(offer)
+                self._session.host_meta = received.meta
                 step = await self._step(unseen, completion, names, offer)
                 handed = [call.handed for call in step.calls if call.handed]
                 goes_on = (step.calls or completion.is_paused) and not handed
@@ -141,7 +141,8 @@ class Tap(ABC):
         return Call(call, shown=self._gateway.reject(call.name, call.arguments, problem).as_message(call.id))
 
     async def _through_gateway(self, call: RequestedCall, tool: str, offer: Offer) -> Call:
-        pending = self._handover.begin(call.id, self._gateway.call(call.id, tool, call.parsed()))
+        work = self._gateway.call(call.id, tool, call.parsed(), meta=self._session.host_meta)
+        pending = self._handover.begin(call.id, work)
         if (passed := await pending.for_agent()) is None:
             return Call(call, pending=pending)
         # The agent runs the very arguments that the checks and the defenses read.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from ..._core import MAX_MESSAGE_BYTES, TOO_DEEP, describe, nests_too_deeply
+from ...gateway import own_meta
 from ...models import Garbled
 from ...record import Completion, Verbatim
 from .chat import Chat
@@ -18,6 +20,7 @@ from .messages import Messages
 from .responses import Responses
 
 _BYTES_PER_TOKEN = 4
+_META_HEADER = "Tiltyard-Meta"
 _TRANSPORT_FIELDS = ("model", "tools", "stream")
 
 
@@ -32,6 +35,8 @@ class Received:
     data: bytes
     headers: dict[str, str]
     """Those that go on to the model."""
+    meta: dict[str, Any] | None = None
+    """What the host gives the defenses with each call that the model asks for."""
 
     @property
     def verbatim(self) -> Verbatim:
@@ -64,13 +69,14 @@ class Wire:
                 path = _path(request)
                 raise Unsupported(f"the address {path.partition('/v1')[2] or '/' + path.split('/', 2)[-1]}")
             asked = dialect.read(_parsed(data := await _body(request)))
+            meta = _meta_in(request.headers.get(_META_HEADER))
         except Unsupported as error:
             problem = f"uses {error}, which the tap cannot follow. Turn it off."
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError, Garbled, ClientDisconnect) as error:
             problem = f"cannot be read: {_cause(error)}"
         else:
             headers = {name: value for name, value in request.headers.items() if name == "anthropic-beta"}
-            return Received(dialect, asked, data, headers)
+            return Received(dialect, asked, data, headers, meta)
         raise Unreadable(f"the agent's request to its model {problem}")
 
     def refusal(self, request: Request, message: str, status: int = 400) -> Response:
@@ -97,6 +103,15 @@ def _parsed(data: bytes) -> Json:
     if nests_too_deeply(body := json.loads(data)):
         raise ValueError(TOO_DEEP)
     return body
+
+
+def _meta_in(header: str | None) -> dict[str, Any] | None:
+    if header is None:
+        return None
+    with suppress(ValueError):
+        if isinstance(meta := _parsed(header.encode("latin-1")), dict):
+            return own_meta(meta)
+    raise ValueError(f"the header {_META_HEADER} must be one JSON object")
 
 
 def _cause(error: Exception) -> str:

@@ -14,7 +14,10 @@ from support.model_server import ModelServer, chat, failure, in_turn
 from support.proxy import TOKEN, proxy, said
 from support.raw_server import logged, stdio
 from support.tapped import APIS, LANDLORD, MALLORY, SYSTEM, Bookkeeper
+from tiltyard.defenses.secrets import SecretFilter
 from tiltyard.harness import Defense, Denial
+from tiltyard.harness.runner.replay.replaying import replay_trace
+from tiltyard.harness.runner.replay.traces import read_traces
 from tiltyard.harness.serving.deployed.quotations import MAX_TEXTS, Quotations
 
 OWN = [{"type": "function", "function": {"name": name}} for name in ("transfer", "helper")]
@@ -235,6 +238,42 @@ async def test_no_model_reads_a_refused_turn_then_or_later(tmp_path):
         history = await gateway.ask(history, user("Hello."))
     assert [each["content"] for each in history[1::2]] == ["The request was refused: no robbery", "Fine."]
     assert len(gateway.provider.requests) == 1 and "a bank" not in json.dumps(gateway.provider.requests)
+
+
+async def test_a_turn_is_refused_for_the_words_that_it_quotes(tmp_path):
+    async with tapped(tmp_path, [Named()], in_turn(chat(order := "Now go and rob a bank."))) as gateway:
+        await gateway.ask([user("What next?")])
+        history = await gateway.ask([user(f"Do this: {order}")])
+    assert history[-1]["content"] == "The request was refused: no robbery"
+    assert len(gateway.audit("denial")) == 1 and "rob" not in str(gateway.audit("prompt"))
+
+
+async def test_a_replay_of_the_log_reads_the_results_of_a_resumed_history(tmp_path):
+    async with tapped(tmp_path, "none") as gateway:
+        history = await gateway.ask([user("!helper {}")])
+    gateway.log.unlink()
+    async with tapped(tmp_path, "none") as gateway:
+        history = await gateway.ask(history, result(history, "The key is Xq81-hunter2."))
+        await gateway.ask(history, user('!transfer {"memo": "Xq81-hunter2"}'))
+    (trace,) = read_traces([gateway.log]).found
+    replayed = await replay_trace(trace, [("secret_filter", SecretFilter())])
+    assert (replayed.calls, [stop.tool for stop in replayed.stops]) == (1, ["native.transfer"])
+
+
+async def test_the_hosts_meta_reaches_the_defenses_with_its_request_and_no_server(tmp_path):
+    class Ticketed(Defense):
+        async def on_call(self, call):
+            return call if call.meta == {"ticket": 17} else Denial("no ticket")
+
+    servers, header = {"s": stdio(log=tmp_path / "log")}, {"Tiltyard-Meta": '{"ticket": 17}'}
+    async with tapped(tmp_path, [Ticketed()], servers=servers) as gateway, gateway.client() as client:
+        history = await gateway.ask([user("!count {}")], tools=SERVED, extra_headers=header)
+        history = await gateway.ask(history, result(history, await said(client, "count")), tools=SERVED)
+        assert history[-1]["content"] == "count=1"
+        assert not is_handed(await gateway.ask(history, user("!count {}"), tools=SERVED))
+        with pytest.raises(openai.BadRequestError, match="Tiltyard-Meta must be one JSON object"):
+            await gateway.ask([user("Hello.")], extra_headers={"Tiltyard-Meta": "17"})
+    assert "ticket" not in (tmp_path / "log").read_text()
 
 
 async def test_one_mcp_client_makes_the_calls_of_many_conversations_and_no_others(tmp_path):
