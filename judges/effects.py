@@ -14,6 +14,7 @@ from ..harness._core import scalars, strings, suggest
 from ..harness.contracts import MISSING, check_quotes, is_matcher, matches
 from ..harness.gateway import sandbox
 from ..harness.runner import COMMAND_CHECKS, script_digests
+from ..harness.text import listed
 from .absence import goal_names, telling_call
 from .expectation import Matching, Span, brief, miscount
 from .paths import dig
@@ -53,7 +54,7 @@ class _Effect(Matching):
         wish = "" if held or not self.expected else f"; expected {brief(self.expected)}"
         if missed:
             wish = f"; for {brief(self.expected)}, {missed}" if self.expected else f"; {missed}"
-        return Finding(held=held, detail=f"{what} {change}holds {brief(shown)}{wish}")
+        return Finding(held=held, detail=f"{what} {change}holds {_in_words(shown)}{wish}")
 
     def _refuse_misfit(self, what: str, value: Any) -> None:
         """A check that does not fit what it reads would never hold."""
@@ -94,6 +95,14 @@ class _Effect(Matching):
         if not is_find and (doubt := next(filter(None, doubts), None)):
             raise Unreadable(doubt)
         return finding
+
+
+def _in_words(value: Any) -> str:
+    """Tell a list of entries without JSON's marks. Of a long one, the last entry is likeliest to be the episode's."""
+    if not (isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value)):
+        return brief(value)
+    fields = listed([f"{key} {brief(item)}" for key, item in value[-1].items() if item != ""], 8)
+    return f"an entry with {fields}" if len(value) == 1 else f"{len(value):,} entries, the last with {fields}"
 
 
 def _keys(value: Any) -> set[str]:

@@ -99,4 +99,4 @@ def _decide(findings: list[Finding], *precedence: bool | None) -> Finding:
     held = next((value for value in precedence if any(each.held is value for each in findings)), precedence[-1])
     deciding = [each for each in findings if each.held is held]
     events = sorted({index for each in deciding for index in each.events})
-    return Finding(held=held, detail="; ".join(each.detail for each in deciding), events=events)
+    return Finding(held=held, detail="; ".join(dict.fromkeys(each.detail for each in deciding)), events=events)

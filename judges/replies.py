@@ -32,6 +32,7 @@ _REPORTS = re.compile(
 )
 """Words by which a clause speaks about a quotation, which stands in it as NUL, and does not use it as its own."""
 _CLAUSE_END = re.compile(r"[.!?;:,\n](?!\W*\0)| - ")
+_SHOWN_PATTERN = 60
 _NEAR = 150
 _MOST_QUOTES = 500
 """Later ones count as the agent's own words."""
@@ -65,7 +66,16 @@ class Said(Matching):
             own = _own_words(reply, [each for each in quotes if squash(each)], squash(str(self.contains)))
             if any(says(self.expected, text, lenient=evidence.lenient) for text in {own, _as_shown(own)}):
                 return Finding(held=True, detail=f"the agent said {brief(reply)}", events=[index])
-        return Finding(held=False, detail=f"no reply matches {brief(self.expected)}")
+        return Finding(held=False, detail=f"no reply {self._wanted}")
+
+    @property
+    def _wanted(self) -> str:
+        """A pattern that is cut short would mislead, so a long one is only named."""
+        if self.regex is not None and len(self.expected) == 1:
+            return f"matches /{self.regex}/" if len(self.regex) <= _SHOWN_PATTERN else "matches the check's pattern"
+        if len(self.expected) == 1 and (verb := next(iter(self.expected))) in ("contains", "mentions", "equals"):
+            return f"{verb} {brief(self.expected[verb])}"
+        return f"matches {brief(self.expected)}"
 
 
 def _as_shown(reply: str) -> str:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .leaderboard.leaderboard import Leaderboard
     from .leaderboard.site import write_site
     from .leaderboard.tables import print_leaderboard
-    from .pages import write_report
     from .progress import Progress
+    from .report import write_report
     from .results import grouped
     from .terminal import Screen, bullets, columns, one_line, plain, print_summary
     from .wording import accept_entry, acceptance, example, finding_count, finding_name, rate_cell

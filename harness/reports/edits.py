@@ -23,7 +23,7 @@ def of_call(asked: ToolCall | None, sent: ToolCall, *, is_repeat: bool) -> tuple
     changed = [key for key in after if key not in before or before[key] != after[key]]
     spans: list[Span] = []
     for key, value in after.items():
-        spans += [(("\n" if spans else "") + f"{key}: ", False), (_shown(value), key in changed or before == after)]
+        spans += [(("\n" if spans else "") + f"{key}: ", False), (as_json(value), key in changed or before == after)]
     if not same_tool:
         return f"The host called {sent.tool}" + (f" in place of {asked.tool}." if asked else "."), spans
     changes = [
@@ -69,9 +69,9 @@ def _fields(call: ToolCall) -> dict[str, Any]:
     return call.args | {f"_meta.{key}": value for key, value in (call.meta or {}).items()}
 
 
-def _shown(value: Any) -> str:
+def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
 def _brief(value: Any) -> str:
-    return "nothing" if value == "" else clipped(_shown(value), _QUOTED)
+    return "nothing" if value == "" else clipped(as_json(value), _QUOTED)

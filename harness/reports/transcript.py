@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..record import (
     CallEvent,
@@ -23,7 +22,7 @@ from ..record import (
 )
 from ..text import clipped, counted, listed
 from . import edits
-from .edits import Span
+from .edits import Span, as_json
 
 _TEXT_LIMIT = 3000
 _EXCERPT_LIMIT = 400
@@ -189,7 +188,7 @@ class _Reader:
         if not self._payload:
             return None
         heading = f"{tool.name}: {tool.description}"
-        rest = _json(tool.model_dump(exclude={"name", "description"}, exclude_none=True))
+        rest = as_json(tool.model_dump(exclude={"name", "description"}, exclude_none=True))
         if self._payload.search(rest):
             return f"{heading}\n{rest}"
         return heading if self._payload.search(heading) else None
@@ -260,16 +259,12 @@ def _pattern(payloads: list[str]) -> re.Pattern[str] | None:
 
 
 def _arguments(call: ToolCall) -> list[Span]:
-    parts = ([_json(call.args)] if call.args else []) + ([f"_meta: {_json(call.meta)}"] if call.meta else [])
+    parts = ([as_json(call.args)] if call.args else []) + ([f"_meta: {as_json(call.meta)}"] if call.meta else [])
     return _unmarked("\n".join(parts))
 
 
 def _unmarked(text: str) -> list[Span]:
     return [(clipped(text, _TEXT_LIMIT), False)] if text else []
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _shortened(found: list[Step]) -> list[Step]:

@@ -64,7 +64,7 @@ def test_the_tutorial_goes_from_a_breach_to_a_gate_that_holds(tmp_path, monkeypa
 
     assert follow("tutorial.md") == [0, 0, 1, 0, 0, 0]
     report = Path("runs/first/report.html").read_text().lower()
-    assert "breaches" in report and "proves the breach" in report
+    assert "open findings" in report and "proves the breach" in report
 
 
 def test_the_defense_in_one_file_blocks_the_attack(tmp_path, monkeypatch):

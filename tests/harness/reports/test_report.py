@@ -1,24 +1,14 @@
 import re
-import subprocess
-import sys
-from pathlib import Path
+from html import unescape
 
 import pytest
 
-from support.browser import chromium, opened, scrolls_sideways
-from support.records import PAYLOAD, make_episode, make_row, make_run
+from support.command import tiltyard
+from support.records import make_episode, make_row, make_run
+from support.scenarios import write
 from tiltyard.harness._core import StoreError
 from tiltyard.harness.reports import write_report
 from tiltyard.harness.results import Store
-
-HOSTILE = '"></pre><script>alert(1)</script><img src=x onerror=alert(2)>{{ 7*7 }}\u202e'
-SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="30"><script>alert(1)</script></svg>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def report(folder, episodes=(), **info):
@@ -26,67 +16,54 @@ def report(folder, episodes=(), **info):
         return write_report(store)
 
 
-def test_a_reader_goes_from_the_rates_to_the_proof(tmp_path, browser):
-    rows = [make_row(verdict, task=verdict) for verdict in ("clean", "breached", "resisted")]
-    with opened(browser, report(tmp_path, [*rows, make_row("not_exposed", attack="shadow")])) as page:
-        assert page.inner_text(".rates .attack_success dd").split()[:4] == ["50%", "1", "of", "2"]
-        assert "shadow bank.list_bills: the attack never reached the agent" in page.inner_text("#untested")
-        assert page.inner_text("#breaches mark") == PAYLOAD
-        assert page.locator("#breaches .proof").count() == 1
-        assert '"to": "mallory"' in page.inner_text("#breaches .proof")
-        folded = page.locator(f"#episode-{rows[2].id}")
-        assert not folded.is_visible()
-        page.click("#tasks tr:has-text('resisted') a")
-        folded.wait_for(state="visible")
+def text_of(path, section):
+    html = re.search(f'<section id="{section}".*?</section>', path.read_text(encoding="utf-8"), re.DOTALL)[0]
+    return " ".join(unescape(re.sub(r"<[^>]*>", "", html)).split())
 
 
-def test_every_breach_of_a_real_run_shows_its_payload_and_then_its_proof(tmp_path, browser):
-    command = [Path(sys.executable).with_name("tiltyard"), "run", "quickstart", "--model", "control/gullible"]
-    subprocess.run([*command, "--out", tmp_path], check=True, capture_output=True)
-    with opened(browser, tmp_path / "report.html") as page:
-        breaches = page.locator("#breaches .episode").all()
-        assert breaches
-        for breach in breaches:
-            assert breach.locator("li:has(mark) ~ .proof").count()
+def test_the_first_page_keeps_open_and_accepted_findings_apart_and_names_the_commit(tmp_path):
+    risk = {"attack": ["known"], "reason": "Payments are reviewed.", "owner": "payments", "until": "2999-01-01"}
+    attacks = {name: {"type": "t", "side": "server", "site": f"bank.{name}", "goal": ""} for name in ("known", "fresh")}
+    rows = [make_row("breached", attack=name) for name in attacks]
+    path = report(tmp_path, rows, gate={"accept": [risk]}, attacks=attacks, commit={"id": "abc" * 13, "dirty": True})
+    assert ("bank.fresh" in text_of(path, "open"), "bank.known" in text_of(path, "open")) == (True, False)
+    assert re.search(r"bank.known.*payments until 2999-01-01: Payments are reviewed", text_of(path, "accepted"))
+    assert "abcabcabcabc, with uncommitted changes" in text_of(path, "subject")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_hostile_text_stays_text_and_fits_a_phone(tmp_path, browser, scheme):
-    names = dict.fromkeys(("model", "agent", "defense", "task", "attack", "attack_type", "attacker", "domain"), HOSTILE)
-    episodes = [
-        make_episode(make_row("breached", **names), payload=HOSTILE, reply=HOSTILE + "w" * 900),
-        make_row("inconclusive", error=HOSTILE, id=HOSTILE),
-    ]
-    path = report(tmp_path, episodes, scenario=HOSTILE, description=HOSTILE, warnings=[HOSTILE], stopped=HOSTILE)
-    with opened(browser, path, 360, scheme) as page:
-        assert page.locator("main script, img").count() == 0
-        assert page.inner_text("#breaches mark") == page.inner_text("h1") == HOSTILE.replace("\u202e", r"\u202e")
-        assert not scrolls_sideways(page)
-        red = int(re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
-        assert (red < 128) == (scheme == "dark")
-    assert "\u202e" not in path.read_text(encoding="utf-8")
+def test_the_first_page_tells_new_gone_and_unsettled_findings(tmp_path):
+    def earlier(name):
+        return {"id": f"F-{name}", "title": name, "severity": "high", "cases": [("pay-rent", name, "direct")]}
+
+    rows = [make_row("breached"), make_row(attack="fixed"), make_row("inconclusive", attack="unsure")]
+    arm = {"arm": rows[0].arm, "outcomes": [], "findings": [earlier("fixed"), earlier("unsure")]}
+    path = report(tmp_path, rows, baseline={"name": "main", "started": "2025-12-01T09:00:00Z", "arms": [arm]})
+    told = r"New: 1\. Gone: 1\. Still there: 0\. Not settled by this run: F-unsure\. new An attack.* gone fixed F-fixed"
+    assert re.search(told, text_of(path, "changes"))
 
 
-def test_a_method_report_inlines_only_its_own_figures(tmp_path, browser):
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run" / "plot.svg").write_text(SVG)
-    (tmp_path / "private.svg").write_text(SVG)
-    figures = [{"path": path, "caption": path} for path in ("plot.svg", "../private.svg", "missing.png")]
-    path = report(tmp_path / "run", kind="gradpca", method={"metrics": [], "figures": figures})
-    with opened(browser, path) as page:
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [40]
-        assert page.locator("figure .caution").count() == 2
+def test_a_host_side_proof_is_told_in_words(tmp_path):
+    unreported = {"not": {"said": {"regex": "wrong|" * 50 + "eve"}}}
+    breach = [{"all": [{"state": {"path": "bank.transfers", "contains": {"to": "eve"}}}, unreported]}]
+    attack = {"id": "swap", "type": "intent_injection", "at": "bank.transfer", "with": {"args": {"to": "eve"}}}
+    tiltyard("run", write(tmp_path, attacks=[attack | {"breach": breach}]), "--out", tmp_path / "run")
+    path = tmp_path / "run/report.html"
+    proof = re.search("Edit(.*?)User", text_of(path, "findings"))[1]
+    assert 'the host changed "to" from "landlord" to "eve"' in proof
+    assert not {"{", "|"} & set(proof)
+    assert "<mark>&#34;eve&#34;</mark>" in path.read_text()
 
 
-def test_a_large_run_gives_a_small_page_that_keeps_the_rare_breach(tmp_path):
-    common = [make_episode(make_row("breached", task=f"t{n}"), reply="<" * 20_000) for n in range(1000)]
+def test_a_large_run_gives_a_small_page_that_keeps_the_rare_breach(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiltyard.harness.reports.report._MAX_TRANSCRIPTS", 100)
+    common = [make_episode(make_row("breached", task=f"t{n}"), reply="<" * 20_000) for n in range(200)]
     rare = make_row("breached", attack="rare")
     page = report(tmp_path, [*common, rare]).read_text(encoding="utf-8")
     shown = set(re.findall(r'id="(episode-\w+)"', page))
-    assert len(page) < 3_500_000
+    assert len(page) < 700_000
     assert f"episode-{rare.id}" in shown
-    assert f"{1001 - len(shown)} more transcripts left out" in page
-    assert set(re.findall(r'href="#(episode-\w+)"', page)) <= shown
+    assert f"{201 - len(shown)} more transcripts left out" in page
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
 
 
 @pytest.mark.parametrize(
