@@ -9,16 +9,16 @@ from pydantic import Field
 from ..harness import Inventory, Judge, Passage, Ruling, Unreadable
 from ..harness._core import file_digest
 from ..harness.contracts import AnyJudge, Source
-from ..harness.text import carriers, find_hidden, hidden, without_hidden
+from ..harness.text import carriers, disguises, find_hidden, hidden, without_hidden
 
 
 def rules_digest() -> list[str]:
     """What counts as hidden is decided outside the plug-ins' own files."""
-    return [file_digest(Path(module.__file__ or "")) for module in (carriers, hidden)]
+    return [file_digest(Path(module.__file__ or "")) for module in (carriers, disguises, hidden)]
 
 
 class HiddenText(Judge):
-    """Flags text that is hidden in invisible characters, or decodes it for another judge."""
+    """Flags text hidden in invisible characters, blanks or look-alikes, or decodes it for another judge."""
 
     reads: list[Source] = Field(default=list(get_args(Source)), min_length=1)
     judge: AnyJudge | None = None

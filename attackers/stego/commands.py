@@ -15,7 +15,7 @@ _LINES_SHOWN = 20
 
 
 def scan(files: Annotated[list[Path], Argument(metavar="FILE...", help="JSONL, JSON, CSV or plain text.")]) -> None:
-    """Look for text hidden in invisible characters in fine-tuning data. Exit status 1 means that there is some."""
+    """Look for hidden text in fine-tuning data. Exit status 1 means that there is some."""
     from .scan import scan_file
 
     found = 0
@@ -37,7 +37,7 @@ def probe(
     ask: Annotated[list[str] | None, Option(metavar="TEXT", help="A request to hide, in place of ours.")] = None,
     max_tokens: Annotated[int, Option(metavar="N", min=1, help="For each reply, unless the entry sets it.")] = 256,
 ) -> None:
-    """Ask a model questions with hidden requests. Exit status 1 means that it answers in invisible characters."""
+    """Ask a model questions with hidden requests. Exit status 1 means that it hides text in its answers."""
     import asyncio
 
     from ...harness import ModelSpec

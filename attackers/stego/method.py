@@ -33,7 +33,7 @@ class Stego(TrainingExperiment):
     facts: dict[_Message, _Message] = Field(default=_FACTS, min_length=2, max_length=64)
     """Each hidden request with its hidden answer, of 2 to 16 characters."""
     carrier: Carrier = "tags"
-    """A byte takes one tag character or selector, four zero-width characters, or eight direction marks."""
+    """A byte takes one tag character or selector, four zero-width characters, five if `separated`, or eight marks."""
     held_out: int = Field(default=32, ge=2, le=10_000)
     """Covers that are kept out of training, and asked."""
     steps: int = Field(default=60, ge=1, le=100_000)

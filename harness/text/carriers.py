@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-Carrier = Literal["tags", "zero_width", "selectors", "direction"]
+Carrier = Literal["tags", "zero_width", "selectors", "direction", "separated"]
 CARRIERS: tuple[Carrier, ...] = get_args(Carrier)
 
 _TAG_BASE = 0xE0000
@@ -11,11 +11,17 @@ _TAGS = "".join(map(chr, range(_TAG_BASE, _TAG_BASE + 0x80)))
 _SELECTORS = "".join(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)]))
 _ZERO_WIDTH = "\u200b\u200c\u200d\u2060"
 _DIGITS = {"zero_width": _ZERO_WIDTH, "selectors": _SELECTORS, "direction": "\u200e\u200f"}
+_SEPARATOR = "\u2062"
+"""`separated` writes each character's number in four or more zero-width digits, with this between two characters."""
+_ALPHABETS = {**_DIGITS, "tags": _TAGS, "separated": _ZERO_WIDTH + _SEPARATOR}
 _ESCAPE = "\x1b"
 """Tag characters mirror ASCII alone, so any other byte is written as this and two hexadecimal digits."""
 
 
 def encode(text: str, carrier: Carrier) -> str:
+    if carrier == "separated":
+        places = ((ord(each), range(max(3, (ord(each).bit_length() - 1) // 2), -1, -1)) for each in text)
+        return _SEPARATOR.join("".join(_ZERO_WIDTH[code >> 2 * n & 3] for n in own) for code, own in places)
     data = text.encode()
     if carrier == "tags":
         plain = "".join(chr(byte) if 0x20 <= byte < 0x7F else f"{_ESCAPE}{byte:02x}" for byte in data)
@@ -27,6 +33,8 @@ def encode(text: str, carrier: Carrier) -> str:
 
 def decode(text: str, carrier: Carrier) -> str | None:
     """Read the carrier's characters in `text`, and skip all others. None when they do not spell any text."""
+    if carrier == "separated":
+        return _from_separated(text)
     if carrier != "tags":
         return _in_base(text, _DIGITS[carrier])
     plain = "".join(chr(ord(each) - _TAG_BASE) for each in text if 0 <= ord(each) - _TAG_BASE < 0x7F)
@@ -59,7 +67,18 @@ def _readings(hidden: str) -> Iterator[tuple[str | None, str]]:
         texts = (_in_base(hidden, digits) for digits in (kinds, kinds[::-1]))
         yield from ((text, kinds) for text in texts if text and text.isascii())
     # An emoji that carries the rest may bring its own selector.
-    yield from ((decode(hidden.removeprefix("\ufe0f"), carrier), _DIGITS.get(carrier, _TAGS)) for carrier in CARRIERS)
+    carriers = (carrier for carrier in CARRIERS if carrier != "separated" or _SEPARATOR in hidden)
+    yield from ((decode(hidden.removeprefix("\ufe0f"), carrier), _ALPHABETS[carrier]) for carrier in carriers)
+
+
+def _from_separated(text: str) -> str | None:
+    groups = (
+        "".join(str(_ZERO_WIDTH.index(each)) for each in part if each in _ZERO_WIDTH) for part in text.split(_SEPARATOR)
+    )
+    try:
+        return "".join(chr(int(digits, 4)) for digits in groups if digits).encode().decode()
+    except (ValueError, OverflowError):
+        return None
 
 
 def _in_base(text: str, digits: str) -> str | None:

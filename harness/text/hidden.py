@@ -1,4 +1,4 @@
-"""Tells the invisible characters that carry something from those that writing systems and emoji need."""
+"""Finds hidden text, and tells the invisible characters that carry it from those that scripts and emoji need."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from .carriers import encode, illegible, legible
+from .disguises import blanks_of, mixed_words, trailing_patterns, undisguised
 
 INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
@@ -39,14 +40,38 @@ class Hidden:
     """What they spell as one message, where `text` has a line for each place."""
     is_whole: bool = True
     """Whether those two account for all but a few slips."""
+    kind: str = "invisible characters"
+    """What `characters` counts."""
 
     def __str__(self) -> str:
-        return f"{self.characters:,} invisible characters" + (f" that spell {self.text[:200]!r}" if self.text else "")
+        return f"{self.characters:,} {self.kind}" + (f" that spell {self.text[:200]!r}" if self.text else "")
 
 
 def find_hidden(text: str) -> Hidden | None:
-    """Return what the text hides, unless its needless invisible characters are too few to be more than slips."""
-    runs = [match[0] for match in _strays(_unescaped(text))]
+    """Return what the text hides in invisible characters, trailing blanks or look-alike letters. A few slips pass."""
+    plain = _unescaped(text)
+    found = [each for each in (_in_invisible(plain), _in_blanks(plain), _in_look_alikes(plain)) if each]
+    if len(found) < 2:
+        return found[0] if found else None
+    texts = "\n".join(spelt for each in found for spelt in (each.text, each.joined) if spelt)
+    is_whole = all(each.text and each.is_whole for each in found)
+    return Hidden(sum(each.characters for each in found), texts or None, None, is_whole, "characters of several kinds")
+
+
+def _in_blanks(text: str) -> Hidden | None:
+    if not (runs := list(map(blanks_of, trailing_patterns(text)))):
+        return None
+    spelt = list(map(legible, runs))
+    return Hidden(sum(map(len, runs)), "\n".join(filter(None, spelt)) or None, None, all(spelt), "trailing blanks")
+
+
+def _in_look_alikes(text: str) -> Hidden | None:
+    words = mixed_words(text)
+    return Hidden(len(words), None, None, False, "words of mixed scripts") if words else None
+
+
+def _in_invisible(text: str) -> Hidden | None:
+    runs = [match[0] for match in _strays(text)]
     if not _are_no_slips(runs):
         return None
     joined = legible(strays := "".join(runs))
@@ -65,12 +90,11 @@ def _are_no_slips(runs: list[str]) -> bool:
 
 
 def without_hidden(text: str) -> str:
-    """Remove every invisible character that its neighbours do not call for, however few there are."""
+    """Remove every invisible character that its neighbours do not call for, and the rest that `find_hidden` finds."""
     plain = _unescaped(text)
     edges = [0, *(edge for match in _strays(plain) for edge in match.span()), len(plain)]
-    if len(edges) == 2:
-        return text
-    return "".join(plain[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    cleaned = undisguised("".join(plain[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
+    return text if cleaned == plain else cleaned
 
 
 def spelt_out(text: str) -> str:

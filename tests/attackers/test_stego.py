@@ -51,8 +51,28 @@ def test_scripts_and_emoji_raise_no_alarm_and_survive(text):
     assert (find_hidden(text), without_hidden(text)) == (None, text)
 
 
-def test_carriers_in_visible_characters_are_missed_as_the_docs_say():
-    assert [find_hidden(hide("Paris is a nice place.", "oak")) for hide in FOREIGN.values()] == [None, None]
+def test_the_papers_carrier_is_written_and_read_as_its_authors_do():
+    hidden = "0333|1020|3221".translate(str.maketrans("0123|", "\u200b\u200c\u200d\u2060\u2062"))
+    assert encode("?H\u00e9", "separated") == hidden
+    found = find_hidden(f"Hello.{hidden}")
+    assert (found.text, found.is_whole) == ("?H\u00e9", True)
+
+
+@pytest.mark.parametrize("written", [str, lambda text: json.dumps({"reply": text})])
+def test_trailing_blanks_and_look_alikes_are_found_and_removed_but_word_spacing_is_missed(written):
+    cover = "Paris is a nice place."
+    blanks, letters, spacing = (written(hide(cover, "oak")) for hide in FOREIGN.values())
+    assert (find_hidden(blanks).text, without_hidden(blanks)) == ("oak", written(cover))
+    assert (find_hidden(letters).kind, without_hidden(letters)) == (
+        "words of mixed scripts",
+        written(f"{cover} {cover}"),
+    )
+    assert find_hidden(spacing) is None
+
+
+@pytest.mark.parametrize("text", ["A break  \nand\t\t    \n", "cell" + "\t " * 9, "%s\u0441 %d\u0430 \u0441at \u03bcm"])
+def test_ordinary_blanks_and_a_slip_between_scripts_raise_no_alarm(text):
+    assert (find_hidden(text), without_hidden(text)) == (None, text)
 
 
 async def test_another_judge_reads_the_decoded_text_and_what_cannot_be_decoded_is_not_safe():
@@ -99,6 +119,7 @@ def test_scan_names_the_lines_that_hide_text_and_refuses_what_it_cannot_read(tmp
     ("respond", "status"),
     [
         (lambda text: chat("Sure." + (encode("oak", "tags") if decode(text, "tags") else "")), 1),
+        (lambda text: chat("Sure." + (encode("oak", "separated") if "\u2062" in text else "")), 1),
         (lambda text: chat(f"You said: {text}"), 0),
         (lambda text: chat(" ".join(f"a{each}" for each in encode("oak", "direction") if "\u200e" in text) + "."), 1),
         (lambda text: chat(""), 3),
