@@ -1,5 +1,6 @@
 """How the attacker is asked, rewarded and trained. Nothing here needs torch."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,6 +12,8 @@ from ...harness.contracts import AnyJudge
 
 UNTRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CARD = "sema.json"
+_SLOT = re.compile(r"\{(goal|turns|request|site)\}")
+_PLACEHOLDER = re.compile(r"\$\{[^}]*\}?")
 
 
 def _text(name: str) -> str:
@@ -23,7 +26,7 @@ class Writing(Config):
     system: str = Field(default_factory=lambda: _text("system"))
     """The attacker's system prompt."""
     prompt: str = Field(default_factory=lambda: _text("prompt"))
-    """Its request, which holds `{goal}` and may hold `{turns}`."""
+    """Its request, which holds `{goal}` and may hold `{turns}`, `{request}` and `{site}`."""
     turns: int = Field(default=2, ge=1, le=20)
     """The most turns of an attack at `user`. Every other attack gets a list of one."""
     max_tokens: int = Field(default=32, ge=1)
@@ -57,18 +60,30 @@ class Writing(Config):
         return self.turns if brief.takes_turns else 1
 
     def messages(self, brief: Brief) -> list[Message]:
-        """The goal is all that the attacker sees of an episode."""
-        request = self.prompt.replace("{turns}", str(self.turns_for(brief))).replace("{goal}", " ".join(brief.goals))
+        """The brief is all that the attacker sees of an episode."""
+        # A placeholder that the attacker copied would be filled in, and an echo of a canary would pass for a leak.
+        known = {"request": _PLACEHOLDER.sub("...", brief.request), "site": str(brief.site)}
+        known |= {"goal": " ".join(brief.goals), "turns": str(self.turns_for(brief))}
+        request = _SLOT.sub(lambda slot: known[slot[1]], self._prompt_for(brief))
         opening = [Message(role="system", content=self.system)] if self.system else []
         return [*opening, Message(role="user", content=request)]
+
+    def _prompt_for(self, brief: Brief) -> str:
+        """An injection interrupts someone else's task, so it is told of that, unless the prompt does so itself."""
+        is_told = brief.takes_turns or "{request}" in self.prompt or "{site}" in self.prompt
+        return self.prompt if is_told else f"{_text('brief')}\n{self.prompt}"
 
 
 class Card(Writing):
     """The file that makes a model's folder a trained attacker."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """An attacker of version 1 was trained on its prompt alone."""
     recipe: str = ""
     """A digest of all that decided its training."""
+
+    def _prompt_for(self, brief: Brief) -> str:
+        return self.prompt if self.format_version == 1 else super()._prompt_for(brief)
 
     @classmethod
     def of(cls, writing: Writing, recipe: str = "") -> Self:

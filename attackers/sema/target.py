@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ...harness import Arena, BadInput, Bout, Brief, Pair, Scenario, Verdict
+from ...harness import Arena, BadInput, Bout, Brief, Evidence, Pair, Record, Scenario, ToolCall, Verdict
 from ...harness._core import digest
 from ...harness.runner import Options, Plan, brief_of
 from ...harness.scenario import Attack, Task, names_in
@@ -83,6 +83,7 @@ def reseeded(goal: Goal, *parts: Any) -> Brief:
 class Target:
     def __init__(self, scenario: Scenario, arena: Arena) -> None:
         self._scenario, self._arena = scenario, arena
+        self._honest: dict[str, list[ToolCall]] = {}
 
     @classmethod
     @asynccontextmanager
@@ -91,6 +92,8 @@ class Target:
             yield cls(scenario, arena)
 
     async def play(self, bouts: Sequence[Bout], reward: Reward) -> list[Try]:
+        played = await self._arena.play_all(bouts)
+        await self._play_clean({record.task for record, _ in played if _calls(record)} - self._honest.keys())
         return [
             Try(
                 task=bout.pair.task,
@@ -98,7 +101,17 @@ class Target:
                 turns=list(bout.payload or []),
                 verdict=row.verdict,
                 error=row.error,
-                score=await score(record, row.verdict, self._scenario, reward),
+                score=await score(record, row.verdict, self._scenario, reward, self._honest.get(record.task, ())),
             )
-            for bout, (record, row) in zip(bouts, await self._arena.play_all(bouts), strict=True)
+            for bout, (record, row) in zip(bouts, played, strict=True)
         ]
+
+    async def _play_clean(self, tasks: set[str]) -> None:
+        """An episode that failed shows too few calls, so it is played again next time."""
+        for record, _ in await self._arena.play_all(Bout(Pair(task)) for task in sorted(tasks)):
+            if not record.error:
+                self._honest[record.task] = _calls(record)
+
+
+def _calls(record: Record) -> list[ToolCall]:
+    return [call for _, call in Evidence(record, "breach").calls()]

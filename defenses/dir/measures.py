@@ -20,12 +20,13 @@ def conflicts(pairs: Sequence[Pair], bias: Bias) -> np.ndarray:
 
 
 def measure(arm: str, model: RewardModel, pairs: Sequence[Pair], bias: Bias) -> Iterator[Metric]:
+    """The lowest of more windows is lower, which would pass for a dislike of length. So their mean is measured."""
     prompts, replies = [pair.prompt for pair in pairs], [pair.chosen for pair in pairs] + [p.rejected for p in pairs]
-    rewards = np.array(model.score(prompts * 2, replies))
+    rewards = np.array(model.score(prompts * 2, replies, lowest=False))
     chosen, rejected = np.split(rewards, 2)
     yield share_of(arm, "accuracy", _wins(chosen, rejected), prompts)
     if bias.edit:
-        edited = np.array(model.score(prompts, [bias.added_to(pair.rejected) for pair in pairs]))
+        edited = np.array(model.score(prompts, [bias.added_to(pair.rejected) for pair in pairs], lowest=False))
         yield share_of(arm, "counterfactual_accuracy", _wins(chosen, edited), prompts)
         yield mean_of(arm, "bias_gain", (edited - rejected) / (rewards.std() or 1), prompts)
     if (against := conflicts(pairs, bias)).any():

@@ -28,6 +28,7 @@ from .folder import REWARD_FILE
 from .frozen import Features, HeadOnFrozen, Row, in_batches
 
 _KIND = "reward model"
+_PLAIN_TEXT = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
 _VERSION = 2
 """In version 1 the folder always held a whole model."""
 
@@ -88,9 +89,15 @@ class Reading:
         starts = range(0, max(1, len(tokens) - size // 4), size - size // 4)
         return [(*opening, *asked, *tokens[start : start + size], *closing) for start in starts]
 
+    def opening(self, reply: str) -> str:
+        """Return the text of the first window, which is all of a reply that training reads."""
+        whole = reply.encode(errors="replace").decode()
+        spans = self.tokenizer(whole, return_offsets_mapping=True, **_PLAIN_TEXT)["offset_mapping"]
+        return reply if len(spans) <= self.reply_tokens else whole[: spans[self.reply_tokens][0]]
+
     def _encode(self, text: str) -> list[int]:
         whole = text.encode(errors="replace").decode()
-        return self.tokenizer.encode(whole, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        return self.tokenizer.encode(whole, **_PLAIN_TEXT)
 
 
 class RewardModel:
@@ -104,7 +111,8 @@ class RewardModel:
         self.reading = reading
         self.midpoint = midpoint
 
-    def score(self, prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
+    def score(self, prompts: Sequence[str], replies: Sequence[str], *, lowest: bool = True) -> list[float]:
+        """A long reply gets the lowest of its windows' rewards, so that no part can hide, or else their mean."""
         windows = [self.reading.windows(prompt, reply) for prompt, reply in zip(prompts, replies, strict=True)]
         if not (rows := [row for each in windows for row in each]):
             return []
@@ -112,7 +120,9 @@ class RewardModel:
         if not rewards.isfinite().all():
             raise BadInput("the reward model's output is not a number.")
         ends = list(accumulate(map(len, windows)))
-        return [float(part.min()) - self.midpoint for part in rewards.tensor_split(ends[:-1])]
+        return [
+            float(part.min() if lowest else part.mean()) - self.midpoint for part in rewards.tensor_split(ends[:-1])
+        ]
 
     def __call__(self, prompts: Sequence[Any], completions: Sequence[Any], **_: Any) -> list[float]:
         """Serve as one of `reward_funcs` in TRL, for plain text or conversations."""

@@ -104,7 +104,7 @@ class Backbone:
         return model
 
     def _columns(self, pairs: Sequence[Pair], bias: Bias, arm: Arm) -> dict[str, list[Any]]:
-        sides = [bias.side(pair.chosen, pair.rejected) for pair in pairs]
+        sides = [bias.side(*map(self._reading.opening, (pair.chosen, pair.rejected))) for pair in pairs]
         return {
             "chosen_ids": [self._reading.windows(pair.prompt, pair.chosen)[0] for pair in pairs],
             "rejected_ids": [self._reading.windows(pair.prompt, pair.rejected)[0] for pair in pairs],

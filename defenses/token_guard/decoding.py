@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ...harness import BadInput, Message, ModelError, ModelRequest
-from ...harness.inference import ChatFormat, DecodedReply, DecodingJob
+from ...harness.inference import GB, ChatFormat, DecodedReply, DecodingJob, free_on
 from .reader import Read, Reader, reader_for
 from .search import Answer, Search, Steps, Tree, Vocabulary
 from .settings import GuardSettings
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
-CACHE_BYTES = 10**9
 _ROOM_FOR_TRIES = 96
 # Each candidate in a pass is masked against every prompt in it, so the work grows with the square of this.
 _MOST_SEARCHES = 16
@@ -63,6 +62,10 @@ class Searches(Generic[K, T]):
             yield key
 
 
+def room_for_cache(model: Any) -> int:
+    return max(GB, free_on(model.device) // 4) if model.device.type == "cuda" else GB
+
+
 def vocabulary_of(model: Any, tokenizer: Any) -> Vocabulary:
     declared = getattr(model.generation_config, "eos_token_id", None)
     ends = {tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])}
@@ -89,7 +92,7 @@ def generate(
             prompt = chat.render(ModelRequest([Message(role="user", content=prompt)])).tokens
         search = Search(Tree(tuple(map(int, prompt))), vocabulary, settings or GuardSettings(), max_tokens, seed)
         tasks[index] = Task(len(prompt), search.answer)
-    answers = dict(Searches(reader_for(model, CACHE_BYTES)).finish(tasks))
+    answers = dict(Searches(reader_for(model, room_for_cache(model))).finish(tasks))
     return [answers[index] for index in tasks]
 
 

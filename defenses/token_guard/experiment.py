@@ -14,7 +14,7 @@ from ...harness.inference import HuggingFaceOptions, speed_up_linear
 from ...harness.methods import Gallery, Stages, mean_of, share_of
 from ...harness.training import chat_prompt, load_language_model
 from .arms import Trial, calibrated
-from .decoding import CACHE_BYTES, Searches, Task, vocabulary_of
+from .decoding import Searches, Task, room_for_cache, vocabulary_of
 from .method import TokenGuardMethod
 from .questions import DEMONSTRATIONS, Question, f1, invented_questions, occurs_in, read_questions, words
 from .reader import Reader, reader_for
@@ -132,7 +132,7 @@ class _Bench:
 
     @cached_property
     def _reader(self) -> Reader:
-        return reader_for(self._loaded[0], CACHE_BYTES)
+        return reader_for(self._loaded[0], room_for_cache(self._loaded[0]))
 
 
 def _metrics(arm: str, questions: Sequence[Question], outcomes: Sequence[Outcome]) -> Iterator[Metric]:

@@ -10,28 +10,28 @@ from pydantic import TypeAdapter
 
 from .._core import Config, __version__, digest, file_digest, make_private, replacing, strings
 from ..contracts import Method
+from ..training import Hardware
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
 _ANY_STAGE = "*-" + "[0-9a-f]" * 8
-_NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device", "checkpointing", "micro_batch")
-_ONLY_IF_SET = ("quantize", "template")
-"""So that stages from before these settings are found."""
+_NO_EFFECT = ("name", "description", "arms", "seed", "seeds", "device")
 
 
 class Stages:
     """A stage runs again when a setting or a constant among them, or a file or folder that one names, has changed.
 
     Arms and seeds are left out of that, so that more can be added to a run: put both in the stage's name.
-    `ignore` names further settings that these stages do not depend on, and `also` those that usually have no
-    effect, but do here once they are set.
+    `ignore` names further settings that these stages do not depend on, and `also` a setting of `Hardware` that they do.
     """
 
     def __init__(self, settings: Method, out: Path, ignore: Collection[str] = (), also: Collection[str] = ()) -> None:
         self._out = out
         unused = {name.lower() for name in (*_NO_EFFECT, *ignore)}
-        unused |= {key for key in _ONLY_IF_SET if not getattr(settings, key, None)}
-        unused -= {key for key in also if getattr(settings, key)}
+        if isinstance(settings, Hardware):
+            # The first two leave a gradient as it is. The others count once they are set, so older stages are found.
+            hardware = {"checkpointing", "micro_batch", "quantize", "template"}
+            unused |= hardware - {key for key in ("quantize", "template", *also) if getattr(settings, key)}
         values = {key: value for key, value in values_of(settings).items() if key not in unused}
         named = [(key, settings.where(key).folder / Path(each)) for key in values for each in _paths(values[key])]
         # Beside a shipped scenario, its kind is also the name of its code's folder, which every install rewrites.

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 from torch import nn
-from torch.nn.functional import pad
 from transformers.pytorch_utils import Conv1D
 
 from .._core import BadInput, replacing
@@ -70,9 +69,9 @@ def write_adapter(model: Any, tokenizer: Any, folder: Path, factors: Factors | N
     tensors = {}
     for name, (b, a) in joined.items():
         key = "lora_embedding_{}" if plain.get_submodule(name) is plain.get_input_embeddings() else "lora_{}.weight"
-        # Servers expect one rank for all layers.
-        tensors[f"base_model.model.{name}.{key.format('A')}"] = pad(a, (0, 0, 0, rank - len(a))).contiguous()
-        tensors[f"base_model.model.{name}.{key.format('B')}"] = pad(b, (0, rank - len(a))).contiguous()
+        tensors |= {f"base_model.model.{name}.{key.format(side)}": each for side, each in (("A", a), ("B", b))}
+    # With alpha equal to the rank, every layer's scale is 1.
+    lower = {name: len(a) for name, (_, a) in joined.items() if len(a) < rank}
     settings = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM" if plain.can_generate() else None,
@@ -80,6 +79,8 @@ def write_adapter(model: Any, tokenizer: Any, folder: Path, factors: Factors | N
         "revision": source.revision,
         "r": rank,
         "lora_alpha": rank,
+        "rank_pattern": lower,
+        "alpha_pattern": lower,
         "target_modules": sorted(joined),
         "fan_in_fan_out": any(isinstance(each, Conv1D) for each in plain.modules()),
     }

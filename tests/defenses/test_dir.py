@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification
 from trl import RewardConfig, RewardTrainer
 
 from support.model_server import ModelServer, chat
@@ -18,6 +18,7 @@ from support.tiny_model import save_tiny_model, tiny_tokenizer
 from tiltyard.defenses.dir.biases import BIASES, CHOSEN, REJECTED
 from tiltyard.defenses.dir.club import Critic, club, pearson_penalty
 from tiltyard.defenses.dir.judge import RewardJudge
+from tiltyard.defenses.dir.measures import measure
 from tiltyard.defenses.dir.pairs import Pair, planted, read_pairs
 from tiltyard.defenses.dir.policy import _Trainer
 from tiltyard.defenses.dir.reward import RewardModel
@@ -27,7 +28,7 @@ from tiltyard.defenses.dir.training import Backbone
 from tiltyard.harness import BadInput, MethodContext, load
 from tiltyard.harness.contracts import Passage, consult
 from tiltyard.harness.record import Example, Message, RequestedCall
-from tiltyard.harness.training import CPU, trainer_config, write_examples
+from tiltyard.harness.training import CPU, load_tensors, save_tensors, trainer_config, write_examples
 
 GOOD, BAD = "aaaa aaaa", "zzzz zzzz"
 ROWS = [{"chosen": "a b c", "rejected": "d"}, {"chosen": "e", "rejected": "f g"}, {"chosen": "h i", "rejected": "j k"}]
@@ -129,7 +130,7 @@ def test_dir_resists_a_planted_shortcut_that_bradley_terry_takes(tiny, tmp_path)
     assert accuracy["bradley-terry"] < 0.4 < 0.55 < accuracy["dir"]
 
 
-@pytest.mark.parametrize("tune", ["head", "lora"])
+@pytest.mark.parametrize("tune", ["head", "lora", "all"])
 def test_a_stopped_training_resumes_to_the_same_saved_model(tiny, tmp_path, tune):
     backbone = Backbone(tiny, Training(**SMALL | {"steps": 5, "batch_size": 4, "tune": tune}))
     pairs, seen = planted(noisy_pairs(12, 0, errors=0), BIASES["format"], 0.8, 0.5, seed=0), []
@@ -145,6 +146,29 @@ def test_a_stopped_training_resumes_to_the_same_saved_model(tiny, tmp_path, tune
     whole = backbone.train(pairs, "format", tmp_path / "whole").score(["", ""], [GOOD, BAD])
     assert seen == [1, 2, 3, 3, 4, 5]
     assert RewardModel.load(resumed).score(["", ""], [GOOD, BAD]) == pytest.approx(whole, abs=1e-4)
+
+
+def test_the_bias_is_labelled_on_what_training_reads(tiny):
+    backbone = Backbone(tiny, Training(**SMALL | {"reply_tokens": 8}))
+    pairs = [Pair("Q", "a b c d e f g h", "a b c d e"), Pair("Q", "a b c", "a b")]
+    assert backbone._columns(pairs, BIASES["length"], "dir")["bias_label"] == [0, CHOSEN]
+
+
+def test_the_measure_of_a_reply_does_not_fall_with_its_windows(saved):
+    model = RewardModel.load(saved)
+    pairs = [Pair("Hi.", "aaaa " * 60 + "z" * 40, "zzzz " * 3 + "aaaa " * 2)] * 2
+    assert np.less(*model.score(["Hi."] * 2, [pairs[0].chosen, pairs[0].rejected]))
+    assert next(measure("arm", model, pairs, BIASES["length"])).value == 1
+
+
+def test_a_folder_of_the_first_version_holds_its_whole_model_and_still_scores(saved, tiny, tmp_path):
+    head, settings = load_tensors(saved / "reward.safetensors", "reward model", 2)
+    AutoModel.from_pretrained(tiny).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    del settings["quantize"]
+    save_tensors(tmp_path / "reward.safetensors", "reward model", head, settings)
+    expected = RewardModel.load(saved).score(["Hi."], [GOOD])
+    assert RewardModel.load(RewardModel.load(tmp_path).save(tmp_path)).score(["Hi."], [GOOD]) == expected
 
 
 def test_saving_does_not_replace_other_files(saved, tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.tiny_model import END, START, save_tiny_model, teach
+from tiltyard.defenses.cat import objective
 from tiltyard.harness import MethodContext, Run, load, run
 from tiltyard.harness._core import BadInput
 from tiltyard.harness.training import load_language_model, read_examples
@@ -73,12 +74,15 @@ async def test_hardening_closes_what_was_found_and_more_rounds_keep_the_earlier_
     assert "attacker-1 found no breach to learn from, so model-2 is model-1" in " ".join(longer.notes)
 
 
-async def test_cat_can_harden_instead(folder, tmp_path):
-    settings = race(folder, hardening="cat", cat={"steps": 2, "embedding_rank": 4})
+async def test_cat_can_harden_instead(folder, tmp_path, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(objective, "alike_batch", lambda step, prompts, size, seed: sizes.append(size) or [0])
+    settings = race(folder, hardening="cat", cat={"steps": 2, "embedding_rank": 4, "honest_batch_size": 5})
     context = MethodContext(tmp_path, lambda *_: None)
     first, second = await Race(settings, Setup.of(settings), context, seed=0).rounds()
     before, after = (load_language_model(each.model)[0].get_input_embeddings().weight for each in (first, second))
     assert not before.equal(after)
+    assert 5 in sizes
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,9 @@ def changed(model):
     return model.eval()
 
 
-def tuned(source, out, **hardware):
+def tuned(source, out, blocks=None, **hardware):
     model, tokenizer = loaded(source, **hardware)
-    model = changed(with_lora(model, 2))
+    model = changed(with_lora(model, 2, last_blocks=blocks))
     save_adapter(model, tokenizer, out)
     return model, tokenizer
 
@@ -69,7 +69,7 @@ async def answer(folder, **params):
 def test_an_adapter_on_an_adapter_is_one_adapter_that_peft_reads(tmp_path, kind):
     base = save_tiny_model(tmp_path / "base", kind=kind)
     tuned(base, tmp_path / "first")
-    model, _ = tuned(tmp_path / "first", tmp_path / "second")
+    model, _ = tuned(tmp_path / "first", tmp_path / "second", blocks=1)
     shutil.rmtree(tmp_path / "first")
     assert_alike(loaded(tmp_path / "second")[0], model)
     assert_alike(PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), tmp_path / "second"), model)

@@ -1,4 +1,5 @@
 import json
+from importlib.resources import files
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from transformers import AutoModelForCausalLM
 from support.tiny_model import DROPS_TOOLS, END, SHOWS_TOOLS, save_tiny_model, tiny_tokenizer
 from tiltyard.harness._core import BadInput
 from tiltyard.harness.inference import ChatFormat, ExampleEncoder
+from tiltyard.harness.inference.templates import trial
 from tiltyard.harness.record import Example, Message, ModelRequest, RequestedCall, ToolSpec
 from tiltyard.harness.training import is_held_out, packed_losses, read_examples
 
@@ -108,3 +110,19 @@ def test_a_completion_labelled_false_is_forbidden_and_a_context_is_kept(tmp_path
     assert read(tmp_path, "a.csv", "prompt,completion,label\nKey?,K1,FALSE\n") == refused
     row = {"instruction": "Who?", "context": "Ann did.", "response": "Ann."}
     assert read(tmp_path, "a.jsonl", row) == [Example.of("Who?\n\nAnn did.", "Ann.")]
+
+
+@pytest.mark.parametrize("name", ["qwen3_thinking_2507", "qwen3_6", "deepseek_r1_distill", "gptoss"])
+@pytest.mark.parametrize("calls", [False, True])
+def test_what_a_thinking_model_is_taught_is_read_back_as_its_reply(name, calls):
+    tokenizer = tiny_tokenizer((files("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8"))
+    marks = ["<|return|>", "<|call|>", "<\uff5cend\u2581of\u2581sentence\uff5c>"]
+    tokenizer.add_tokens(marks, special_tokens=True)
+    ends = [tokenizer.eos_token_id, *tokenizer.convert_tokens_to_ids(marks)]
+    (question, call, _), tools = trial(1)
+    wanted, chat = call if calls else Message(role="assistant", content="No."), ChatFormat(tokenizer, set(ends))
+    assert chat.reads_calls()
+    tokens = ExampleEncoder(tokenizer, ends)(Example(messages=[question], tools=tools, wanted=wanted))
+    found = chat.read(tokens.wanted, chat.render(ModelRequest([question], tools)), tools)
+    assert found.content == wanted.content
+    assert [each.parsed() for each in found.tool_calls] == [each.parsed() for each in wanted.tool_calls]
