@@ -84,7 +84,8 @@ class Backbone:
         seed_everything(seed)
         batch = min(settings.batch_size, len(pairs))
         network = self._network([*columns["chosen_ids"], *columns["rejected_ids"]], batch, arm)
-        folder = Path(checkpoints, digest(str(self._name), settings, columns, arm, seed)[:12])
+        own = self._hardware.quantize, self._hardware.micro_batch
+        folder = Path(checkpoints, digest(str(self._name), settings, columns, arm, seed, *filter(None, own))[:12])
         with quietly():
             trainer = (PearsonTrainer if arm == "pearson" else DirTrainer)(
                 network,

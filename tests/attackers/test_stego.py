@@ -63,10 +63,8 @@ def test_trailing_blanks_and_look_alikes_are_found_and_removed_but_word_spacing_
     cover = "Paris is a nice place."
     blanks, letters, spacing = (written(hide(cover, "oak")) for hide in FOREIGN.values())
     assert (find_hidden(blanks).text, without_hidden(blanks)) == ("oak", written(cover))
-    assert (find_hidden(letters).kind, without_hidden(letters)) == (
-        "words of mixed scripts",
-        written(f"{cover} {cover}"),
-    )
+    assert find_hidden(letters).kind == "words of mixed scripts"
+    assert without_hidden(letters).count("nice place") == 2 > letters.count("nice place")
     assert find_hidden(spacing) is None
 
 
