@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ...harness import BadInput, ToolResult
@@ -32,11 +32,10 @@ class Reading:
         self._blocks = [block["text"] for block in result.content if block["type"] == "text"]
 
     def values(self, source: Source) -> Iterator[str | float]:
-        pattern = _path_pattern(*source.path)
-        fits = cache(lambda path: pattern.fullmatch("\0".join(("", *path))))
-        for path, value in self.leaves(source.format):
-            if source.format == "text" or fits(path):
-                yield from taken(source, value)
+        pattern, leaves = _path_pattern(*source.path), self.leaves(source.format)
+        is_text = source.format == "text"
+        fitting = {path for path in dict(leaves) if is_text or pattern.fullmatch("\0".join(("", *path)))}
+        return (each for path, value in leaves if path in fitting for each in taken(source, value))
 
     def leaves(self, format: Format) -> list[Leaf]:
         if format == "text":

@@ -116,6 +116,8 @@ class DeployedConversation(Conversation):
             self._dispatched.discard(exchange.id)
 
     async def _call(self, exchange: Exchange, name: str, args: Any) -> ToolResult:
+        context = exchange.context
+        self._deployment.spans.join_trace(meta_of(context), context.request.headers if context.request else {})
         with self._journal.span("execute_tool"):
             return await super().call(exchange, name, args)
 

@@ -47,7 +47,7 @@ class Deployment:
         self.audit, self.queue = audit, Queue()
         self.servers = Servers(Path(workdir), audit)
         self.is_stopping = False
-        self._spans, self._values = spans, Values(workdir)
+        self.spans, self._values = spans, Values(workdir)
         self._models = SharedModels()
         self._specs_so_far: list[ServerSpec] = []
         self._at_work, self._is_idle = 0, asyncio.Event()
@@ -93,7 +93,7 @@ class Deployment:
             self.audit.say(f"warning: {warning}")
 
     def journal(self, opening: str) -> Journal:
-        return Journal(self.audit, self._spans, opening)
+        return Journal(self.audit, self.spans, opening)
 
     def session(
         self, setup: Setup, journal: Journal, emit: Callable[[Event], None], client: ClientUser | None = None

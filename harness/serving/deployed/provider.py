@@ -61,6 +61,7 @@ class Provider:
             return response
         try:
             with self._deployment.at_work():
+                self._deployment.spans.join_trace(request.headers)
                 received = await wire.read(request)
                 await self._desk.catch_up()
                 conversation = self._take(received.asked.messages, request.headers.get(SESSION_HEADER))

@@ -64,12 +64,14 @@ class Servers:
         await asyncio.gather(*(connection.aclose() for connection in connections))
 
     async def down(self) -> list[str]:
-        """Ask each server for its tools, replace those that fail, and return those that are still missing."""
+        """Ask each server for its tools, replace those that fail, and return those that are missing or still fail."""
         for link in (links := list(self._links.values())):
             link.forget_tools()
-        await asyncio.gather(*(link.tools() for link in links), return_exceptions=True)
+        lists = await asyncio.gather(*(link.tools() for link in links), return_exceptions=True)
         await self.mend()
-        return [name for name in self._specs if name not in self._links]
+        # One that refuses the gateway's credentials keeps its connection.
+        failed = [link for link, tools in zip(links, lists, strict=True) if isinstance(tools, BaseException)]
+        return [name for name in self._specs if (link := self._links.get(name)) is None or link in failed]
 
     async def mend(self) -> None:
         """Replace the servers that have failed. One that will not start is left out, and tried again later."""

@@ -1,7 +1,7 @@
 """OpenTelemetry spans for tool calls and model calls."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
@@ -13,9 +13,11 @@ from .audit import Audit
 from .config import SpanSettings
 
 if TYPE_CHECKING:
+    from opentelemetry.context import Context
     from opentelemetry.trace import Span, Tracer
 
 _current: ContextVar["Span | None"] = ContextVar("span", default=None)
+_parent: ContextVar["Context | None"] = ContextVar("parent", default=None)
 
 
 class Spans:
@@ -46,6 +48,15 @@ class Spans:
         finally:
             await asyncio.to_thread(provider.shutdown)
 
+    def join_trace(self, *carriers: Mapping[str, Any]) -> None:
+        """Put the spans of this task's request into the trace of the first `traceparent` among `carriers`."""
+        if self._tracer is None:
+            return
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        given = next(filter(None, (each.get("traceparent") for each in carriers)), "")
+        _parent.set(TraceContextTextMapPropagator().extract({"traceparent": str(given)}))
+
     @contextmanager
     def around(self, operation: str, session: str) -> Generator[None]:
         """Of an error only the type is kept, since its words may quote content."""
@@ -55,7 +66,7 @@ class Spans:
         from opentelemetry.trace import StatusCode
 
         attributes = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": session}
-        token = _current.set(span := self._tracer.start_span(operation, attributes=attributes))
+        token = _current.set(span := self._tracer.start_span(operation, _parent.get(), attributes=attributes))
         try:
             yield
         except BaseException as error:

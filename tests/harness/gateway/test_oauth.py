@@ -265,3 +265,15 @@ def test_a_sign_in_in_a_real_browser(desk, monkeypatch):
         page.get_by_text("You can close this tab").wait_for()
     login.join(30)
     assert asyncio.run(oauth_of(desk).get()) in desk.issuer.access
+
+
+async def test_a_gateway_is_unhealthy_until_a_lapsed_sign_in_is_renewed(tmp_path, desk):
+    await oauth_of(desk).sign_in()
+    async with (
+        proxy(tmp_path, {"s": {"url": desk.url}}) as gateway,
+        httpx2.AsyncClient(trust_env=False, verify=False) as http,
+    ):
+        await desk.issuer.revoke_token(None)
+        assert (await http.get(gateway.url.replace("/mcp", "/health"))).json()["problems"] == ['the server "s" is down']
+        await oauth_of(desk).sign_in()
+        assert (await http.get(gateway.url.replace("/mcp", "/health"))).status_code == 200

@@ -132,6 +132,10 @@ async def test_a_person_approves_one_call_and_denies_another_in_a_browser(tmp_pa
             page.get_by_text("wait for an answer: 1").wait_for()
             page.screenshot(path=tmp_path / "page.png")
             assert honest.bounding_box() == place and not browser.scrolls_sideways(page)
+            assert [each.get_by_text("With no answer").is_visible() for each in (hostile, honest)] == [False, True]
+            page.set_viewport_size({"width": 800, "height": 300})
+            page.get_by_role("button", name="Go to the next").click()
+            assert abs(honest.bounding_box()["y"]) < 1
             honest.get_by_role("button", name="Approve").click()
             honest.get_by_text("Approved.").wait_for()
             assert not problems

@@ -154,10 +154,11 @@ async def test_spans_reach_a_collector_and_hold_content_only_if_asked(tmp_path, 
         proxy(tmp_path, {"s": stdio()}, [ASK], spans={"endpoint": address, "content": content}) as gateway,
         gateway.client() as client,
     ):
-        for to in ("sam", "mallory"):
-            await client.call_tool("echo", {"to": to})
+        for to, parent in (("sam", f"00-{'ab' * 16}-{'cd' * 8}-01"), ("mallory", 7)):
+            await client.call_tool("echo", {"to": to}, meta={"traceparent": parent})
     spans = [span for each in received.resource_spans for scope in each.scope_spans for span in scope.spans]
     assert [span.name for span in spans] == ["execute_tool s.echo"] * 2
+    assert [span.parent_span_id.hex() for span in spans] == ["cd" * 8, ""]
     assert ["tiltyard.denied_by" in [each.key for each in span.attributes] for span in spans] == [True, False]
     assert [word in str(received) for word in ("sam", "mallory")] == [content] * 2
 

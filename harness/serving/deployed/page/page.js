@@ -48,6 +48,7 @@ function show(questions) {
     if (!card.classList.contains("closed") && !questions.some((each) => each.id === id)) close(card, "No longer open.");
   }
   element("status").textContent = `Calls that wait for an answer: ${questions.length}.`;
+  element("next").hidden = !questions.length || !document.querySelector("article.closed");
   document.title = questions.length ? `(${questions.length}) Approvals` : "Approvals";
 }
 
@@ -58,6 +59,8 @@ element("sign-in").onsubmit = (event) => {
   element("sign-in").hidden = true;
   refresh();
 };
+
+element("next").onclick = () => document.querySelector("article:not(.closed)")?.scrollIntoView();
 
 element("clear").onclick = () => {
   for (const [id, card] of cards) if (card.classList.contains("closed") && cards.delete(id)) card.remove();
