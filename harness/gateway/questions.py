@@ -65,7 +65,7 @@ class Waiting:
         self._deadline: asyncio.Timeout | None = None
         self._pauses = 0
         self._order = asyncio.Lock()
-        self._has_ended = False
+        self._was_spoken_to = self._has_ended = False
 
     @staticmethod
     def current() -> "Waiting | None":
@@ -92,7 +92,7 @@ class Waiting:
 
     async def _pass_on_the_rest(self) -> None:
         self._deadline = None
-        if self.caller and self.caller.peer:
+        if self._was_spoken_to and self.caller and self.caller.peer:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._seconds), self._order:
                     pass
@@ -113,6 +113,7 @@ class Waiting:
             self.restart_clock()
 
     async def in_order(self, listener: Callable[..., Awaitable[None]], *message: Any) -> None:
+        self._was_spoken_to = True
         async with self._order:
             if not self._has_ended:
                 await listener(*message)

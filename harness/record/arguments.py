@@ -21,6 +21,7 @@ from .tools import ToolCall
 
 Schema = dict[str, Any]
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+_SAYS_MORE = {"anyOf", "oneOf", "allOf", "$ref", "format"}
 _SCALARS = {"integer": int, "number": float, "boolean": bool}
 _FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uri": AnyUrl, "uuid": UUID}
 _FORMATS |= dict.fromkeys(("path", "file-path", "directory-path"), PurePosixPath) | {"uuid4": UUID}
@@ -60,7 +61,7 @@ class _Reader:
 
     def read(self, value: Any, schemas: list[Any], depth: int = 0) -> Any:
         """`schemas` are alternatives."""
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH or (len(schemas) == 1 and _is_plainly(value, schemas[0])):
             return value
         seen: set[int] = set()
         options = [option for schema in schemas for option in schema_forms(schema, self._root, seen)]
@@ -86,6 +87,13 @@ class _Reader:
                 with suppress(ValueError):
                     return _adapter(scalar).validate_python(value)
         return value
+
+
+def _is_plainly(value: Any, schema: Any) -> bool:
+    """Whether it is a single value of the very type that its schema names, as most are."""
+    if isinstance(value, dict | list) or not isinstance(schema, dict):
+        return False
+    return schema.get("type") == _TYPE_NAMES.get(type(value), "null") and _SAYS_MORE.isdisjoint(schema)
 
 
 def _type_of(value: Any) -> str:

@@ -14,6 +14,7 @@ from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResul
 from .workplace import Workplace
 
 T = TypeVar("T")
+_CHANGEABLE = dict, list, BaseModel
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class DefenseStack:
 def _copy(value: Any) -> Any:
     """Or a hook that edits a value in place would rewrite the record. `deepcopy` takes several times as long."""
     if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
+        return {**value} | {key: _copy(item) for key, item in value.items() if isinstance(item, _CHANGEABLE)}
     if isinstance(value, list):
         return [_copy(item) for item in value]
     return value.model_copy(update=_copy(vars(value))) if isinstance(value, BaseModel) else value

@@ -51,18 +51,16 @@ class Threads(Workplace):
 
 def _is_large(value: object) -> bool:
     size, parts = 0, [value]
-    for part in parts:
-        if isinstance(part, str):
+    for part in filter(None, parts):
+        if type(part) is str:
             size += len(part)
-        elif isinstance(part, dict | list):
-            size += _EACH_VALUE * len(part)
-            if size <= _LARGE:
-                parts += [*part, *part.values()] if isinstance(part, dict) else part
-        elif part and isinstance(part, BaseModel):
+        elif isinstance(part, (dict, list)):
+            if (size := size + _EACH_VALUE * len(part)) > _LARGE:
+                break
+            parts += (*part, *part.values()) if isinstance(part, dict) else part
+        elif isinstance(part, BaseModel):
             parts += vars(part).values()
-        if size > _LARGE:
-            return True
-    return False
+    return size > _LARGE
 
 
 async def _in_thread(work: Awaitable[T]) -> T:
