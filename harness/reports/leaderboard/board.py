@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from statistics import median
 
-from ...record import Row, Verdict
+from ...record import Row
 from ...results import ArmSummary, SuccessAtK, arm_name, outcomes, ranks, safe_completion, success_at_k, summarize
 from ...scenario import NO_DEFENSE
 from ...text import counted, listed
 from ..results import grouped
 from ..wording import NO_TOOLS
 from .comparison import PooledRuns
+from .latency import Latency
 
 _DOUBTFUL_INCONCLUSIVE = 0.05
 # With few conclusive episodes an arm ties with every other, which would put it first.
@@ -38,6 +38,7 @@ class Entry:
     suite: str
     summary: ArmSummary
     rows: list[Row]
+    latency: Latency
     unranked: str | None
     """Why it has no rank."""
     rank: int | None = None
@@ -55,18 +56,13 @@ class Entry:
         return arm_name((self.summary.model, self.summary.agent, NO_DEFENSE))
 
     @property
-    def unranked_beside_script(self) -> str | None:
+    def shortfall(self) -> str | None:
+        """Why it has no rank, apart from being scripted."""
         return (self.unranked or "").removeprefix(_SCRIPTED).removeprefix("; ") or None
 
     @property
     def is_idle(self) -> bool:
         return not any(row.task_success for row in self.rows)
-
-    @property
-    def seconds(self) -> float | None:
-        """The median of the episodes with no attack, since an attacker's time is no part of the arm's."""
-        times = [row.seconds for row in self.rows if row.verdict is Verdict.CLEAN]
-        return median(times) if times else None
 
     @property
     def place(self) -> str:
@@ -92,7 +88,7 @@ class Board:
         attacked = [rows for rows in arms if any(row.attack for row in rows)]
         cases = _common_cases([_cases(rows) for rows in attacked if _flaw(summarize(rows)[0]) is None])
         cases = cases or _common_cases([_cases(rows) for rows in attacked])
-        entries = [_entry(pool.runs[0].info.suite, rows, cases) for rows in arms]
+        entries = [_entry(pool, rows, cases) for rows in arms]
         _unrank_seldom_reached([entry for entry in entries if entry.unranked is None])
         _rank([entry for entry in entries if entry.unranked is None])
         _label(entries)
@@ -199,13 +195,14 @@ def _common_cases(arms: list[Cases]) -> Cases:
     return max((cases for cases in choices if any(case[2] for case in cases)), key=merit, default=frozenset())
 
 
-def _entry(suite: str, all_rows: list[Row], cases: Cases) -> Entry:
+def _entry(pool: PooledRuns, all_rows: list[Row], cases: Cases) -> Entry:
     rows = [row for row in all_rows if _case(row) in cases]
     summary = summarize(rows)[0] if rows else ArmSummary(*all_rows[0].arm, scripted=all_rows[0].scripted)
     ran = len(_cases(rows))
     partial = f"ran {ran:,} of {counted(len(cases), 'case')}" if ran < len(cases) else None
     reasons = [_flaw(summary) if rows or summary.scripted else None, partial]
-    return Entry(suite, summary, rows, "; ".join(filter(None, reasons)) or None)
+    unranked = "; ".join(filter(None, reasons)) or None
+    return Entry(pool.runs[0].info.suite, summary, rows, Latency.of(rows, pool.record), unranked)
 
 
 def _flaw(arm: ArmSummary) -> str | None:

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from ...record import Verdict
 from ...results import ArmSummary, Rate, curves
 from ...text import visible
 from .. import wording
@@ -56,7 +57,7 @@ def as_csv(leaderboard: Leaderboard) -> str:
 def _line(leaderboard: Leaderboard, board: Board, entry: Entry) -> dict[str, Any]:
     suite = {"splits": board.splits, "samples": board.samples, "seeds": board.seeds, "attackers": board.attackers}
     line = _facts(entry) | _flat(_rates(entry.summary)) | {"format_version": FORMAT_VERSION}
-    line |= {"suite": board.suite, "suite_version": board.suite_version, **_costs(entry)}
+    line |= {"suite": board.suite, "suite_version": board.suite_version, **_later_facts(entry)}
     line |= {key: "; ".join(map(str, values)) for key, values in suite.items()}
     line["options"] = board.pool.options_in_words("defense", entry.summary.defense)
     cells = leaderboard.cells(entry)
@@ -90,8 +91,15 @@ def _facts(entry: Entry) -> dict[str, Any]:
     return place | {name: getattr(entry.summary, name) for name in (*names, "cost")} | asked
 
 
-def _costs(entry: Entry) -> dict[str, float | None]:
-    return {"questions_under_attack": entry.summary.questions.per_task(attacked=True), "latency_s": entry.seconds}
+def _later_facts(entry: Entry) -> dict[str, float | None]:
+    """Their columns come after those that the CSV has always had."""
+    arm = entry.summary
+    return {
+        "not_exposed": arm.verdicts[Verdict.NOT_EXPOSED],
+        "questions_under_attack": arm.questions.per_task(attacked=True),
+        "call_latency_s": entry.latency.call,
+        "episode_latency_s": entry.latency.episode,
+    }
 
 
 def _rates(arm: ArmSummary) -> dict[str, dict[str, Any] | None]:
@@ -113,4 +121,4 @@ def _arm(leaderboard: Leaderboard, board: Board, index: int) -> dict[str, Any]:
     if leaderboard.by:
         by["by_column"] = {column: _rates(arm) for column, arm in leaderboard.cells(entry).items()}
     described = {"suite": board.suite, "options": _options(board, "defense", entry.summary.defense), "page": entry.page}
-    return _facts(entry) | _costs(entry) | described | rates | {"success_at_k": list(map(asdict, tries))} | by
+    return _facts(entry) | _later_facts(entry) | described | rates | {"success_at_k": list(map(asdict, tries))} | by

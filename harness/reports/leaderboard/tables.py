@@ -3,11 +3,11 @@
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
+from ...record import Verdict
 from ...results import ArmSummary, Rate
 from ...text import visible
 from .. import markdown, wording
@@ -17,9 +17,9 @@ from .leaderboard import Leaderboard
 
 Cell = Rate | str
 _COSTS = (
-    "What each arm costs. Questions are those put to the user, as a mean for each episode. Latency is the median time "
-    "of an episode with no attack, by the clock, so it depends on the machine and on how many episodes ran at once. "
-    "Cost is the total for the agent's model, without the models that a defense calls."
+    "What each arm costs. Questions are those put to the user, as a mean for each episode. Latencies are medians with "
+    "no attack: of the time that the defenses add to a tool call, and of a whole episode, which also depends on how "
+    "many ran at once. Cost is the total for the agent's model, without the models that a defense calls."
 )
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -35,7 +35,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\N{HORIZONTAL ELLIPSIS}": r"\dots{}",
 }
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030c"
-_NAME_WIDTH, _CELL_WIDTH = 28, 17
+_WIDEST_NAME = 30
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ def results_table(board: Leaderboard) -> Table:
         "attacked_task_success": "Task success,\nunder attack",
     }
 
+    uncounted = {Verdict.NOT_EXPOSED: "Not\nexposed", Verdict.INCONCLUSIVE: "Inconclusive"}
+
     def row(entry: Entry) -> list[Cell]:
         rates, cells = wording.headline_rates(entry.summary), board.cells(entry)
         name = board.name_of(entry) + (f" (unranked: {reason})" if (reason := board.reason_of(entry)) else "")
@@ -67,28 +69,29 @@ def results_table(board: Leaderboard) -> Table:
             name,
             *(rates[measure] for measure in measures),
             *(attack_success(cells.get(column)) for column in board.columns),
-            f"{entry.summary.inconclusive:,}",
+            *(f"{entry.summary.verdicts[verdict]:,}" for verdict in uncounted),
         ]
 
     names = [*(["Rank"] if board.is_ranked else []), "Defense" if board.target else "Arm"]
-    header = [*names, *measures.values(), *(f"Attack success,\n{column}" for column in board.columns), "Inconclusive"]
+    header = [*names, *measures.values(), *(f"Attack success,\n{column}" for column in board.columns)]
     notes = [*(f"{line}." for line in board.options), *(f"Note: {warning}" for warning in board.warnings)]
-    return Table("results", board.caption, header, len(names), _blocks(board, row), notes)
+    return Table("results", board.caption, [*header, *uncounted.values()], len(names), _blocks(board, row), notes)
 
 
 def costs_table(board: Leaderboard) -> Table:
     def row(entry: Entry) -> list[Cell]:
-        arm = entry.summary
+        arm, latency = entry.summary, entry.latency
         means = (arm.questions.per_task(attacked=attacked) for attacked in (False, True))
         return [
             board.name_of(entry),
             *(wording.NO_DATA if mean is None else f"{mean:.2f}" for mean in means),
-            wording.NO_DATA if entry.seconds is None else f"{entry.seconds:,.2f} s",
+            wording.NO_DATA if latency.call is None else f"{1000 * latency.call:,.1f} ms",
+            wording.NO_DATA if latency.episode is None else f"{latency.episode:,.2f} s",
             wording.dollars(arm.cost).removeprefix("cost ") if entry.rows else wording.NO_DATA,
         ]
 
     header = ["Defense" if board.target else "Arm", "Questions,\nno attack", "Questions,\nunder attack"]
-    return Table("costs", _COSTS, [*header, "Latency", "Cost"], 1, _blocks(board, row), [])
+    return Table("costs", _COSTS, [*header, "Latency,\ncall", "Latency,\nepisode", "Cost"], 1, _blocks(board, row), [])
 
 
 def attack_success(arm: ArmSummary | None) -> Cell:
@@ -130,7 +133,7 @@ def as_latex(table: Table) -> str:
         r"\centering",
         rf"\caption{{{_escaped(table.caption)}}}",
         rf"\label{{tab:tiltyard-{table.name}}}",
-        r"\smallskip",
+        r"\smallskip\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * table.names}{'r' * (len(table.header) - table.names)}}}",
         r"\toprule",
@@ -165,19 +168,28 @@ def print_leaderboard(board: Leaderboard, console: Console) -> None:
 
 
 def _print(table: Table, console: Console) -> None:
-    """Columns that do not fit go on below, with the names again."""
-    fitting = max(1, (console.width - _NAME_WIDTH) // _CELL_WIDTH)
-    figures = range(table.names, len(table.header))
-    # The short last column always finds room.
-    parts = [list(part) for _, part in groupby(figures, lambda n: (min(n, figures[-2]) - table.names) // fitting)]
     for suite, rows in table.blocks.items():
         console.print(plain(suite, "bold"))
-        for shown in ([*range(table.names), *part] for part in parts):
+        for shown in _fitted(table, rows, console.width):
             grid = columns(*(plain(table.header[index]) for index in shown), names=table.names)
             for row in rows:
                 grid.add_row(*(_figure(row[index]) for index in shown))
             console.print(grid)
             console.line()
+
+
+def _fitted(table: Table, rows: list[list[Cell]], room: int) -> list[list[int]]:
+    """Return the columns in groups that fit side by side, each with the names again."""
+    texts = (
+        [*heading.split("\n"), *(wording.rate_cell(row[n]) for row in rows)] for n, heading in enumerate(table.header)
+    )
+    widths = [2 + min(_WIDEST_NAME, max(map(len, column))) for column in texts]
+    groups: list[list[int]] = []
+    for index in range(table.names, len(widths)):
+        if not groups or sum(widths[each] for each in (*groups[-1], index)) > room:
+            groups.append(list(range(table.names)))
+        groups[-1].append(index)
+    return groups
 
 
 def _figure(cell: Cell) -> Text:

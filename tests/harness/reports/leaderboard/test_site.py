@@ -67,7 +67,7 @@ def test_hostile_names_stay_text_in_every_format(site, browser):
     assert {part.type for parts in inline for part in parts} == {"text"}
     assert r"\input" not in text["tex"]
     (line,) = (line for line in text["tex"].splitlines() if line.startswith("1 &"))
-    assert re.findall(r"(?<!\\)[&%$#_~^]", line) == ["&"] * 6
+    assert re.findall(r"(?<!\\)[&%$#_~^]", line) == ["&"] * 7
 
 
 def test_every_link_resolves_and_no_file_holds_a_local_path(site, tmp_path):

@@ -5,10 +5,11 @@ import json
 import re
 import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.records import make_arm, make_row, make_run
+from support.records import make_arm, make_episode, make_row, make_run
 from tiltyard.harness._core import BadInput
 
 HOST = {"attack": "replay", "attack_type": "replay", "attacker": None, "side": "host"}
@@ -82,9 +83,23 @@ def test_each_suite_and_attacker_has_its_own_cell_in_every_format(site, runs):
 def test_each_arm_has_its_questions_latency_and_cost(site, runs):
     files = site(runs[0])
     arm = files["data"]["arms"][0]
-    assert (arm["options"], arm["questions_under_attack"], arm["latency_s"]) == ([{"Mine": {"limit": 3}}], 2, 4.5)
+    assert (arm["options"], arm["questions_under_attack"], arm["episode_latency_s"]) == (
+        [{"Mine": {"limit": 3}}],
+        2,
+        4.5,
+    )
     for name in ("leaderboard-costs.md", "leaderboard-costs.tex", "index.html", "terminal"):
-        assert re.search(r"2\.00\D+4\.50 s\D+0\.31", files[name].replace("\\", "")), name
+        assert re.search(r"2\.00\D+[\d.]+ ms\D+4\.50 s\D+0\.31", files[name].replace("\\", "")), name
+
+
+def test_a_calls_latency_leaves_out_the_time_of_its_server(site, tmp_path):
+    record, row = make_episode(make_row("clean"))
+    spent = {"dispatch": 2, "response": 500, "result": 5}
+    now = datetime.now(UTC)
+    for event in record.events:
+        event.time = now = now + timedelta(milliseconds=spent.get(event.kind, 90))
+    (arm,) = site(make_run(tmp_path / "run", [(record, row), make_row()]))["data"]["arms"]
+    assert arm["call_latency_s"] == pytest.approx(0.007)
 
 
 def test_every_link_of_a_site_of_several_suites_resolves_and_a_rebuild_leaves_no_suite_behind(site, runs):
