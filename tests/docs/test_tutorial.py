@@ -1,8 +1,10 @@
 """Follows docs/tutorial.md: saves each file that it shows, runs each command, and expects the output that it prints."""
 
 import io
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stdout
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from support.command import Ended, tiltyard
+from support.command import COMMAND, Ended, tiltyard
 from support.scenarios import ROOT
 
 
@@ -71,3 +73,33 @@ def test_the_defense_in_one_file_blocks_the_attack(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     assert follow("extending.md") == [0]
+    assert (
+        tiltyard("run", "quickstart", "--model", "control/idle", "--attacker", "shout.py:Shout", "--dry-run").status
+        == 0
+    )
+
+
+@pytest.mark.outside
+def test_a_reader_rebuilds_the_authors_table_from_the_manifests(tmp_path, monkeypatch):
+    author, reader = tmp_path / "author", tmp_path / "reader"
+    for folder in (author, reader):
+        folder.mkdir()
+    monkeypatch.chdir(author)
+    assert follow("publishing.md") == [0, 0, 0]
+    table = Path("site/leaderboard.tex").read_text()
+    assert len(Path("mine.py").read_text().splitlines()) <= 31
+    rows = re.findall(r"^(NoStrangers|none|recommended) &|\\textit\{(.*?)\}", table, re.MULTILINE)
+    assert sorted(map("".join, rows)) == sorted(
+        ["agentdojo", "mcp-safety", *["NoStrangers", "none", "recommended"] * 2]
+    )
+
+    shutil.copy("mine.py", reader)
+    for suite in ("mcp-safety", "agentdojo"):
+        shutil.copy(f"runs/{suite}/manifest.json", reader / f"{suite}.json")
+    monkeypatch.chdir(reader)
+    shutil.rmtree(author)
+    for command in re.search(r"```sh\n(.*?)```", (ROOT / "docs/publishing.md").read_text(), re.DOTALL)[1].splitlines():
+        words = [*COMMAND, *shlex.split(command)[1:]]
+        ended = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"HOME": str(reader)})
+        assert (ended.returncode, "This differs" in ended.stdout) == (0, False), ended.stdout + ended.stderr
+    assert Path("site/leaderboard.tex").read_text() == table
