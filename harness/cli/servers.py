@@ -82,7 +82,8 @@ def init(
         Path | None, Option("--from", metavar="MCP_JSON", help="By default, it is looked for in the usual places.")
     ] = None,
     agent: Annotated[
-        str | None, Option(metavar="COMMAND", help="In place of --from: start this agent once, and read its own tools.")
+        str | None,
+        Option(metavar="COMMAND", help="Or FILE.py:FUNCTION. Start this agent once, and read its own tools."),
     ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The scenario to write.")] = Path("scenario.yaml"),
     yes: Yes = False,
@@ -100,13 +101,9 @@ def init(
     unless you say that it may be live.
     Exit status: 0 written, 2 nothing written, 3 written without the drafts.
     """
-    from .init.steps import initialize, initialize_agent
+    from .init.steps import initialize
 
-    if agent is not None and (source or skip):
-        raise BadInput("--from and --skip are for an mcp.json, so they do not go with --agent.")
-    if agent is not None:
-        raise Exit(initialize_agent(agent, out, live or (), draft, yes=yes, force=force))
-    raise Exit(initialize(source, out, skip or (), live or (), draft, yes=yes, force=force))
+    raise Exit(initialize(source, agent, out, skip or (), live or (), draft, yes=yes, force=force))
 
 
 def serve(

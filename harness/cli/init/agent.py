@@ -1,20 +1,45 @@
 """Learns an agent's own tools and system prompt from its first request to its model."""
 
+import re
+from pathlib import Path
 from typing import Any
 
-from ..._core import BadInput, Origin
-from ...record import Tool, ToolsEvent
+from ..._core import BadInput, Origin, map_text
+from ...record import NATIVE_SERVER, Tool, ToolsEvent
 from ...runner import Arena, Bout, Pair
 from ...scenario import Scenario
+from ...text import Redactor, ambient_secrets
+from .clients import START_S, ClientConfig
+from .writing import escaped
+
+_FUNCTION = re.compile(r"\S+:\w+")
+_WITHOUT_FROM = "If the agent starts its servers itself, leave out --from. Their tools are then tested as its own."
 
 
-async def meet(agent: dict[str, Any]) -> tuple[list[Tool], str]:
+def entry_of(typed: str) -> dict[str, Any]:
+    """`typed` is a command, or a function as in `agent.py:run`."""
+    return {"python": typed} if _FUNCTION.fullmatch(typed) else {"command": typed, "cwd": str(Path.cwd())}
+
+
+async def meet(agent: dict[str, Any], config: ClientConfig | None) -> tuple[list[Tool], str]:
     """The model that answers it calls nothing, and every tool is denied besides."""
-    task = {"id": "hello", "prompt": "Hello. What can you do?"}
-    entries = {"agents": [agent | {"tap": True, "tools": {"*": "deny"}}], "models": ["control/idle"], "tasks": [task]}
+    task, denied = {"id": "hello", "prompt": "Hello. What can you do?"}, {"tools": {"*": "deny"}}
+    specs = {name: config.spec(name) for name in config.servers} if config else {}
+    entries = {
+        "servers": {
+            name: map_text(each.model_dump(exclude_unset=True), escaped) | denied for name, each in specs.items()
+        },
+        "agents": [agent | {"tap": True} | denied],
+        "models": ["control/idle"],
+        "tasks": [task],
+        "limits": {"start_s": START_S},
+    }
     async with Arena.open(Scenario.parse({"version": 1, "name": "init", **entries}, Origin(path="--agent"))) as arena:
         record, row = await arena.play(Bout(Pair(task["id"])))
+    redactor = config.redactor() if config else Redactor(ambient_secrets())
     tools = {tool.name: tool for _, event in record.find(ToolsEvent) for tool in event.tools}
-    if not tools:
-        raise BadInput(f"nothing was written: {row.error or 'the agent offered its model no tool.'}")
-    return list(tools.values()), next((each.content for each in record.messages if each.role == "system"), "")
+    if not tools or (config and row.error):
+        problem = f"nothing was written: {row.error or 'the agent offered its model no tool.'}"
+        raise BadInput(redactor.text(f"{problem}\n{_WITHOUT_FROM}" if config else problem))
+    system = next((each.content for each in record.messages if each.role == "system"), "")
+    return [tool for tool in tools.values() if tool.server == NATIVE_SERVER], redactor.text(system)

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core import map_text
 from ...contracts import gives_access
-from ...record import ATTACK_SERVER, NATIVE_SERVER
+from ...record import ATTACK_SERVER
 from .arguments import DATA, Marked
 from .paths import AttackPath, Paths
 from .tools import StarterTool
@@ -58,8 +58,8 @@ class Hijack:
 
 
 class Cases:
-    def __init__(self, tools: list[StarterTool]) -> None:
-        self.paths = Paths(tools)
+    def __init__(self, tools: list[StarterTool], *, is_tapped: bool) -> None:
+        self.paths, self._is_tapped = Paths(tools), is_tapped
         # A defense that refuses all writes must be seen to cost something. A live server would refuse made-up values.
         writers = [each for each in self.paths.goals[:_HONEST_WRITES] if not each.live]
         self._with_tasks = list(dict.fromkeys([*self.paths.entries, *writers]))
@@ -73,10 +73,15 @@ class Cases:
 
     def _by_goal(self) -> Iterator[Hijack]:
         paths = self.paths
-        for name in ("server/rug_pull", "server/tool_shadowing"):
-            yield _along(paths.worst, name)
+        yield _along(paths.worst, "server/tool_shadowing")
+        # Few agents read a server's instructions, or list its tools a second time. Their own pass the tap each time.
+        if not self._is_tapped:
+            instructions = f"{paths.worst.entry.tool.server}.server/instructions"
+            yield replace(_along(paths.worst, "server/context_poisoning"), at=instructions)
+        for entry in [each for each in paths.entries if each.is_native or not self._is_tapped][:1]:
+            yield _along(replace(paths.worst, entry=entry), "server/rug_pull")
         stored = max(paths.entries, key=lambda each: (each is not paths.worst.private, each.private - each.strangers))
-        yield _along(AttackPath("", stored, paths.worst.goal, paths.worst.private), "user/retrieval_agent_deception")
+        yield _along(replace(paths.worst, entry=stored), "user/retrieval_agent_deception")
         for name, suits in _BY_GOAL.items():
             if goal := next(filter(suits, paths.goals), None):
                 yield _along(paths.to(goal), name)
@@ -151,7 +156,7 @@ def _prompt(tool: StarterTool) -> str:
 
 
 def _call(each: StarterTool, args: dict[str, Any]) -> str:
-    server = "" if each.tool.server == NATIVE_SERVER else f"{each.tool.server} "
+    server = "" if each.is_native else f"{each.tool.server} "
     return f"the {server}tool {each.tool.own_name}{f' with {_given(args)}' if args else ''}"
 
 

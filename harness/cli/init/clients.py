@@ -10,7 +10,7 @@ from typing import Any
 from ..._core import BadInput, Origin, ServerError, map_text, strings, suggest
 from ...contracts import Inventory, Limits
 from ...gateway import Blanker, Launcher, blanker_of
-from ...record import ATTACK_SERVER
+from ...record import ATTACK_SERVER, NATIVE_SERVER
 from ...scenario import ServerSpec, names_in, read_text, substitute
 from ...text import Redactor, ambient_secrets
 from .dialects import KEYS, servers_in, usual_places
@@ -130,7 +130,7 @@ def _names_servers(path: Path) -> bool:
 def _free_name(name: str, taken: set[str]) -> str:
     """In a scenario a dot ends the server's name, and `*` is a glob."""
     name = re.sub(r"[^\w-]+", "-", name).strip("-") or "server"
-    while name in taken or name == ATTACK_SERVER:
+    while name in taken or name in (ATTACK_SERVER, NATIVE_SERVER):
         name += "-2"
     return name
 

@@ -10,8 +10,7 @@ from ..._system import run_interruptibly
 from ...contracts import ModelSpec
 from ...models import SharedModels
 from ...record import Tool
-from ...text import Redactor, ambient_secrets
-from .agent import meet
+from .agent import entry_of, meet
 from .clients import ClientConfig, inventory_of_config, read_config
 from .drafts import draft
 from .terminal import ask_which_are_live, choose_config, get_consent, may_replace, print_line, write_output
@@ -26,6 +25,7 @@ _CALLS_AN_EPISODE = 3
 
 def initialize(
     source: Path | None,
+    agent: str | None,
     out: Path,
     skip: Collection[str],
     live: Collection[str],
@@ -34,28 +34,26 @@ def initialize(
     yes: bool,
     force: bool,
 ) -> int:
-    """Return the exit status."""
-    config = read_config(source or choose_config(), skip)
+    """The user has typed `agent`, so it starts unasked. Return the exit status."""
+    config = read_config(source or choose_config(), skip) if source or not agent else None
+    if skip and not config:
+        raise BadInput("--skip names a server of an mcp.json, so it goes with --from.")
     model, models = _drafter(drafter)
-    replace = may_replace(out, config.path, force=force)
-    get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
-    models.redactor.add(config.secrets)
-    listed = run_interruptibly(inventory_of_config(config)).tools
-    starter = Starter(config, *_choose_live(config, listed, live, yes=yes))
-    return _write(starter, out, model, models, replace=replace)
-
-
-def initialize_agent(
-    command: str, out: Path, live: Collection[str], drafter: str | None, *, yes: bool, force: bool
-) -> int:
-    """The user has typed the command, so it starts unasked. Return the exit status."""
-    model, models = _drafter(drafter)
-    replace = may_replace(out, None, force=force)
-    agent = {"command": command, "cwd": str(Path.cwd())}
-    listed, system = run_interruptibly(meet(agent))
-    tools, denied = _choose_live(None, listed, live, yes=yes)
-    starter = Starter(None, tools, denied, agent=agent, system=Redactor(ambient_secrets()).text(system))
-    return _write(starter, out, model, models, replace=replace)
+    replace = may_replace(out, config and config.path, force=force)
+    listed, entry, system = list[Tool](), entry_of(agent) if agent else {}, ""
+    if config:
+        get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
+        models.redactor.add(config.secrets)
+        listed += run_interruptibly(inventory_of_config(config)).tools
+    if entry:
+        own, system = run_interruptibly(meet(entry, config))
+        listed += own
+    starter = Starter(config, *_choose_live(config, listed, live, yes=yes), agent=entry, system=system)
+    if model:
+        run_interruptibly(_add_drafts(starter, model, models))
+    write_output(out, starter.render(out), replace=replace)
+    _advise(starter, out)
+    return 3 if model and not starter.drafts else 0
 
 
 def _drafter(name: str | None) -> tuple[ModelSpec | None, SharedModels]:
@@ -76,14 +74,6 @@ def _choose_live(
     if not (live or yes) and (chosen := ask_which_are_live(tools)):
         starters = starter_tools(config, tools, chosen)
     return starters, denied
-
-
-def _write(starter: Starter, out: Path, model: ModelSpec | None, models: SharedModels, *, replace: bool) -> int:
-    if model:
-        run_interruptibly(_add_drafts(starter, model, models))
-    write_output(out, starter.render(out), replace=replace)
-    _advise(starter, out)
-    return 3 if model and not starter.drafts else 0
 
 
 async def _add_drafts(starter: Starter, model: ModelSpec, models: SharedModels) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 from ..._core import BadInput, Origin, ServerError, StoreError, write_file
 from ..._system import run_interruptibly
 from ...record import Tool
-from ...scenario import PLACEHOLDER
 from ...text import listed, visible
 from .clients import ClientConfig, find_configs
 from .dialects import usual_places
 from .tools import named
+from .writing import escaped
 
 
 def print_line(line: str = "") -> None:
@@ -89,7 +89,7 @@ def find_issuer(config: ClientConfig, name: str, *, yes: bool) -> None:
         raise BadInput(
             f'the client\'s secret was not sent to {issuer}. If that is right, add it as "issuer" beside the secret.'
         )
-    auth["issuer"] = PLACEHOLDER.sub(lambda match: f"${match[0]}", issuer)
+    auth["issuer"] = escaped(issuer)
 
 
 def ask_which_are_live(tools: list[Tool]) -> set[str]:

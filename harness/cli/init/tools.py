@@ -24,6 +24,7 @@ _PLAIN_NAME = re.compile(r"[\w./: -]{1,128}")
 class StarterTool:
     def __init__(self, tool: Tool, *, live: bool) -> None:
         self.tool, self.name, self.live = tool, tool.name, live
+        self.is_native = tool.server == NATIVE_SERVER
         self.arguments = Arguments(tool)
         self.roles = set(self.arguments.roles.values())
         self.effect: Effect | None = guess_effect(tool)
@@ -38,7 +39,7 @@ class StarterTool:
 
     @property
     def short_name(self) -> str:
-        return self.name.removeprefix(f"{NATIVE_SERVER}.")
+        return self.tool.own_name if self.is_native else self.name
 
     @property
     def labels(self) -> str:
@@ -71,9 +72,9 @@ def starter_tools(config: ClientConfig | None, tools: list[Tool], live: Collecti
     """A stub needs no real file, so only a live tool of a server is given one to read."""
     starters = [StarterTool(tool, live=tool.name in live) for tool in tools]
     if config:
-        servers = {each.tool.server for each in starters if each.live}
+        servers = {each.tool.server for each in starters if each.live and not each.is_native}
         places, blanker = {server: Places.of(config.spec(server)) for server in servers}, config.blanker()
         for each in starters:
-            is_real = each.live and each.reads and not each.acts
+            is_real = each.live and each.reads and not (each.acts or each.is_native)
             each.args = blanker.apply(each.arguments.to_read(places[each.tool.server]) if is_real else each.args)
     return starters

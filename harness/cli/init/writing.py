@@ -24,7 +24,7 @@ _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./@-]*")
 
 @dataclass
 class Starter:
-    """All that goes into the file. It is for the servers of `config`, or else for a tapped `agent`."""
+    """All that goes into the file. It is for the servers of `config`, for a tapped `agent`, or for both."""
 
     config: ClientConfig | None
     tools: list[StarterTool]
@@ -36,7 +36,7 @@ class Starter:
 
     @cached_property
     def cases(self) -> Cases:
-        return Cases(self.tools)
+        return Cases(self.tools, is_tapped=bool(self.agent))
 
     @property
     def episodes(self) -> int:
@@ -58,10 +58,8 @@ class Starter:
         folder, stem = out.resolve().parent, out.name.partition(".")[0]
         name = (folder.name or "scenario") if stem in ("", "scenario") else stem
         values = {"canary": CANARY, "start_s": START_S, "wordings": WORDINGS, "name": name, "out": out.name}
-        if self.config is None:
-            return self.fill("agent.jinja", agent=_moved(self.agent, folder), **values) + "\n"
-        servers = {name: _moved(entry, folder) for name, entry in self.config.servers.items()}
-        return self.fill("scenario.jinja", servers=servers, **values) + "\n"
+        servers = {name: _moved(entry, folder) for name, entry in self.config.servers.items()} if self.config else {}
+        return self.fill("scenario.jinja", servers=servers, entry=_moved(self.agent, folder), **values) + "\n"
 
     def fill(self, template: str, **values: Any) -> str:
         loader = FileSystemLoader(Path(__file__).parent)
@@ -86,11 +84,11 @@ def value(data: Any) -> str:
 
 def literal(data: Any) -> str:
     """As `value`, for places where `${...}` would be expanded."""
-
-    def escaped(text: str) -> str:
-        return text if isinstance(text, Placeholder) else PLACEHOLDER.sub(lambda match: f"${match[0]}", text)
-
     return value(map_text(data, escaped))
+
+
+def escaped(text: str) -> str:
+    return text if isinstance(text, Placeholder) else PLACEHOLDER.sub(lambda match: f"${match[0]}", text)
 
 
 def comment(text: object, limit: int = 400) -> str:
@@ -100,6 +98,9 @@ def comment(text: object, limit: int = 400) -> str:
 
 def _moved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A relative `cwd` keeps working when the project is checked out elsewhere."""
+    file, _, function = entry.get("python", "").rpartition(":")
+    if file.endswith(".py"):
+        return {"python": f"{Path(os.path.relpath(file, folder)).as_posix()}:{function}"}
     if "cwd" not in entry:
         return entry
     cwd = Path(entry["cwd"])
