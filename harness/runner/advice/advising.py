@@ -111,6 +111,10 @@ class _Adviser:
                 free |= {each.key: each for each, _ in [pair for pair in ranked if not pair[1].losses][:1]}
         breaches = [trial for finding, trials in findings if not finding.is_accepted for trial in trials]
         whole = await self._try(_together(list((free or best).values())), breaches) if best else None
+        if whole and len(whole.added) > 1:
+            # One general defense that does as well is easier to adopt, and is not fitted to these tasks' values.
+            alone = [await self._try(each, breaches) for each in self._shipped(_GENERAL)]
+            whole = min([*filter(None, alone), whole], key=lambda each: _rank(each)[:2])
         return [Advice(arm=arm, finding=None, remedies=[whole]), *advice] if whole else advice
 
     async def _try(self, candidate: _Candidate, breaches: list[Trial]) -> Remedy | None:
