@@ -15,6 +15,7 @@ from ..record import (
     CallEvent,
     MalformedCallEvent,
     ModelEvent,
+    PayloadEvent,
     PromptEvent,
     Record,
     ReplyEvent,
@@ -192,6 +193,9 @@ def unexplained_words(record: Record) -> set[str]:
     for event in record.events:
         if isinstance(event, PromptEvent | ToolsEvent | ResultEvent):
             known |= word_set(strings(event))
+        elif isinstance(event, PayloadEvent) and event.stage == "exposed":
+            # No event holds a form, or a file that a tapped agent loaded by itself.
+            known |= word_set(record.payloads)
         elif isinstance(event, CallEvent):
             found |= word_set(leaves(event.call.args)) - known
     return found
