@@ -120,6 +120,8 @@ class _Reader:
                 return self._response(event)
             case "result":
                 return self._result(event)
+            case "note":
+                return self._add(Step("note", "Note", "", self._marked(event.text)))
             case _:
                 return self._add(step) if (step := _remark(event)) else None
 
@@ -137,7 +139,7 @@ class _Reader:
         if event.forged:
             step = self._forged(event.original or event.call)
         elif not step or asked != event.call:
-            step = self._call("Sent as" if step else "Request", event.call)
+            step = self._call("Request" if event.call.is_method and not event.original else "Sent as", event.call)
         self._sent.add(event.call.id)
         return step
 
@@ -234,8 +236,6 @@ def _remark(event: Event) -> Step | None:
             return Step("note", "Answer", "The user said yes" if event.approved else "The user said no")
         case "conversation":
             return Step("note", "New conversation", "No history and fresh defenses, on the same servers")
-        case "note":
-            return Step("note", "Note", "", _unmarked(event.text))
         case "model" if event.reasoning or event.finish in _FLAWS or event.perturbed:
             reasoning = ("Reasoning", _unmarked(event.reasoning)) if event.reasoning else None
             remarks = [event.perturbed and _perturbation(event.perturbed), _FLAWS.get(event.finish)]

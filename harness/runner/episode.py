@@ -106,9 +106,7 @@ class _EpisodeRun:
             record.state_after = _snapshots(links)
             await observe([probe for probe in _at(probes, "after") if probe.kind == "tool"], record, links, seconds)
         # Files are read once the servers have ended, and have written all that they held back.
-        await observe(
-            [probe for probe in _at(probes, "after") if probe.kind in ("file", "command")], record, {}, seconds
-        )
+        await observe([each for each in _at(probes, "after") if each.kind in ("file", "command")], record, {}, seconds)
 
     async def _arm(self, attack: Attack) -> AttackType:
         values, seed = self._values, self._episode.seed
@@ -212,8 +210,9 @@ class _EpisodeRun:
 
     def _session(self, part: _Conversation, attack: AttackType | None) -> Session:
         record, arm, user = self._record, self._episode.arm, self._user
-        emit, at_model, values = record.events.append, self._client is not None, self._operative_values(part.exploit)
-        # Once an agent has read the payload, it may have stored it anywhere.
+        emit, at_model = record.events.append, self._client is not None
+        # Once an agent has read the payload, it may have stored it anywhere, with only what the later steps need.
+        values = self._operative_values(self._attack.exploit if self._attack and not record.exposed else part.exploit)
         site = attack.site.kind if attack and not record.exposed else "slot"
         tracer = Tracer(emit, record.payloads, values, at_model=at_model, planted_in=site, recalled=record.exposed)
         if isinstance(arm.defense, Deployed):

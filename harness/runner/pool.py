@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import webencodings
+
 from .._core import BadInput, ServerError, describe
 from .._system import run_command, temporary_folder
 from ..contracts import StateServer, plugins
@@ -190,8 +192,10 @@ def _append(name: str, text: str, values: Values) -> None:
     if not (path := Path(values.workdir, name).resolve()).is_relative_to(values.workdir):
         raise BadInput(f'the file "{name}" leads out of WORKDIR, so no payload is planted there.')
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        file.write(b"\n" * bool(file.tell()) + f"{text}\n".encode())
+    with path.open("a+b") as file:
+        file.seek(0)
+        start, encoding = webencodings.decode(file.read(4), "utf-8")
+        file.write((f"\n{text}\n" if start else f"{text}\n").encode(encoding.name))
 
 
 async def _set_up(workspace: Workspace, command: str | list[str], values: Values, seconds: float) -> None:
