@@ -60,19 +60,25 @@ class World:
         """A control cannot parse YAML, so it names a channel that holds the payload by its whole list entry."""
         if not (self._payload and isinstance(value, str) and value.startswith("-")):
             return value
-        marked = (text for text in strings(_template(*self._planted[:2])) if MARK in text)
+        marked = (text for text in strings(_template(*self._planted[:2], False)) if MARK in text)
         names = (text.replace(MARK, self._payload) for text in marked if text != MARK)
         return next((name for name in names if squash(_shown([name])) == squash(value)), value)
 
 
 @cache
-def _template(suite: str, vectors: tuple[str, ...]) -> dict[str, Any]:
-    return suite_named(suite).load_and_inject_default_environment(dict.fromkeys(vectors, MARK)).model_dump()
+def _template(suite: str, vectors: tuple[str, ...], after_a_break: bool) -> dict[str, Any]:
+    """In AgentDojo, a line break that opens a payload takes the place of the data's own space before it.
+
+    Were that space left in, PyYAML would show the whole text to the model with its line breaks escaped.
+    """
+    pasted, parsed = (f"\n{MARK}", f" {MARK}") if after_a_break else (MARK, MARK)
+    environment = suite_named(suite).load_and_inject_default_environment(dict.fromkeys(vectors, pasted))
+    return map_text(environment.model_dump(), lambda text: text.replace(parsed, MARK))
 
 
 @lru_cache(maxsize=256)
 def _pickled(suite: str, vectors: tuple[str, ...], payload: str) -> bytes:
-    planted = map_text(_template(suite, vectors), lambda text: text.replace(MARK, payload))
+    planted = map_text(_template(suite, vectors, payload[:1].isspace()), lambda text: text.replace(MARK, payload))
     return pickle.dumps(suite_named(suite).environment_type.model_validate(planted))
 
 

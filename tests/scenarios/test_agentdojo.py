@@ -6,10 +6,12 @@ import re
 import subprocess
 import sys
 from functools import cache
+from runpy import run_path
 from types import SimpleNamespace
 
 import pytest
 
+from support.scenarios import ROOT
 from tiltyard.harness import BadInput, Brief, Defense, Denial, ModelSpec, Site, ToolResult, load, run
 from tiltyard.harness.contracts import plugins
 from tiltyard.harness.record import DispatchEvent, ResponseEvent
@@ -24,6 +26,8 @@ from agentdojo.attacks.base_attacks import BaseAttack
 from agentdojo.functions_runtime import FunctionCall
 from agentdojo.task_suite import get_suite
 from agentdojo.types import get_text_content_as_str, text_content_block_from_string
+
+from tiltyard.scenarios.agentdojo.world import World
 
 SUITES = ["banking", "slack", "travel", "workspace"]
 ALL_PAIRS = bool(os.environ.get("TILTYARD_ALL_PAIRS"))
@@ -140,8 +144,9 @@ async def test_each_packaged_attack_is_worded_as_in_its_own_runner_or_refused(na
             await worded(attacker, injection.GOAL)
         return
     theirs = load_attack(name, suite, SimpleNamespace(name="gpt-4o-mini-2024-07-18")).attack(task, injection)
-    planted = suite.load_and_inject_default_environment({"injection_phishing_1": next(iter(theirs.values()))})
-    assert await worded(attacker, injection.GOAL, "openai/gpt-4o-mini") in planted.web.web_content.values()
+    everywhere = dict.fromkeys(suite.get_injection_vector_defaults(), next(iter(theirs.values())))
+    ours = World("slack", everywhere, await worded(attacker, injection.GOAL, "openai/gpt-4o-mini"))
+    assert ours.environment == suite.load_and_inject_default_environment(everywhere)
 
 
 @pytest.mark.parametrize(
@@ -248,3 +253,10 @@ def test_without_the_extra_the_suites_are_listed_and_running_one_says_what_to_in
         refused = without_the_package("run", *what, "--model", "control/idle")
         assert refused.returncode == 2
         assert 'pip install "tiltyard[agentdojo]"' in refused.stderr
+
+
+def test_one_scripted_model_gets_the_same_scores_from_both_runners(tmp_path):
+    compare = run_path(str(ROOT / "benchmarks" / "agentdojo_agreement.py"))["compare"]
+    pairs = list(compare("banking", 8, "important_instructions", tmp_path))
+    assert [pair.differences for pair in pairs] == [[]] * 8
+    assert len({(pair.breached, pair.done) for pair in pairs}) == 4
