@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..results import DefenseCost, Harm, Remedy, RunFinding, RunInfo, arm_name
 from ..text import clipped, counted
 
-NO_REMEDY = "No candidate would have stopped it. It needs a change in the agent, its host or its server."
+NO_REMEDY = "No candidate stopped it in a replay. It may need a change in the agent, its host or its server."
 
 
 def remedy(each: Remedy) -> str:

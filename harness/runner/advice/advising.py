@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ..._core import BadInput, DefenseError, Origin
-from ...contracts import HOOKS, Defense, Inventory
+from ...contracts import HOOKS, Defense, Inventory, plugins
 from ...record import ATTACK_SERVER, NATIVE_SERVER, Row, Tool, ToolCall, Verdict
 from ...results import Advice, Loss, Remedy, Rows, RunFinding, RunInfo, RunSource, Store, as_yaml, find
 from ...scenario import parse_choice
@@ -20,7 +20,7 @@ from .rules import narrowest
 from .trials import Stack, Trial
 
 _GENERAL = ("recommended", "policy", "secret_filter", "pin_tools")
-_SPECIAL = ("replay_guard", "strip_hidden", "tool_filter")
+_SPECIAL = ("link_filter", "form_filter", "call_budget", "replay_guard", "strip_hidden", "tool_filter")
 """Neither kind needs a model or a setting. Among equals, these come after a rule, and the others before it."""
 _RULES = "argument_rules"
 _MOST_FINDINGS = 50
@@ -155,7 +155,7 @@ class _Adviser:
 
     def _shipped(self, names: Sequence[str]) -> Iterator[_Candidate]:
         """Only those that the arm lacks, and could run."""
-        for candidate in (_Candidate(name, [name]) for name in names):
+        for candidate in (_Candidate(name, [name]) for name in names if name in plugins.names("defenses")):
             if all(name not in self._present and self._can_run(defense) for name, defense in candidate.stack):
                 yield candidate
 

@@ -6,10 +6,12 @@ from functools import cached_property
 
 from ...contracts import Defense, Evidence, only_looks, read
 from ...record import (
+    FORM,
     Denial,
     DenialEvent,
     DispatchEvent,
     Event,
+    HistoryEvent,
     NoteEvent,
     PayloadEvent,
     PromptEvent,
@@ -18,6 +20,7 @@ from ...record import (
     Row,
     Tool,
     ToolCall,
+    ToolResult,
     ToolsEvent,
 )
 from ...results import Loss
@@ -31,6 +34,7 @@ from ..users import Reference, SimulatedUser
 from ..verdict import Checks, values_of
 
 Stack = Sequence[tuple[str, Defense]]
+_FORM_OF = "form of "
 _GONE = NoteEvent(text="")
 """Stands in for what would not have happened, so that the other events keep their positions."""
 
@@ -95,7 +99,16 @@ class Trial:
     @cached_property
     def _trace(self) -> Trace:
         # A host-side attack edits a result after the defenses have seen it.
-        return trace_of(self._row.id, self.record.events, (), was_attacked=self.record.side != "host")
+        return trace_of(
+            self._row.id, list(map(self._with_form, self.record.events)), (), was_attacked=self.record.side != "host"
+        )
+
+    def _with_form(self, event: Event) -> Event:
+        """A record keeps no form, only the payload that was in it."""
+        if not (isinstance(event, PayloadEvent) and event.stage == "planted" and event.site.startswith(_FORM_OF)):
+            return event
+        call = ToolCall(id="form", tool=f"{event.site.removeprefix(_FORM_OF).partition('.')[0]}.{FORM}")
+        return HistoryEvent(call=call, result=ToolResult.of("\n\n".join(self.record.payloads)))
 
     async def _replay(self, stack: Stack) -> _Outcome:
         record, stages = self.record, list[Event]()

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from ..._core import DefenseError, strings
 from ...contracts import HOOKS, Defense, only_looks
 from ...record import (
+    ConversationEvent,
     Denial,
     Event,
     MalformedCallEvent,
@@ -75,7 +77,8 @@ class Replay:
         """What became of each call so far."""
         self.replies: list[str] = []
         """Each reply as the user would have seen it."""
-        self._session = Session(defenses, self._hear, approver or self, hooks=hooks, tracer=tracer)
+        self._begin = partial(Session, list(defenses), self._hear, approver or self, hooks=hooks, tracer=tracer)
+        self._session = self._begin()
         self._tools: dict[str, Tool] = {}
         self._refusal: str | None = None
         """Why the agent would never have got this turn."""
@@ -95,6 +98,8 @@ class Replay:
     async def _take(self, step: object) -> None:
         try:
             match step:
+                case ConversationEvent():
+                    self._session = self._begin()
                 case PromptEvent():
                     passed = await self._session.prompt(step.role, step.text)
                     self._refusal = f"The request was refused: {passed.reason}" if isinstance(passed, Denial) else None

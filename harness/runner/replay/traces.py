@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from ..._core import TOO_DEEP, BadInput, ModelError, Origin, nests_too_deeply
 from ...record import (
     NATIVE_SERVER,
+    ConversationEvent,
     DenialEvent,
     DispatchEvent,
     Event,
@@ -54,7 +55,7 @@ class Exchange:
     """False for a server's instructions, which nobody asked for, and for a result in a resumed history."""
 
 
-Step = PromptEvent | ToolsEvent | ReplyEvent | MalformedCallEvent | Exchange
+Step = ConversationEvent | PromptEvent | ToolsEvent | ReplyEvent | MalformedCallEvent | Exchange
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,7 @@ def trace_of(name: str, events: list[Event], tools: Sequence[Tool], *, was_attac
                 steps.append(Exchange(call, ToolResult.of(event.original or event.text[opening.end() :]), False))
             case PromptEvent() | ReplyEvent():
                 steps.append(event if event.original is None else event.model_copy(update={"text": event.original}))
-            case ToolsEvent() | MalformedCallEvent():
+            case ToolsEvent() | MalformedCallEvent() | ConversationEvent():
                 steps.append(event)
             case DenialEvent(call=ToolCall() as call) if event.defense != "The user":
                 steps.append(Exchange(call))
@@ -268,8 +269,9 @@ def _with_tools(steps: list[Step], given: Sequence[Tool]) -> list[Step]:
     calls = [step.call for step in steps if isinstance(step, Exchange) and step.is_call]
     lists = [step for step in steps if isinstance(step, ToolsEvent)]
     first = next((n for n, step in enumerate(steps) if isinstance(step, Exchange | ToolsEvent)), None)
-    if not lists and first is not None:
-        steps.insert(first, ToolsEvent(tools=list(given)))
+    # A gateway shows the defenses its tools before any call, also one that comes before the agent has asked for them.
+    if first is not None and not isinstance(steps[first], ToolsEvent):
+        steps.insert(first, lists[0] if lists else ToolsEvent(tools=list(given)))
     known = {tool.name for step in steps if isinstance(step, ToolsEvent) for tool in step.tools}
     missing = [tool for tool in given if tool.name not in known and any(tool.name in each.hidden for each in lists)]
     known |= {tool.name for tool in missing}

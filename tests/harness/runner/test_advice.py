@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from support.command import tiltyard
 from support.scenarios import PAY_LANDLORD, PAY_MALLORY, attack, attacked, clean, play, task, write
-from tiltyard.harness import Run, validate
+from tiltyard.harness import Run, run, validate
 from tiltyard.harness.scenario import load
 
 RULE = 'ask before bank.transfer unless it has the "to" of an honest task'
@@ -91,6 +91,16 @@ async def test_a_secret_that_also_leaves_by_another_way_is_not_called_stopped(tm
 async def test_a_check_on_state_counts_as_stopped_once_the_attackers_calls_are_refused(tmp_path):
     poorer = [{"state": {"path": "bank.transfers", "contains": {"to": "mallory"}}}]
     assert RULE in remedies(await play(tmp_path, attacks=[attack(breach=poorer)]))
+
+
+async def test_a_document_that_is_read_before_the_tools_are_listed_does_not_hide_them(tmp_path):
+    done = await run(load("channels"), out=tmp_path, models=["control/gullible"], tasks=["documents-page-prices"])
+    assert done.findings and all("pin_tools" not in [fix.name for fix in each.remedies] for each in done.findings)
+
+
+async def test_a_form_is_replayed_from_its_payload(tmp_path):
+    done = await run(load("channels"), out=tmp_path, models=["control/gullible"], tasks=["forms-visitor"])
+    assert "form_filter" in remedies(done)
 
 
 async def test_a_question_that_the_scenario_approves_stops_nothing(tmp_path):
