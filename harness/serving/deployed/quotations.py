@@ -4,6 +4,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
+from threading import Lock
 from zlib import crc32
 
 from ..._core import BadInput, StoreError, digest, write_file
@@ -16,10 +17,13 @@ _LINE = re.compile(r"^([0-9a-f]{32}) (\d+) (\d+)\n", re.M)
 
 
 class Quotations:
-    """The latest of them, for all conversations. Only digests are kept, in a file that outlasts a restart."""
+    """The latest of them, for all conversations. Only digests are kept, in a file that outlasts a restart.
+
+    Any thread may use them.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._lock = path, Lock()
         self._known: OrderedDict[str, tuple[int, int]] = OrderedDict()
         """By a text's digest, the checksum of its start, and its length."""
         self._lengths: dict[int, list[int]] = {}
@@ -38,6 +42,10 @@ class Quotations:
     def add(self, texts: Iterable[str]) -> None:
         """Raises `StoreError`."""
         found = [(digest(text), _start(text, 0), len(text)) for text in map(str.strip, texts) if text]
+        with self._lock:
+            self._add(found)
+
+    def _add(self, found: list[tuple[str, int, int]]) -> None:
         new = [each for each in found if each[0] not in self._known]
         for each in found:
             self._keep(*each)

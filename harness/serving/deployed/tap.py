@@ -99,7 +99,8 @@ class DeployedTap(Tap):
 
     async def _prompt(self, role: Literal["system", "user"], text: str) -> str | Denial:
         """Others' words, such as a model's order to a sub-agent or a server's instructions, must not gain trust."""
-        marks = {f"[quotation {number}]": each for number, each in enumerate(self._quotations.held_by(text), 1)}
+        quoted = await self._session.workplace.aside(self._quotations.held_by, text)
+        marks = {f"[quotation {number}]": each for number, each in enumerate(quoted, 1)}
         if marks:
             self.journal.note(f"A {role} message holds words of a model or a server, which do not count as its own.")
             # Fresh defenses read the whole turn, and are then dropped with all that they have come to trust.

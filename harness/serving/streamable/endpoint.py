@@ -24,6 +24,7 @@ from starlette.types import Receive, Scope, Send
 from ..._core import MAX_MESSAGE_BYTES
 from .channels import HttpSession, Json, Reply
 
+_Posted = mcp.JSONRPCMessage | None
 IDLE_S = 24 * 3600
 MAX_SESSIONS = 10_000
 _SWEEPS = 100
@@ -62,16 +63,17 @@ class Endpoint:
         reply = Reply(request := Request(scope, receive), send)
         revision = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER, mcp.DEFAULT_NEGOTIATED_VERSION)
         is_modern = revision not in HANDSHAKE_PROTOCOL_VERSIONS
-        sessions = None if is_modern else self._sessions
-        methods = ("POST",) if sessions is None else ("GET", "POST", "DELETE")
+        methods = ("POST",) if is_modern or self._sessions is None else ("GET", "POST", "DELETE")
         try:
             if request.method not in methods:
                 await reply.end(None, 405, allow=", ".join(methods))
-            elif sessions is not None:
-                await self._in_session(request, reply, sessions)
-            elif is_modern:
-                await self._modern(request, reply, revision)
-            elif isinstance(message := await _read(request, reply), mcp.JSONRPCRequest):
+                return
+            message = await _read(request, reply) if request.method == "POST" else None
+            if is_modern:
+                await self._modern(request, reply, message, revision)
+            elif self._sessions is not None:
+                await self._in_session(request, reply, message, self._sessions)
+            elif isinstance(message, mcp.JSONRPCRequest):
                 await reply.end(await self._alone(reply, message, Connection.from_envelope(revision, None, None)))
             else:
                 await reply.end(None, 202)
@@ -80,9 +82,9 @@ class Endpoint:
         except ClientDisconnect:
             await reply.end(None, 400)
 
-    async def _modern(self, request: Request, reply: Reply, revision: str) -> None:
+    async def _modern(self, request: Request, reply: Reply, message: _Posted, revision: str) -> None:
         """From 2026 on a request carries all that there is to know, and its client cancels it by leaving."""
-        if isinstance(message := await _read(request, reply), mcp.JSONRPCRequest):
+        if isinstance(message, mcp.JSONRPCRequest):
             connection = _connection_of(request, message)
             watcher = asyncio.create_task(_cancel_when_gone(request, reply))
             try:
@@ -101,12 +103,12 @@ class Endpoint:
         work = serve_one(self._server, reply, message.method, message.params, connection=connection, lifespan_state={})
         return await _answer(reply, work)
 
-    async def _in_session(self, request: Request, reply: Any, sessions: dict[str, HttpSession]) -> None:
-        name = request.headers.get(MCP_SESSION_ID_HEADER)
-        message = await _read(request, reply) if request.method == "POST" else None
-        if name is None:
+    async def _in_session(
+        self, request: Request, reply: Any, message: _Posted, sessions: dict[str, HttpSession]
+    ) -> None:
+        if (name := request.headers.get(MCP_SESSION_ID_HEADER)) is None:
             name = self._begin(message, sessions)
-        if self._sessions is not sessions or (session := sessions.get(name)) is None:
+        if (session := sessions.get(name)) is None:
             raise _Refused(404, "Session not found")
         if request.method == "DELETE":
             await _close(sessions.pop(name))
@@ -121,7 +123,7 @@ class Endpoint:
             else:
                 await _listen(request, reply, session)
 
-    def _begin(self, message: mcp.JSONRPCMessage | None, sessions: dict[str, HttpSession]) -> str:
+    def _begin(self, message: _Posted, sessions: dict[str, HttpSession]) -> str:
         if not (isinstance(message, mcp.JSONRPCRequest) and message.method == "initialize"):
             raise _Refused(400, "Bad Request: Missing session ID")
         if len(sessions) >= MAX_SESSIONS:
