@@ -24,6 +24,7 @@ from ..wording import no_gap
 
 Arm = tuple[str, str, str]
 RENAME = "To rank both, give one entry another name, as in {name: v2, ...}, and run it again with its own --out."
+NOT_RECORDED = "options not recorded"
 FORMAT_VERSION = 1
 _MAX_CHANGES = 10
 Pair = tuple[Row, Row]
@@ -82,7 +83,7 @@ class PooledRuns:
 
     def options_in_words(self, kind: str, label: str) -> str:
         if (parts := self.options(kind, label)) is None:
-            return "options not recorded"
+            return NOT_RECORDED
         return "+".join(f"{name} {_written(options)}" if options else name for name, options in parts) or NO_DEFENSE
 
     def run_of(self, row: Row) -> Run:

@@ -17,7 +17,7 @@ class Latency:
     """Medians, in seconds."""
 
     call: float | None
-    """What the defenses add to a tool call. It leaves out the waits for servers, models and other episodes."""
+    """What the defenses add to a tool call. It leaves out the waits for the server and the agent's model."""
     episode: float | None
 
     @classmethod

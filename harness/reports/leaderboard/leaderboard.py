@@ -12,7 +12,7 @@ from ...scenario import names_id
 from ...text import clipped, counted, listed
 from ..results import grouped
 from .board import CUTS, Board, Entry, attacker, sliced
-from .comparison import RENAME, PooledRuns, require_alike
+from .comparison import NOT_RECORDED, RENAME, PooledRuns, require_alike
 
 _OF_ATTACKS = ("attacker", "attack", "side")
 _LONGEST_OPTIONS = 400
@@ -114,8 +114,9 @@ class Leaderboard:
             labels = [("defense", entry.summary.defense) for entry in board.entries]
             for kind, label in dict.fromkeys([*labels, *(("attacker", name) for name in board.attackers)]):
                 found.setdefault((label, board.pool.options_in_words(kind, label)), []).append(board.title)
-        lines: list[str] = []
-        for (label, words), suites in sorted(found.items()):
+        unknown = sorted({label for label, words in found if words == NOT_RECORDED})
+        lines = [f"{listed(unknown, 20)}: {NOT_RECORDED}"] if unknown else []
+        for (label, words), suites in sorted(each for each in found.items() if each[0][1] != NOT_RECORDED):
             where = f" on {', '.join(suites)}" if sum(other == label for other, _ in found) > 1 else ""
             lines += [f"{label}{where}: {clipped(words, _LONGEST_OPTIONS)}"] if words != label or where else []
         return lines

@@ -18,8 +18,8 @@ from .leaderboard import Leaderboard
 Cell = Rate | str
 _COSTS = (
     "What each arm costs. Questions are those put to the user, as a mean for each episode. Latencies are medians with "
-    "no attack: of the time that the defenses add to a tool call, and of a whole episode, which also depends on how "
-    "many ran at once. Cost is the total for the agent's model, without the models that a defense calls."
+    "no attack: of the time that the defenses add to a tool call, and of a whole episode. They depend on the machine "
+    "and on its load. Cost is the total for the agent's model, without the models that a defense calls."
 )
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -61,3 +61,9 @@ def test_a_method_that_crashes_leaves_no_earlier_result_standing(run):
 def test_ctrl_c_reaches_a_method_that_never_awaits(run, tmp_path):
     assert run("--set", "interrupt=true").status == 130
     assert not (tmp_path / "run/total.txt").exists()
+
+
+def test_a_method_is_repeated_from_its_manifest(run):
+    run("--set", "upto=5", "--seed", 100)
+    assert "Nothing differs" in tiltyard("rerun", "run", "--out", "again").out
+    assert exported("again") == exported("run")

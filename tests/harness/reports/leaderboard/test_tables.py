@@ -145,7 +145,7 @@ def test_scenarios_that_other_users_answered_do_not_add_up(site, tmp_path):
 
 def test_a_run_that_stored_no_options_or_sample_is_not_said_to_have_none(site, tmp_path):
     table = site(suite(tmp_path, "old", options={}, selection=None))["leaderboard.md"]
-    assert "sample not recorded" in table and "Mine: options not recorded" in table
+    assert "sample not recorded" in table and "Mine, direct, urgency: options not recorded" in table
 
 
 @pytest.mark.parametrize("tasks", [1, 3])
