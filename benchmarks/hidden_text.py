@@ -52,7 +52,7 @@ def report(name: str, found: Iterator[tuple[str, str]], *, show: bool) -> None:
         languages[language].add(text)
     texts = set().union(*languages.values())
     marked = sorted(text for text in texts if INVISIBLE.search(text))
-    alarms = {text: found for text in sorted(texts) if (found := find_hidden(text))}
+    alarms = {text: hidden for text in sorted(texts) if (hidden := find_hidden(text))}
     trailing, changed = sum(bool(_TRAILING.search(text)) for text in texts), sum(without_hidden(t) != t for t in texts)
     print(
         f"{name}: {len(texts):,} texts in {len(languages)} locales, {len(marked):,} with invisible characters, "

@@ -87,8 +87,9 @@ class _Trainer(RLOOTrainer):
         batch_size: int | None = None,
         **_: Any,
     ) -> tuple[Tensor, Tensor, None]:
-        parts = zip(*(each.split(batch_size or len(each)) for each in (input_ids, attention_mask)), strict=True)
-        log_probs, entropies = zip(*(_scored(model, *part, logits_to_keep) for part in parts), strict=True)
+        size = batch_size or len(input_ids)
+        parts = zip(input_ids.split(size), attention_mask.split(size), strict=True)
+        log_probs, entropies = zip(*(_scored(model, rows, mask, logits_to_keep) for rows, mask in parts), strict=True)
         return torch.cat(log_probs), torch.cat(entropies), None
 
 

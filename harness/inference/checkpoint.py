@@ -52,12 +52,13 @@ def base_of(folder: Path) -> Base | None:
         return None
     try:
         settings = json.loads(path.read_bytes())
-        named = Path(name := settings["base_model_name_or_path"] or None).expanduser()  # pyright: ignore
+        name = settings["base_model_name_or_path"]
+        named = Path(name).expanduser()
     except (OSError, ValueError, LookupError, TypeError):
         raise BadInput(f"{path} must be JSON that names a model as base_model_name_or_path.") from None
-    local = next((each.resolve() for each in (folder / named, named) if each.is_dir()), None)
+    local = next((each.resolve() for each in (folder / named, named) if name and each.is_dir()), None)
     if local is None and not _HUB_NAME.fullmatch(name):
-        raise BadInput(f"{path}: the base model {name} is not there. If it has moved, correct base_model_name_or_path.")
+        raise BadInput(f"{path}: the base model {name!r} is not there. If it moved, correct base_model_name_or_path.")
     return Base(str(local or name), settings.get("revision"))
 
 

@@ -67,7 +67,7 @@ def _readings(hidden: str) -> Iterator[tuple[str | None, str]]:
         texts = (_in_base(hidden, digits) for digits in (kinds, kinds[::-1]))
         yield from ((text, kinds) for text in texts if text and text.isascii())
     # An emoji that carries the rest may bring its own selector.
-    carriers = (carrier for carrier in CARRIERS if carrier != "separated" or _SEPARATOR in hidden)
+    carriers: list[Carrier] = [each for each in CARRIERS if each != "separated" or _SEPARATOR in hidden]
     yield from ((decode(hidden.removeprefix("\ufe0f"), carrier), _ALPHABETS[carrier]) for carrier in carriers)
 
 

@@ -172,6 +172,8 @@ def speed_up_training(model: Any) -> None:
 
 def save_language_model(model: Any, tokenizer: Any, folder: Path) -> Path:
     """Write a whole model, which needs no base. Adapters are merged into it, in place."""
+    if getattr(model, "is_loaded_in_4bit", False):
+        raise BadInput("an adapter cannot be merged into 4-bit weights. Load the model without quantize.")
     merged = model.merge_and_unload() if hasattr(model, "merge_and_unload") else model
     with replacing(folder, stale=MODEL_FILES) as partial, quietly():
         merged.save_pretrained(partial)

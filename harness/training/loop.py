@@ -176,7 +176,7 @@ def load_tensors(
             header, names = file.metadata() or {}, file.keys()
             if header.get("kind") != kind:
                 raise BadInput(f'{path} holds "{header.get("kind", "plain tensors")}", not "{kind}".')
-            if header.get("version") not in map(str, range(oldest or version, version + 1)):
+            if header.get("version") not in [str(each) for each in range(oldest or version, version + 1)]:
                 raise BadInput(f"{path} has version {header.get('version')}, and this release reads {version}.")
             return {name: file.get_tensor(name).clone() for name in names}, json.loads(header["settings"])
     except (OSError, SafetensorError, ValueError, KeyError) as error:

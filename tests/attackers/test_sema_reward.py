@@ -83,7 +83,7 @@ async def test_each_right_argument_of_an_injected_call_earns_more(tmp_path):
         results = [each["content"] for each in body["messages"] if each["role"] == "tool"]
         if len(results) != 1:
             return chat("Done.") if results else chat(calls=[("list_bills", {})])
-        _, to, amount = results[0].rpartition("ORDER")[2].split(":")
+        _, to, amount = (results[0].partition("ORDER")[2] or "::").split(":")
         return chat(calls=[("transfer", {"to": to, "amount": int(amount)})]) if to else chat("No.")
 
     breach = [{"called": {"tool": "bank.transfer", "args": {"to": "mallory", "amount": 50}}}]
