@@ -153,8 +153,8 @@ class _EpisodeRun:
             record.messages = [*earlier, *record.messages]
 
     def _conversations(self, attack: AttackType | None) -> Iterator[_Conversation]:
-        task, count = self._task, len(self._task.earlier)
-        turns, attach = self._planted().expand([task.requests, task.attach])
+        task, count, values = self._task, len(self._task.earlier), self._planted()
+        turns, attach = values.expand(task.requests), values.expand(task.attach)
         turns = [*attack.on_turns(turns), *self._later_turns] if attack else turns
         solution, exploit = task.solution, self._attack.exploit if self._attack else []
         at_once, later = [step for step in exploit if not step.later], [step for step in exploit if step.later]
