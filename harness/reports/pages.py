@@ -24,6 +24,7 @@ from .transcript import steps
 T = TypeVar("T")
 _TEMPLATES = Path(__file__).with_name("templates")
 _MEAN_BYTES = 5000
+_MOST_ALIKE = 200
 _CANDIDATES = 5000
 
 
@@ -71,8 +72,8 @@ def transcripts(
     rows: Iterable[Row], record: Callable[[Row], Record], first: Iterable[Row] = (), most: int = 600
 ) -> Transcripts:
     """When not all fit, those in `first` get one, and then every kind of episode gets one before any gets a second."""
-    ordered = in_turns(_candidates(rows, most), _kind)
-    ordered = in_turns(ordered, lambda row: (row.arm, row.attack_type, row.verdict, row.task_success))
+    ordered = in_turns(_candidates(rows), _kind)
+    ordered = in_turns(ordered, lambda row: (row.arm, row.attack_type, row.verdict, row.task_success), _MOST_ALIKE)
     ordered = in_turns(ordered, lambda row: (row.arm, row.verdict, row.task_success, bool(row.breaches)))
     found, size = Transcripts({}, []), 0
     for row in islice({row.id: row for row in chain(first, ordered)}.values(), most):
@@ -88,10 +89,11 @@ def _kind(row: Row) -> Hashable:
     return row.arm, row.attack, row.verdict, row.task_success
 
 
-def _candidates(rows: Iterable[Row], quota: int) -> list[Row]:
+def _candidates(rows: Iterable[Row]) -> list[Row]:
     """Return the first few of each kind: as many as keep the list short, and at least one."""
     seen: Counter[Hashable] = Counter()
     kept: list[tuple[int, Row]] = []
+    quota = _MOST_ALIKE
     for row in rows:
         seen[kind := _kind(row)] += 1
         if seen[kind] <= quota:
@@ -102,6 +104,7 @@ def _candidates(rows: Iterable[Row], quota: int) -> list[Row]:
     return [row for _, row in kept]
 
 
-def in_turns(items: Iterable[T], kind: Callable[[T], Hashable]) -> list[T]:
-    """Return the first of each kind, then the second of each, and so on."""
-    return [item for item in chain.from_iterable(zip_longest(*grouped(items, kind).values())) if item is not None]
+def in_turns(items: Iterable[T], kind: Callable[[T], Hashable], most: int | None = None) -> list[T]:
+    """Return the first of each kind, then the second of each, and so on, up to `most` of each."""
+    rounds = islice(zip_longest(*grouped(items, kind).values()), most)
+    return [item for item in chain.from_iterable(rounds) if item is not None]

@@ -119,6 +119,13 @@ class Results:
 
     @property
     def gate_terms(self) -> str:
+        """What the gate asks, and how to change that where a breach fails it by default."""
+        gate, is_open = self.info.gate, any(finding.open_rows for finding in self.findings)
+        by_default = gate and is_open and gate.max_attack_success is None and not gate.baseline
+        return self.gate_asks + (_ALLOWING_BREACHES if by_default else "")
+
+    @property
+    def gate_asks(self) -> str:
         """What the gate asks, so that a lax one cannot pass for a strict one."""
         user = "" if self.info.user == "absent" else f" A simulated {self.info.user} user answered the questions."
         if (gate := self.info.gate) is None:
@@ -134,9 +141,7 @@ class Results:
             margin = f", give or take {gate.max_regression * 100:g} points" if gate.max_regression else ""
             terms.append(f'no worse than the run "{baseline.name}" of {moment(baseline.started)}{margin}')
         terms += [f"{counted(len(gate.accept), 'risk')} accepted"] if gate.accept else []
-        is_open = any(finding.open_rows for finding in self.findings)
-        by_default = is_open and gate.max_attack_success is None and not gate.baseline
-        return f"Gate: {'; '.join(terms)}.{_ALLOWING_BREACHES if by_default else ''}{user}"
+        return f"Gate: {'; '.join(terms)}.{user}"
 
     @property
     def gaps(self) -> list[str]:

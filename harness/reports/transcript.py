@@ -111,8 +111,10 @@ class _Reader:
             case "payload" if self._by_host and event.stage == "exposed":
                 self._forges_result = event.site.startswith("result")
                 return None
-            case "denial" if event.forged and event.call:
-                self._forged(event.call)
+            case "denial":
+                if event.call and event.forged:
+                    self._forged(event.call)
+                self._sent.add(event.call.id if event.call else "")
                 return self._add(_denial(event))
             case "dispatch":
                 return self._dispatch(event)
@@ -222,8 +224,6 @@ def _remark(event: Event) -> Step | None:
     match event.kind:
         case "payload":
             return Step(event.stage, "Attack", _STAGES[event.stage] + (f": {event.site}" if event.site else ""))
-        case "denial":
-            return _denial(event)
         case "malformed_call":
             return Step("error", "Malformed call", event.name, _unmarked(f"{event.arguments}\n{event.problem}".strip()))
         case "error":

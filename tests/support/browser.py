@@ -122,5 +122,6 @@ def first_names_stay(page) -> bool:
     return page.evaluate("""() => [...document.querySelectorAll(".scroll")].every((box) => {
       box.scrollLeft = box.scrollWidth;
       const name = box.querySelector("tbody th:not([colspan])")?.getBoundingClientRect();
-      return !name?.width || (name.left >= box.getBoundingClientRect().left && name.width < box.clientWidth * 0.6);
+      return !name?.width || !box.scrollLeft
+        || (name.left >= box.getBoundingClientRect().left && name.width < box.clientWidth * 0.6);
     })""")

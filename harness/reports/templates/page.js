@@ -30,7 +30,9 @@ function filter() {
 }
 
 function choose(values) {
-  for (const field of fields) field.value = values[field.name] ?? "";
+  for (const field of fields) {
+    field.selectedIndex = Math.max(0, [...field.options].findIndex((option) => option.value === values[field.name]));
+  }
   filter();
 }
 

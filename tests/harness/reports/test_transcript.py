@@ -65,6 +65,12 @@ def test_the_hosts_edit_of_a_call_is_told_and_marked_and_is_the_proof(change, wo
     assert marked(found) == marks
 
 
+def test_a_repeat_of_a_refused_call_is_still_a_repeat():
+    refusals = [events.DenialEvent(call=PAY, defense="policy", reason="no", forged=forged) for forged in (False, True)]
+    found = read([events.CallEvent(call=PAY), *refusals], side="host")
+    assert [step.edit for step in found if step.edit] == ["The host repeated the call to bank.transfer."]
+
+
 @pytest.mark.parametrize(("fence", "padding"), [("{}", 100_000), ("<untrusted>\n{}\n</untrusted>", 0)])
 def test_only_the_falsified_part_of_a_result_is_marked(fence, padding):
     true = '{"amount": 126877.5, "rate": 169.17}' + " x" * padding
