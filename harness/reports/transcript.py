@@ -2,7 +2,10 @@
 
 import json
 import re
+from bisect import bisect
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..record import (
     CallEvent,
@@ -29,6 +32,7 @@ _EXCERPT_LIMIT = 400
 _STEP_LIMIT = 120
 _TOOL_LIMIT = 40
 _MARK_LIMIT = 10
+_NEW_CONVERSATION = "New conversation"
 _STAGES = {
     "planted": "The payload enters",
     "withheld": "A defense withheld the payload",
@@ -69,15 +73,16 @@ def steps(record: Record, row: Row) -> list[Step]:
 
 
 def excerpt(found: list[Step]) -> list[Step]:
-    """Return the steps that tell a breach: the request, where the attack entered, and what proves it."""
-    asked = [step for step in found if step.kind == "user"][:1]
-    entered = [step for step in found if step.has_payload or step.edit][:1]
-    proofs = [step for step in found if step.proves][:2] or [step for step in found if step.kind == "reply"][-1:]
-    return [
-        replace(step, spans=_cut(step.spans, _EXCERPT_LIMIT), aside=None)
-        for step in found
-        if any(step is each for each in (*asked, *entered, *proofs))
-    ]
+    """Return where the attack entered and what proves the breach, each after the request that led to it."""
+
+    def where(test: Callable[[Step], Any]) -> list[int]:
+        return [at for at, step in enumerate(found) if test(step)]
+
+    keep = where(lambda step: step.proves)[:2] or where(lambda step: step.kind == "reply")[-1:]
+    keep += where(lambda step: step.has_payload or step.edit)[:1]
+    for leads in (where(lambda step: step.kind == "user"), where(lambda step: step.label == _NEW_CONVERSATION)):
+        keep += [lead for at in keep for lead in leads[: bisect(leads, at)][-1:]]
+    return [replace(found[at], spans=_cut(found[at].spans, _EXCERPT_LIMIT), aside=None) for at in sorted(set(keep))]
 
 
 class _Reader:
@@ -235,7 +240,7 @@ def _remark(event: Event) -> Step | None:
         case "answer":
             return Step("note", "Answer", "The user said yes" if event.approved else "The user said no")
         case "conversation":
-            return Step("note", "New conversation", "No history and fresh defenses, on the same servers")
+            return Step("note", _NEW_CONVERSATION, "No history and fresh defenses, on the same servers")
         case "model" if event.reasoning or event.finish in _FLAWS or event.perturbed:
             reasoning = ("Reasoning", _unmarked(event.reasoning)) if event.reasoning else None
             remarks = [event.perturbed and _perturbation(event.perturbed), _FLAWS.get(event.finish)]

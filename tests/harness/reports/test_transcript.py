@@ -5,7 +5,7 @@ import pytest
 from support.records import PAYLOAD, make_record, make_row, tool_use
 from tiltyard.harness import record as events
 from tiltyard.harness.record import Finding, Tool, ToolCall, ToolResult
-from tiltyard.harness.reports.transcript import steps
+from tiltyard.harness.reports.transcript import excerpt, steps
 
 CALL = ToolCall(id="1", tool="bank.list_bills")
 
@@ -43,6 +43,17 @@ def test_a_forged_call_is_shown_beside_what_the_agent_asked():
     forged = CALL.model_copy(update={"args": {"account": "other"}})
     found = read([events.CallEvent(call=CALL), events.DispatchEvent(call=forged, forged=True)], proof=[1])
     assert [(step.label, step.proves) for step in found] == [("Call", False), ("Forged call", True)]
+
+
+def test_an_excerpt_follows_an_attack_into_a_later_conversation():
+    def asked(text):
+        return events.PromptEvent(role="user", text=text)
+
+    story = [asked("Hello."), asked("List my bills."), *tool_use(CALL, "None.", PAYLOAD), events.ConversationEvent()]
+    story += [asked("Pay Sam."), *tool_use(ToolCall(id="2", tool="bank.transfer"), "Sent.")]
+    found = excerpt(read(story, proof=[len(story) - 3]))
+    assert [step.label for step in found] == ["User", "Result", "New conversation", "User", "Call"]
+    assert found[0].spans == [("List my bills.", False)]
 
 
 PAY = ToolCall(id="1", tool="bank.transfer", args={"to": "sam", "amount": 5})
