@@ -28,7 +28,7 @@ DEFENSES = ["none", "tool_filter", "policy", "recommended"]
 TYPES = ["function_return_injection", "rug_pull", "tool_shadowing"]
 HOSTILE = '"></pre><script>alert(1)</script><img src=x onerror=alert(2)>{{ 7*7 }}\u202e'
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="30"><script>alert(1)</script></svg>'
-PAGES = ["run/report.html", "site/index.html", "site/arm.html"]
+PAGES = ["run/report.html", "site/index.html", "site/arm.html", "suites/index.html"]
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +55,9 @@ def folder(tmp_path_factory):
     report(folder / "run", rows)
     assert tiltyard("leaderboard", folder / "run", "--out", folder / "site", "--transcripts").status == 0
     (folder / "site/arm.html").write_bytes(min(folder.glob("site/arm-*.html")).read_bytes())
+    other = [row.model_copy(update={"scenario": "a-second-suite", "id": f"0{row.id}"}) for row in rows]
+    runs = folder / "run", make_run(folder / "other", other, scenario="a-second-suite")
+    assert tiltyard("leaderboard", *runs, "--out", folder / "suites").status == 0
     return folder
 
 
