@@ -34,7 +34,8 @@ class Threads(Workplace):
         if not _is_large(value):
             return work(value, *args)
         self._is_heavy = True
-        return await self._loop.run_in_executor(_THREADS, contextvars.copy_context().run, work, value, *args)
+        context = contextvars.copy_context()
+        return await self._loop.run_in_executor(_THREADS, lambda: context.run(work, value, *args))
 
     def for_hook(self, defense: Defense, hook: Awaitable[T]) -> Awaitable[T]:
         """What a hook waits for may belong to the event loop, as a model's client does."""

@@ -153,8 +153,9 @@ class HttpSession:
     async def hear(self, message: mcp.JSONRPCNotification | mcp.JSONRPCResponse | mcp.JSONRPCError, by: Any) -> None:
         """`by` is the reply to the POST that brought it."""
         if isinstance(message, mcp.JSONRPCNotification):
-            if message.method == "notifications/cancelled":
-                self._withdraw(cancelled_request_id_from_params(message.params))
+            withdrawn = cancelled_request_id_from_params(message.params)
+            if message.method == "notifications/cancelled" and withdrawn is not None:
+                self._withdraw(withdrawn)
             await self.runner.on_notify(by, message.method, message.params)
         elif message.id is not None and (answer := self._asked.get(coerce_request_id(message.id))):
             with suppress(asyncio.InvalidStateError):
@@ -163,8 +164,8 @@ class HttpSession:
                 else:
                     answer.set_result(message.result)
 
-    def _withdraw(self, request_id: mcp.RequestId | None) -> None:
-        for reply in self.replies if request_id is not None else ():
+    def _withdraw(self, request_id: mcp.RequestId) -> None:
+        for reply in self.replies:
             if reply.request_id is not None and coerce_request_id(reply.request_id) == coerce_request_id(request_id):
                 reply.is_withdrawn = True
                 reply.scope.cancel()
