@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from statistics import median
 from typing import Self
 
@@ -33,7 +34,8 @@ class Latency:
 
 def _added(record: Record) -> Iterator[float]:
     """Yield each served call's time on its way to the server, and its result's on the way back."""
-    times = {(type(e), e.call.id): e.time for e in record.events if isinstance(e, CallEvent | DispatchEvent)}
+    times: dict[tuple[type, str], datetime | None] = {}
+    times |= {(type(e), e.call.id): e.time for e in record.events if isinstance(e, CallEvent | DispatchEvent)}
     times |= {(type(e), e.call_id): e.time for e in record.events if isinstance(e, ResponseEvent | ResultEvent)}
     for _, event in record.find(ResponseEvent):
         kinds = (CallEvent, DispatchEvent, ResponseEvent, ResultEvent)
