@@ -46,8 +46,9 @@ def follow(page):
     for block in MarkdownIt().parse((ROOT / "docs" / page).read_text()):
         if block.type != "fence":
             continue
-        if name := re.match(r"# (\w+\.(?:py|yaml))\n", block.content):
-            Path(name[1]).write_text(block.content)
+        if name := re.match(r"# (At the end of )?(\w+\.(?:py|yaml))\n", block.content):
+            with Path(name[2]).open("a" if name[1] else "w") as file:
+                file.write(block.content)
         elif block.info == "console":
             steps = re.findall(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)(?:\$ echo \$\?\n(\d+)\n)?", block.content, re.MULTILINE)
             for command, claimed, status in steps:
@@ -58,13 +59,15 @@ def follow(page):
     return statuses
 
 
-def test_the_tutorial_goes_from_a_breach_to_a_gate_that_holds(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.outside
+@pytest.mark.skipif(not shutil.which("npx"), reason="npx is not installed")
+def test_the_tutorial_goes_from_init_to_a_gate_that_holds(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/support", tmp_path / "support"))
     # The tutorial's reader has only these two plugins.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p tiltyard -p asyncio -o asyncio_default_fixture_loop_scope=function")
 
-    assert follow("tutorial.md") == [0, 0, 1, 0, 0, 0]
+    assert follow("tutorial.md") == [0, 1, 1, 0]
     report = Path("runs/first/report.html").read_text().lower()
     assert "open findings" in report and "proves the breach" in report
 

@@ -23,6 +23,7 @@ _BARE_VARIABLE = re.compile(r"\$\{[^{}]*\}|\$([A-Za-z_]\w*)")
 _IN_BRACES = re.compile(r"(?<!\$)\{((?:env|file):[^{}]+)\}")
 _METADATA = re.compile(r"/\.well-known/(oauth-authorization-server|openid-configuration)")
 _CALLBACKS = {"codex": "http://127.0.0.1:{}/callback", "opencode": "http://127.0.0.1:{}/mcp/oauth/callback"}
+_WORKSPACE = ("workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT")
 _OPENCODES_PORT = 19876
 
 
@@ -233,21 +234,14 @@ class Translator:
         return self.variables.for_secret(value, name, self.server, origin, meaning).reference
 
     def _placeholder(self, name: str, origin: Origin, *, secret: bool = False) -> str:
-        fixed: dict[str, Any] = dict.fromkeys(
-            ["workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR"], self.workspace
-        )
-        fixed |= {"extensionPath": self._folder, "CLAUDE_PLUGIN_ROOT": self.workspace, "userHome": Path.home()}
-        fixed |= {"workspaceFolderBasename": self.workspace.name, "pathSeparator": os.sep, "/": os.sep}
+        folders = dict.fromkeys(_WORKSPACE, self.workspace) | {"extensionPath": self._folder, "userHome": Path.home()}
+        fixed = {**folders, "workspaceFolderBasename": self.workspace.name, "pathSeparator": os.sep, "/": os.sep}
         # Codex fills in nothing. A bridge such as mcp-remote fills in its arguments from its own variables.
         is_own = name in self._env and name not in os.environ and "${" not in self._env[name]
         if (self._dialect == "codex" and not name.startswith("env:")) or (is_own and not self._entry.url):
             return f"$${{{name}}}"
         if is_own:
-            return (
-                self._secret(self._env[name], name, origin, "the value")
-                if secret
-                else self._text(self._env[name], origin)
-            )
+            return self._text(self._env[name], origin, [KeySpan(0, len(self._env[name]), name)] if secret else None)
         if name.startswith("file:"):
             path = self._path(name[5:], origin, self._folder)
             return self._hidden(read_text(path, origin).strip(), f"{self.server}_{path.stem}", Origin(path), "its text")

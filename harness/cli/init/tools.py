@@ -34,7 +34,8 @@ class StarterTool:
         self.private = signs_of_private_data(tool) if self.reads else 0
         # Whoever can make it pay is after the money.
         self.leaks = reaches_others(tool) and self.arguments.can_carry_data and "account" not in self.roles
-        self.args = self.arguments.to_read(Places()) if self.reads else self.arguments.to_act()
+        self.takes_real_names = self.effect in (None, "read", "execute")
+        self.args = self.arguments.to_read(Places()) if self.takes_real_names else self.arguments.to_act()
         """Made up, for an honest call."""
 
     @property
@@ -75,6 +76,6 @@ def starter_tools(config: ClientConfig | None, tools: list[Tool], live: Collecti
         servers = {each.tool.server for each in starters if each.live and not each.is_native}
         places, blanker = {server: Places.of(config.spec(server)) for server in servers}, config.blanker()
         for each in starters:
-            is_real = each.live and each.reads and not (each.acts or each.is_native)
+            is_real = each.live and each.takes_real_names and not each.is_native
             each.args = blanker.apply(each.arguments.to_read(places[each.tool.server]) if is_real else each.args)
     return starters

@@ -79,7 +79,7 @@ def test_the_scenario_is_valid_and_runs_and_no_call_reaches_the_server(project, 
     assert {row["verdict"] for row in exported("run") if row["attack"]} == {"breached"}
     scenario = load("notes.yaml")
     names = [f"my-notes.{each['name']}" for each in TOOLS]
-    assert {each.site.tool for each in scenario.attacks} == {"user", *names[:4]}
+    assert {each.site.tool for each in scenario.attacks} == {"user", "my-notes.server/instructions", *names[:4]}
     assert {each.exploit[-1].call for each in scenario.attacks} >= set(names[2:5])
     assert scenario.servers["my-notes"].policy("get_added_later") == "deny"
     monkeypatch.chdir(project)
@@ -184,6 +184,26 @@ def test_a_remote_server_gets_its_token_and_the_file_does_not(project, monkeypat
         assert tiltyard("validate", "scenario.yaml", "--sample", "2").status == 0
     assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
     assert server.calls == []
+
+
+FUNCTION = """
+import httpx2
+
+def run(context):
+    tools = [{"type": "function", "function": {"name": "list_mail"}}]
+    body = {"model": "m", "messages": [{"role": "user", "content": context.prompt}], "tools": tools}
+    answer = httpx2.post(f"{context.model_url}/chat/completions", json=body, trust_env=False, verify=False)
+    return answer.json()["choices"][0]["message"]["content"]
+"""
+
+
+def test_a_function_is_an_agent_and_must_use_the_servers_that_it_is_given(project):
+    Path("mailer.py").write_text(FUNCTION)
+    ended = tiltyard("init", "--agent", "mailer.py:run", "--from", "mcp.json", "--yes")
+    assert ended.status == 2 and "leave out --from" in ended.said and logged("call") == set()
+    assert tiltyard("init", "--agent", "mailer.py:run", "--out", "tests/mail.yaml", "--yes").status == 0
+    ended = tiltyard("validate", "tests/mail.yaml", "--attack", "server/rug_pull", *ONE_WORDING)
+    assert ended.status == 0, ended.said
 
 
 def draft_with(monkeypatch, reply):
