@@ -112,7 +112,7 @@ class Translator:
             return [command] if isinstance(command, str) else command
         where = self._entry.where("command")
         try:
-            words = shlex.split(command)
+            words = shlex.split(command.replace("\u00a0", " "))
         except ValueError:
             return [command]
         is_quoted = command.lstrip()[0] in "\"'"

@@ -31,7 +31,7 @@ def read(tmp_path, content, name="mcp.json"):
         {"mcp.servers": {"notes": SERVER}},
         {"$schema": "x", "notes": SERVER},
         {"mcp": {"notes": {"type": "local", "command": ["npx", *SERVER["args"]], "environment": SERVER["env"]}}},
-        {"mcpServers": {"notes": {"command": "npx -y a//b '/* café */'", "args": ["x,]"], "env": SERVER["env"]}}},
+        {"mcpServers": {"notes": {"command": "npx\u00a0-y a//b '/* café */'", "args": ["x,]"], "env": SERVER["env"]}}},
     ],
 )
 def test_a_saved_config_reads_as_the_clean_one(tmp_path, content):
