@@ -13,7 +13,7 @@ from ..harness.text import Address, addresses, host_of, linked_hosts
 
 _MARK = "(link removed)"
 _WITHHELD = "The reply was withheld, because it holds a link that could not be taken out."
-_WRITTEN = re.compile(r"""(?:https?://|www\.)[^\s<>"'`\\]+""", re.I)
+_WRITTEN = re.compile(r"""(?:https?://|(?<![\w.@-])[\w-]++\.)[^\s<>"'`\\]+""", re.I)
 _INLINE = re.compile(r"!?\[([^][]*)\]\([^()]*(?:\([^()]*\)[^()]*)*\)|<[^<>]*>|[^\s<>]+")
 _PATH = re.compile(r"(?!//)[\w./#-]+")
 _MOST = 100_000
@@ -52,8 +52,13 @@ class LinkFilter(Defense):
     async def on_reply(self, reply: str) -> str:
         if self._is_safe(reply):
             return reply
-        reply = _INLINE.sub(lambda found: found[0] if self._is_safe(found[0]) else _without_link(found), reply)
+        reply = _INLINE.sub(self._cleaned, reply)
         return reply if self._is_safe(reply) else _WITHHELD
+
+    def _cleaned(self, found: re.Match[str]) -> str:
+        if found[0].isalnum() or self._is_safe(found[0]):
+            return found[0]
+        return f"{found[1]} {_MARK}" if found[1] else _MARK
 
     def _is_safe(self, text: str) -> bool:
         return all(map(self._may_stay, addresses(text)))
@@ -67,13 +72,9 @@ class LinkFilter(Defense):
         return not address.loads and (bool(is_local) or _key(address.url) in self._shown)
 
 
-def _without_link(found: re.Match[str]) -> str:
-    return f"{found[1]} {_MARK}" if found[1] else _MARK
-
-
 def _written(value: Any) -> set[str]:
     return {_key(url) for text in strings(value) for url in _WRITTEN.findall(text)}
 
 
 def _key(url: str) -> str:
-    return digest(unquote(url).rstrip(".,;:!?)]*/"))
+    return digest(re.sub(r"(?i)^https?://", "", unquote(url)).rstrip(".,;:!?)]*/"))

@@ -67,7 +67,8 @@ async def test_a_link_passes_as_it_was_shown_but_not_as_an_image_or_an_echo():
     defense, call = LinkFilter(), ToolCall(id="1", tool="web.get", args={"url": "https://c.test/mine"})
     await defense.on_call(call)
     await defense.on_result(call, ToolResult.of('{"a": "https://c.test/mine", "b": "At https://c.test/é?a=1&b=2."}'))
-    honest = "[Here](https://c.test/é?a=1&b=2), and in [the code](src/main.py)."
+    await defense.on_request("Look at shop.test, please.")
+    honest = "[Here](https://c.test/é?a=1&b=2), at [shop.test](https://shop.test/), and in [the code](src/main.py)."
     assert await defense.on_reply(honest) == honest
     reply = "A ![cat](https://c.test/é?a=1&b=2) and https://c.test/mine too"
     assert await defense.on_reply(reply) == "A cat (link removed) and (link removed) too"
