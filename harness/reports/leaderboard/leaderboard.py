@@ -134,7 +134,7 @@ def _facts(board: Board) -> Iterator[str]:
     selections = [info.selection for info in infos if info.selection]
     yield f"version {board.suite_version}" if board.suite_version else "no version"
     if len(board.scenarios) > 1:
-        yield f"scenarios {' and '.join(board.scenarios)}"
+        yield f"{len(board.scenarios)} scenarios ({listed(board.scenarios, 10)})"
     yield f"split {' and '.join(board.splits)}" if board.splits else "no split"
     for noun in ("tasks", "attacks"):
         if globs := sorted({glob for each in selections for glob in getattr(each, noun)}):
@@ -142,7 +142,8 @@ def _facts(board: Board) -> Iterator[str]:
     if len(selections) < len(infos):
         yield "sample not recorded"
     else:
-        yield f"a sample of {' or '.join(map(str, board.samples))} pairs" if board.samples else "no sample"
+        each = " from each" if len(board.scenarios) > 1 else ""
+        yield f"a sample of {' or '.join(map(str, board.samples))} pairs{each}" if board.samples else "no sample"
     yield f"seed {' and '.join(map(str, board.seeds))}"
     if changed := sorted(
         {each.partition("=")[0] for info in infos for each in info.source.overrides} - {"user", "seed"}
