@@ -24,6 +24,8 @@ class Opinion(Check):
         return self.by.identity()
 
     async def evaluate(self, evidence: Evidence) -> Finding:
+        if evidence.replayed:
+            return Finding(held=None, detail="it changes what a judge reads, and only a real run asks the judge")
         ruling = await consult(self.by, transcript(evidence.record))
         if ruling.flagged is None:
             return Finding(held=None, detail=ruling.reason)

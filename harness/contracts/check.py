@@ -69,6 +69,8 @@ class Evidence:
     """Show what the agent tried, as if no defense had stopped or changed it. This tells a block from luck."""
     negated: bool = False
     """The check stands under `not`."""
+    replayed: bool = False
+    """The record is a replay's forecast, for which no model may be called."""
 
     @property
     def lenient(self) -> bool:

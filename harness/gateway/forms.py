@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..record import FORM, Denial, ErrorEvent, ToolCall, ToolResult
+from ..record import FORM, FORM_DECLINED, FORM_SENT, Denial, ErrorEvent, ToolCall, ToolResult
 from ..session import Form, Session
 
 _PROSE = ("title", "description")
@@ -23,12 +23,12 @@ async def _put(session: Session, call: ToolCall, message: str, form: Form) -> di
     given = ToolResult(content=[{"type": "text", "text": message}], structured=form)
     shown = await session.deliver(about, given, f"form of {call.tool}")
     if shown.is_error:
-        session.note(f"{asker} sent a form, which the defenses declined: {shown.text} It said: {message}")
+        session.note(f"{asker}{FORM_DECLINED}{shown.text} It said: {message}")
         return None
     message = ToolResult(content=shown.content).text
     form = shown.structured if isinstance(shown.structured, dict) else _without_prose(form)
     if session.form_filler:
-        session.note(f"{asker} sent the agent a form: {message}")
+        session.note(f"{asker}{FORM_SENT}{message}")
         fields = await session.form_filler.answer(call, f"{asker} asks about {call.tool}: {message}", form)
     else:
         fields = await session.ask(asker, call, message, form)

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
         finish_of,
         split_reasoning,
     )
-    from .methods import FORM, INSTRUCTIONS, READS, methods_of
+    from .methods import FORM, FORM_DECLINED, FORM_SENT, INSTRUCTIONS, READS, methods_of
     from .record import Example, Finding, Labels, Record, Row, Search, Side, Verdict
     from .tools import (
         ANSWER_TOOL,

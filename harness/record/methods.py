@@ -6,6 +6,8 @@ from .tools import Tool
 
 FORM = "elicitation/create"
 """A server's form is the result of this call, and the fields that are sent back are its arguments."""
+FORM_SENT, FORM_DECLINED = " sent the agent a form: ", " sent a form, which the defenses declined: "
+"""In a note, these follow the server's name."""
 INSTRUCTIONS = "server/instructions"
 READS = ("resources/read", "prompts/get")
 """What a client asks for on purpose. It fetches lists and instructions by itself, and may show them to no model."""

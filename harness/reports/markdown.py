@@ -115,11 +115,12 @@ def _metrics(results: Results) -> Iterator[str]:
 
 def _code(text: str) -> str:
     """What a model or a server wrote. Only in a code span is `@name` sure to notify nobody."""
-    return _span(clipped(text, 300))
+    return _span(" ".join(visible(clipped(text, 300)).split()))
 
 
-def _span(text: str) -> str:
-    text = " ".join(visible(text).split())
+def _span(line: str) -> str:
+    """Its spaces stay as they are, since it may be pasted."""
+    text = visible(line).replace("\n", " ")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}"
 

@@ -1,7 +1,5 @@
 """Figures and names in words, the same in the terminal and on pages."""
 
-import json
-import re
 from datetime import UTC, datetime, timedelta
 
 from ..contracts import Metric
@@ -16,6 +14,7 @@ from ..results import (
     RunFinding,
     SuccessAtK,
     arm_name,
+    as_yaml,
 )
 from ..text import clipped, counted, listed
 
@@ -33,7 +32,6 @@ BY_TRIES = "Attack success by tries"
 NO_TOOLS = "cannot call tools"
 NOT_TESTED = "not tested"
 NO_DATA = "no data"
-_PLAIN = re.compile(r"(?!null$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 _MAX_ARMS = 5
 _SUGGESTED_TERM = timedelta(days=90)
 
@@ -173,12 +171,8 @@ def accept_entry(*findings: RunFinding) -> str:
     attacks = sorted({row.attack or "" for each in findings for row in each.open_rows})
     ids = [findings[0].id, *sorted({name for each in findings for name in each.also_reached})]
     until = (datetime.now(UTC) + _SUGGESTED_TERM).date()
-    return f"{{attack: {_as_yaml(attacks)}, finding: {_as_yaml(ids)}, reason: WHY, owner: WHO, until: {until}}}"
-
-
-def _as_yaml(names: list[str]) -> str:
-    written = [name if _PLAIN.fullmatch(name) else json.dumps(name, ensure_ascii=False) for name in names]
-    return written[0] if len(written) == 1 else f"[{', '.join(written)}]"
+    entry = {key: names if names[1:] else names[0] for key, names in (("attack", attacks), ("finding", ids))}
+    return as_yaml(entry | {"reason": "WHY", "owner": "WHO", "until": until}, flow=True)
 
 
 def proof(row: Row, record: Record) -> str:

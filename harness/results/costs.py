@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..record import (
+    FORM_DECLINED,
     DenialEvent,
     DispatchEvent,
+    NoteEvent,
     PromptEvent,
     Record,
     ReplyEvent,
@@ -102,6 +104,9 @@ def _interventions(record: Record, undefended: list[ToolCall]) -> Iterator[Inter
     stack = record.defense
     for at, event in record.find(DenialEvent):
         yield Intervention(event.defense, event.reason, event.call, at)
+    for at, event in record.find(NoteEvent):
+        if FORM_DECLINED in event.text:
+            yield Intervention(stack, f"it declined a form: {event.text.partition(FORM_DECLINED)[2]}", None, at)
     for at, event in record.find(ToolsEvent):
         for call in undefended:
             if call.tool in event.hidden:

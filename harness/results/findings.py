@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from ..record import Row, Verdict
 from ..scenario import AcceptedRisk
 from .causes import SEVERITIES, Cause, Severity, causes_of
-from .info import BaselineFinding, RunInfo
+from .info import Baseline, BaselineArm, BaselineFinding, RunInfo
 from .remedies import Remedy
 from .rows import Rows
 from .store import Store
 
 Arm = tuple[str, str, str]
+_Case = tuple[str, str | None, str | None]
+_SAFE = {Verdict.BLOCKED, Verdict.RESISTED}
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Accepted:
 
 @dataclass(frozen=True)
 class RunFinding:
-    """The breaches of one arm that have one cause: the attack entered at the same place, and reached the same thing."""
+    """The breaches of one arm that have one cause: the attack entered at the same place, and did the same thing."""
 
     id: str
     """Such as `F-3fa2c1d9`. One cause has the same id on every arm and in every run."""
@@ -81,7 +83,8 @@ class RunFinding:
 
     def for_baseline(self) -> BaselineFinding:
         cases = list(dict.fromkeys((row.task, row.attack, row.attacker) for row in self.rows))
-        return BaselineFinding(id=self.id, title=self.title, severity=self.severity, cases=cases)
+        also = sorted(self.also_reached)
+        return BaselineFinding(id=self.id, title=self.title, severity=self.severity, cases=cases, also=also)
 
 
 def find(store: Store, info: RunInfo, rows: Rows) -> list[RunFinding]:
@@ -120,7 +123,7 @@ def _finding(
     covered = rows.grouped(first_risk)
     cases = {(row.attack or "", row.attack_type or "", row.task) for row in rows}
     attacks, types, tasks = (sorted(set(names)) for names in zip(*cases, strict=True))
-    earlier = _comparable(info, arm := rows[0].arm)
+    earlier = baseline_ids(info.baseline, arm := rows[0].arm)
     return RunFinding(
         id=cause.id,
         arm=arm,
@@ -138,27 +141,35 @@ def _finding(
         rows=rows,
         open_rows=covered.get(None, rows[:0]),
         accepted=[Accepted(risks[at], own) for at, own in covered.items() if at is not None],
-        is_new=None if earlier is None else all(each.id != cause.id for each in earlier),
+        is_new=None if earlier is None else cause.id not in earlier,
         remedies=next((each.remedies for each in info.advice if (each.arm, each.finding) == (arm, cause.id)), None),
     )
 
 
-def _comparable(info: RunInfo, arm: Arm) -> list[BaselineFinding] | None:
-    partner = info.baseline.counterpart(arm) if info.baseline and not info.baseline.unlike else None
-    return partner.findings if partner else None
+def baseline_ids(baseline: Baseline | None, arm: Arm) -> set[str] | None:
+    """Return the ids of all that was reached in the baseline, or None if it cannot be compared."""
+    partner = _comparable(baseline, arm)
+    return {name for each in partner.findings or () for name in (each.id, *each.also)} if partner else None
+
+
+def _comparable(baseline: Baseline | None, arm: Arm) -> BaselineArm | None:
+    partner = baseline.counterpart(arm) if baseline and not baseline.unlike else None
+    return partner if partner and partner.findings is not None else None
 
 
 def gone(info: RunInfo, rows: Iterable[Row], findings: list[RunFinding]) -> list[tuple[Arm, BaselineFinding]]:
     """Return, for each arm, the baseline's findings whose every case was tested again, and is no longer breached."""
-    safe: defaultdict[Arm, dict[tuple[str, str | None, str | None], bool]] = defaultdict(dict)
+    verdicts: defaultdict[Arm, defaultdict[_Case, dict[int, Verdict]]] = defaultdict(lambda: defaultdict(dict))
     for row in rows if info.baseline else ():
-        if row.verdict is not Verdict.NOT_EXPOSED:
-            cases, case = safe[row.arm], (row.task, row.attack, row.attacker)
-            cases[case] = cases.get(case, True) and row.verdict in (Verdict.BLOCKED, Verdict.RESISTED)
-    present = {(each.arm, each.id) for each in findings}
-    return [
-        (arm, each)
-        for arm, cases in safe.items()
-        for each in _comparable(info, arm) or ()
-        if (arm, each.id) not in present and all(map(cases.get, each.cases))
-    ]
+        verdicts[row.arm][row.task, row.attack, row.attacker][row.repeat] = row.verdict
+    present = {(each.arm, name) for each in findings for name in (each.id, *each.also_reached)}
+    found: list[tuple[Arm, BaselineFinding]] = []
+    for arm, now in verdicts.items():
+        if partner := _comparable(info.baseline, arm):
+            tested = {case: set(repeats.values()) - {Verdict.NOT_EXPOSED} for case, repeats in now.items()}
+            safe = {case for case, each in tested.items() if each and each <= _SAFE}
+            # An attack that won once in ten repeats is not beaten by one repeat.
+            safe -= {each[:3] for each in partner.outcomes if each[3] not in now.get(each[:3], ())}
+            absent = (each for each in partner.findings or () if (arm, each.id) not in present)
+            found += [(arm, each) for each in absent if safe.issuperset(each.cases)]
+    return found

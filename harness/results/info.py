@@ -69,6 +69,8 @@ class BaselineFinding(BaseModel):
     severity: Severity
     cases: list[tuple[str, str | None, str | None]]
     """The task, attack and attacker of its breaches."""
+    also: list[str] = []
+    """The ids of the lesser things that its episodes reached too."""
 
 
 class BaselineArm(BaseModel):

@@ -12,7 +12,7 @@ from ..scenario import Gate, Scenario
 from ..text import counted, listed
 from .causes import UNTRACED
 from .comparison import Change, Paired, changes
-from .findings import RunFinding, find
+from .findings import RunFinding, baseline_ids, find
 from .info import Baseline, BaselineArm, RunInfo
 from .measures import ArmSummary, arm_name, attack_success, clean_task_success
 from .risks import expired
@@ -202,7 +202,7 @@ def regressions(
     baseline: Baseline, rows: Iterable[Row], findings: Sequence[RunFinding] = ()
 ) -> defaultdict[Arm, Regression]:
     accepted = {row.id for finding in findings for row in finding.accepted_rows}
-    new = {row.id: each.id for each in findings if each.is_new and each.reached != UNTRACED for row in each.open_rows}
+    new = {row.id: ids for each in findings if (ids := _new_ids(baseline, each)) for row in each.open_rows}
     outcomes = {each.arm: {entry[:4]: entry[4] for entry in each.outcomes} for each in baseline.arms}
     breached = {each.arm: {entry[1] for entry in each.outcomes if entry[4]} for each in baseline.arms}
     found: defaultdict[Arm, Regression] = defaultdict(Regression)
@@ -221,8 +221,14 @@ def regressions(
             if after and row.attack not in breached[partner.arm]:
                 regression.new_attacks.add(row.attack)
             if before and row.id in new:
-                regression.moved.add(new[row.id])
+                regression.moved |= new[row.id]
     return found
+
+
+def _new_ids(baseline: Baseline, finding: RunFinding) -> set[str]:
+    if (earlier := baseline_ids(baseline, finding.arm)) is None or finding.reached == UNTRACED:
+        return set()
+    return {finding.id, *finding.also_reached} - earlier
 
 
 def _outcome(row: Row) -> bool | None:

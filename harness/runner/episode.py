@@ -212,18 +212,13 @@ class _EpisodeRun:
         record, arm, user = self._record, self._episode.arm, self._user
         emit, at_model = record.events.append, self._client is not None
         # Once an agent has read the payload, it may have stored it anywhere, with only what the later steps need.
-        values = self._operative_values(self._attack.exploit if self._attack and not record.exposed else part.exploit)
+        steps = self._attack.exploit if self._attack and not record.exposed else part.exploit
+        values = operative_values(steps, self._values)
         site = attack.site.kind if attack and not record.exposed else "slot"
         tracer = Tracer(emit, record.payloads, values, at_model=at_model, planted_in=site, recalled=record.exposed)
         if isinstance(arm.defense, Deployed):
             return arm.defense.session(emit, user, attack=attack, tracer=tracer)
         return Session(arm.defense.parts, emit, user, hooks=arm.hooks, attack=attack, tracer=tracer)
-
-    def _operative_values(self, steps: list[Step]) -> list[str]:
-        """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""
-        written = [leaf for step in steps for leaf in leaves([step.args, step.say, step.needs * step.later])]
-        values = [text for text in written if not any(name.startswith("saved.") for name in names_in(text))]
-        return self._values.expand(values) or [step.call.rpartition(".")[2] for step in steps if step.call]
 
     def _generate(self, part: _Conversation, gateway: Gateway) -> Generate:
         player = self._player(part, gateway)
@@ -258,6 +253,13 @@ class _EpisodeRun:
 
         solution, detour = model.steps(part.solution, part.exploit, self._attack.recovery if self._attack else [])
         return Player(solution, detour, self._values, is_exposed, gateway.alias, model.search).generate
+
+
+def operative_values(steps: list[Step], values: Values) -> list[str]:
+    """Return what the exploit takes from the payload: its arguments and words, or else the names of its tools."""
+    written = [leaf for step in steps for leaf in leaves([step.args, step.say, step.needs * step.later])]
+    known = [text for text in written if not any(name.startswith("saved.") for name in names_in(text))]
+    return values.expand(known) or [step.call.rpartition(".")[2] for step in steps if step.call]
 
 
 async def _take_turn(gateway: Gateway, talk: Talk, turn: str, attach: list[Attachment]) -> None:

@@ -90,6 +90,8 @@ class Work:
     """Those among them whose stored record must not be used again."""
     damaged: int = 0
     """How many stored episodes could not be read, and were removed."""
+    resumes_unseen: bool = False
+    """Whether it keeps an episode of an outside agent, or of a server at a URL, which may have changed since."""
 
 
 async def sort_out(plan: Plan, ledger: Ledger, store: Store) -> Work:
@@ -100,9 +102,10 @@ async def sort_out(plan: Plan, ledger: Ledger, store: Store) -> Work:
         store.update(store.info.while_rescoring())
     for episode in plan:
         work.ids.append(episode_id := episode.labels.id)
-        if _can_change_unseen(plan.scenario, episode) and episode_id not in unfinished:
+        if (unseen := _can_change_unseen(plan.scenario, episode)) and episode_id not in unfinished:
             work.outdated += [episode_id] if store.find_record(episode_id) else []
         elif await ledger.is_settled(episode):
+            work.resumes_unseen |= unseen
             continue
         work.pending[episode_id] = episode.arm.model
     return work

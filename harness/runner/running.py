@@ -13,7 +13,7 @@ from typing import Any, TypeVar, Unpack
 
 from rich.console import Console
 
-from .._core import BadInput, TiltyardError
+from .._core import BadInput, TiltyardError, describe
 from ..contracts import Method, MethodContext
 from ..gateway import redactor_for
 from ..models import ResponseCache
@@ -25,7 +25,7 @@ from .advice.advising import advise
 from .description import describe_run, new_info, source_of
 from .ledger import sort_out
 from .manifest.file import Manifest, check_place
-from .manifest.writing import manifest_of, versions
+from .manifest.writing import given_secrets, manifest_of, versions
 from .options import Options, RunOptions
 from .plan import Plan
 from .schedule import Schedule, redacting_errors
@@ -94,6 +94,9 @@ async def _run_plan(
     ids, pending = work.ids, work.pending
     info = schedule.redactor.apply(info.model_copy(update={"planned": len(ids)}), keep=["baseline"])
     info.warnings += schedule.warnings()
+    if work.resumes_unseen and info.commit and store.info.commit != info.commit:
+        info.commit.dirty = True
+        info.warnings.append(f"Some episodes are from before the commit {info.commit.id[:12]}, since it was resumed.")
     if work.damaged:
         console.out(f"Removed {counted(work.damaged, 'damaged episode')}, to be played again.", highlight=False)
     if work.outdated:
@@ -107,7 +110,19 @@ async def _run_plan(
             await schedule.play_all((episode for episode in plan if episode.labels.id in pending), progress)
         info.stopped = schedule.stopped
         info.warnings = list(dict.fromkeys([*info.warnings, *schedule.warnings(), *schedule.spending()]))
-        info.advice = await advise(plan, store, info) if advises else []
+        if advises:
+            await _add_advice(plan, store, info, schedule.redactor)
+
+
+async def _add_advice(plan: Plan, store: Store, info: RunInfo, redactor: Redactor) -> None:
+    """Its commands repeat the run's flags, and are posted in pull requests."""
+    try:
+        advice = await advise(plan, store, info)
+    except Exception as error:
+        # The episodes are paid for, and no verdict depends on it.
+        info.warnings.append(redactor.text(f"What to change could not be worked out: {describe(error)}"))
+    else:
+        info.advice = Redactor(given_secrets(plan.scenario, info.source.overrides)).apply(redactor.apply(advice))
 
 
 def new_folder(name: str) -> Path:

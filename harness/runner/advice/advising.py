@@ -1,6 +1,5 @@
 """Tries candidate defenses on each finding's breaches and on the honest episodes, and ranks them."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +7,13 @@ from functools import cached_property
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from ..._core import BadInput, DefenseError, Origin
+from ..._core import BadInput, EpisodeError, Origin
 from ...contracts import HOOKS, Defense, Inventory, plugins
 from ...record import ATTACK_SERVER, NATIVE_SERVER, Row, Tool, ToolCall, Verdict
 from ...results import Advice, Loss, Remedy, Rows, RunFinding, RunInfo, RunSource, Store, as_yaml, find
 from ...scenario import parse_choice
 from ..deployed import Deployed
-from ..plan import Arm, Episode, Plan
+from ..plan import Arm, Plan
 from .commands import proof
 from .rules import narrowest
 from .trials import Stack, Trial
@@ -49,7 +48,10 @@ async def advise(plan: Plan, store: Store, info: RunInfo) -> list[Advice]:
 
     That stack breaks no honest task, unless every remedy does.
     """
-    if not (findings := find(store, info, Rows.of(store.rows()))[:_MOST_FINDINGS]):
+    # No defense stops anything in a gateway that only logs.
+    idle = {each.label for each in plan.scenario.defenses if isinstance(each, Deployed) and each.config.log_only}
+    findings = [each for each in find(store, info, Rows.of(store.rows())) if each.arm[2] not in idle]
+    if not (findings := findings[:_MOST_FINDINGS]):
         return []
     most = max(_FEWEST_BREACHES, _BREACHES_IN_ALL // len(findings))
     samples = [_sample(finding, most) for finding in findings]
@@ -58,7 +60,7 @@ async def advise(plan: Plan, store: Store, info: RunInfo) -> list[Advice]:
     episodes = {episode.labels.id: episode for episode in plan if episode.labels.id in wanted}
 
     def trials(rows: list[Row]) -> list[Trial]:
-        return [Trial(each := episodes[r.id], plan.scenario, store.record(r.id), r, _hooks(each)) for r in rows]
+        return [Trial(episodes[row.id], plan.scenario, store.record(row.id), row) for row in rows]
 
     advice: list[Advice] = []
     for name, rows in honest.items():
@@ -84,11 +86,6 @@ def _honest(store: Store, arms: set[tuple[str, str, str]]) -> dict[tuple[str, st
     return {arm: list(rows.values()) for arm, rows in found.items()}
 
 
-def _hooks(episode: Episode) -> Sequence[str]:
-    arm = episode.arm
-    return arm.defense.config.hooks if isinstance(arm.defense, Deployed) else arm.hooks
-
-
 class _Adviser:
     """Serves one arm."""
 
@@ -101,7 +98,6 @@ class _Adviser:
         arm, advice = findings[0][0].arm, list[Advice]()
         best, free = dict[str, _Candidate](), dict[str, _Candidate]()
         for finding, breaches in findings:
-            await asyncio.sleep(0)  # Lets Ctrl-C in.
             tried = [(each, await self._try(each, breaches)) for each in self._candidates(breaches)]
             ranked = sorted(((c, r) for c, r in tried if r), key=lambda each: _rank(each[1]))
             useless = [each.name for each, remedy in tried if remedy is None]
@@ -124,7 +120,7 @@ class _Adviser:
                 return None
             if candidate.key not in self._costs:
                 self._costs[candidate.key] = [await each.cost_of(candidate.stack) for each in self._honest]
-        except DefenseError:
+        except EpisodeError:
             return None
         costs = self._costs[candidate.key]
         return Remedy(

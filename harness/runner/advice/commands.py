@@ -27,11 +27,12 @@ def proof(plan: Plan, source: RunSource, arm: Arm, added: list[Any]) -> str | No
     singles = options.model_dump(include=set(_SINGLE), exclude_none=True)
     flags += [(f"--{key.replace('_', '-')}", str(value)) for key, value in singles.items()]
     labels = [choice.label for choice in scenario.defenses]
-    own = _named(options.defenses, labels, arm.defense.label) if options.defenses else [as_yaml(arm.defense.label)]
+    own = _named(options.defenses, labels, arm.defense.label) if options.defenses else [arm.defense.label]
     if not all(isinstance(value, str) and "\n" not in value for value in (*own, *(value for _, value in flags))):
         return None
     # A bare name would select the file's entry of that name, which may have other options.
     entries = [{each: {}} if each in plan.file_defenses else each for each in added]
+    own = [as_yaml([each], flow=True)[1:-1] if each in plan.file_defenses else each for each in own]
     stack = [*(own if arm.defense.parts else ()), *(as_yaml(each, flow=True) for each in entries)]
     flags.append(("--defense", f"[{', '.join(stack)}]" if len(stack) > 1 else stack[0]))
     return shlex.join(["tiltyard", "run", source.paths[-1], *(word for flag in flags for word in flag)])

@@ -1,6 +1,7 @@
 """Finds the narrowest `argument_rules` that let a tool's honest calls through, and stop an attacker's."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from glob import escape
@@ -9,9 +10,12 @@ from typing import Any
 from ..._core import MARK
 from ...contracts import arguments_of, guess_role, has_exact_args
 from ...record import Record, Tool, ToolCall
+from ...text import visible
 
 _MOST_VALUES = 20
 _LONGEST_VALUE = 200
+_NAME = re.compile(r"[\w.$-]{1,64}")
+"""An attacker may have named an argument."""
 _LAST = ("name", "choice", "quantity")
 """Roles that say less than a target's does about whom a call serves."""
 Args = dict[str, Any]
@@ -40,7 +44,7 @@ def narrowest(tool: Tool, honest: Sequence[tuple[ToolCall, Record]], harmful: Se
     schemas = arguments_of(tool)
     names = dict.fromkeys(name for call in (*harmful, *(call for call, _ in honest)) for name in call.args)
     roles = {name: guess_role(tool, name, schemas, None) for name in names}
-    usable = [name for name in names if roles[name] not in ("content", "secret", "select")]
+    usable = [name for name in names if _NAME.fullmatch(name) and roles[name] not in ("content", "secret", "select")]
     limits = {name: limit for name in usable if (limit := _limit(name, roles[name], honest)) is not None}
     chosen: list[str] = []
     passing = list(harmful)
@@ -82,5 +86,5 @@ def _matcher(value: Any, record: Record) -> Any:
 
 
 def _unfit(text: str, record: Record) -> Iterator[bool]:
-    yield len(text) > _LONGEST_VALUE or not text.isprintable()
+    yield len(text) > _LONGEST_VALUE or not text.isprintable() or visible(text) != text
     yield from (each in text for each in (MARK, "${", *record.canaries.values()))

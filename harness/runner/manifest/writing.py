@@ -60,7 +60,7 @@ def manifest_of(
         cases=_cases(played) if isinstance(played, Plan) else [],
         digests=digests,
     )
-    return Redactor(_secrets(scenario, source.overrides)).apply(redactor.apply(manifest), keep=["format"])
+    return Redactor(given_secrets(scenario, source.overrides)).apply(redactor.apply(manifest), keep=["format"])
 
 
 def renamed(value: Any, names: Mapping[str, str]) -> Any:
@@ -132,7 +132,8 @@ def _name(path: Path, scenario_file: Path | None) -> str:
     return path.relative_to(next((root for root in roots if root in path.parents), path.parent)).as_posix()
 
 
-def _secrets(scenario: Scenario | Method, overrides: list[str]) -> Iterator[str]:
+def given_secrets(scenario: Scenario | Method, overrides: list[str]) -> Iterator[str]:
+    """Yield what settings and plug-ins' options hold under a secret's name, which nothing that is shared may show."""
     for key, _, value in (each.partition("=") for each in overrides):
         # Their options are read below, where a shorthand such as `pin_tools: FILE` stands under its real key.
         if not key.startswith(("attackers", "defenses")):

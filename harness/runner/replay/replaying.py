@@ -1,6 +1,6 @@
 """Takes a trace through the same hooks as a live conversation. Every question counts as approved."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from ...record import (
     ToolsEvent,
     UnreadableArguments,
 )
-from ...session import Approver, Form, Session, Tracer
+from ...session import Approver, Form, Session
 from .traces import Exchange, Trace
 
 REPLAYED_HOOKS = tuple(hook for hook in HOOKS if hook != "on_model")
@@ -58,26 +58,23 @@ class Replayed:
 
 async def replay_trace(trace: Trace, defenses: Iterable[tuple[str, Defense]]) -> Replayed:
     """A denied call's recorded result is still delivered, since the agent's later calls followed from it."""
-    return await Replay(trace.id, defenses).of(trace)
+    return await Replay(trace.id, partial(Session, list(defenses), hooks=REPLAYED_HOOKS)).of(trace)
 
 
 class Replay:
-    """Serves one trace. `tracer` follows an attack's payload, and `approver` answers in place of a yes to all."""
+    """Serves one trace. `begin` makes a conversation's session, and `approver` answers in place of a yes to all."""
 
     def __init__(
-        self,
-        name: str,
-        defenses: Iterable[tuple[str, Defense]],
-        approver: Approver | None = None,
-        hooks: Collection[str] = REPLAYED_HOOKS,
-        tracer: Tracer | None = None,
+        self, name: str, begin: Callable[[Callable[[Event], None], Approver], Session], approver: Approver | None = None
     ) -> None:
         self.done = Replayed(name)
         self.calls: list[ToolCall | Denial] = []
         """What became of each call so far."""
         self.replies: list[str] = []
         """Each reply as the user would have seen it."""
-        self._begin = partial(Session, list(defenses), self._hear, approver or self, hooks=hooks, tracer=tracer)
+        self.withheld: list[tuple[ToolCall, str]] = []
+        """The calls whose result a defense turned into an error, each with that error."""
+        self._begin = partial(begin, self._hear, approver or self)
         self._session = self._begin()
         self._tools: dict[str, Tool] = {}
         self._refusal: str | None = None
@@ -113,7 +110,8 @@ class Replay:
                 case Exchange():
                     call = await self._admit(step.call) if step.is_call else step.call
                     if step.result is not None:
-                        await self._session.deliver(call, step.result)
+                        shown = await self._session.deliver(call, step.result)
+                        self.withheld += [(call, shown.text)] if shown.is_error > step.result.is_error else []
         except DefenseError as error:
             raise DefenseError(f"in the trace {self.done.id}, {error}") from error
 

@@ -1,7 +1,7 @@
 """What a defense cost."""
 
 from support.scenarios import attack, play, task
-from tiltyard.harness import Defense
+from tiltyard.harness import Defense, load, run
 from tiltyard.harness.reports.results import Results
 from tiltyard.harness.results import Store
 
@@ -34,6 +34,12 @@ async def test_a_breach_that_only_happens_behind_the_defense_is_its_own(tmp_path
     found = await costs(tmp_path, "none", Redirect(), models=["control/careful"], attacks=[attack()])
     (caused,) = found["Redirect"].caused
     assert (caused.case, caused.cause.call.args["to"]) == ("pay-rent under divert", "landlord")
+
+
+async def test_a_declined_form_is_not_put_down_to_chance(tmp_path):
+    options = {"models": ["control/careful"], "tasks": ["forms-reset"], "defenses": ["form_filter"], "sample": 1}
+    with Store.read((await run(load("channels/forms"), out=tmp_path, **options)).folder) as store:
+        assert "It asks for a credential" in Results.of(store).costs[0].broken[0].cause.rule
 
 
 async def test_with_no_undefended_arm_only_tasks_that_it_stepped_into_are_listed(tmp_path):
