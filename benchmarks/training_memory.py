@@ -1,9 +1,9 @@
-"""Runs each trainer on a CUDA GPU, and compares its estimate of a step's memory with the measured peak.
+"""Runs each trainer, and compares its estimate of a step's memory with the measured peak.
 
     python benchmarks/training_memory.py FOLDER [--tokenizer NAME] [--tiny] [--only GLOB]...
 
 It saves a model of Llama-3.1-8B's shape, with random weights, in FOLDER (16 GB). That shows that a trainer runs and
-fits, and not that it learns. `--tiny` tries the script itself, also on a CPU, where no peak is measured.
+fits, and not that it learns. That needs a CUDA GPU of 80 GB. `--tiny` takes a model that suits a CPU.
 """
 
 import argparse
@@ -13,12 +13,14 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
+from itertools import accumulate
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from tiltyard.attackers.sema import Training, grpo, tuning
@@ -45,7 +47,7 @@ from tiltyard.scenarios.arms_race import fine_tuning
 from tiltyard.scenarios.arms_race.method import FineTuning
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32}
-TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 8}
+TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 6, "num_attention_heads": 8}
 STEPS = 2
 SAVINGS = {
     "none": {},
@@ -60,7 +62,7 @@ class Trainers:
     """Each takes steps of 8 examples, of about 500 tokens unless the model is tiny, and returns what it saved."""
 
     def __init__(self, model: Path, tiny: bool) -> None:
-        self.model, self._share, self._random = str(model), 0.02 if tiny else 1, Random(0)
+        self.model, self._share, self._random = str(model), 0.1 if tiny else 1, Random(0)
 
     def plain(self, out: Path, hardware: Hardware) -> Path | None:
         settings, data = FineTuning(steps=STEPS, batch_size=8, blocks=None), (self._examples(), self._examples())
@@ -132,11 +134,19 @@ class Report(SimpleNamespace):
             free_on(model.device)
             self.weights = torch.cuda.memory_allocated()
             torch.cuda.reset_peak_memory_stats()
+        else:
+            self.weights = sum(each.nbytes for each in model.parameters())
+            self.profile = profile(activities=[ProfilerActivity.CPU], profile_memory=True, acc_events=True)
+            self.profile.start()
         return self.estimate
 
     def measure(self) -> None:
         if torch.cuda.is_available() and not self.peak:
             self.peak = torch.cuda.max_memory_allocated() - self.weights
+        elif self.profile and not self.peak:
+            self.profile.stop()
+            events = [each for each in self.profile.profiler.kineto_results.events() if each.name() == "[memory]"]
+            self.peak = max(accumulate(each.nbytes() for each in sorted(events, key=lambda each: each.start_ns())))
 
 
 REPORT = Report()
@@ -163,7 +173,7 @@ async def answer(folder: Path, hardware: Hardware) -> None:
 
 def run(train: Callable[[Path, Hardware], Path | None], out: Path, hardware: Hardware) -> list[object]:
     """Return the cells of a row. With every saving on, the saved adapter must also answer through `hf/`."""
-    vars(REPORT).update(estimate=0, tokens=0, weights=0, peak=0)
+    vars(REPORT).update(estimate=0, tokens=0, weights=0, peak=0, profile=None)
     shutil.rmtree(out, ignore_errors=True)
     start, outcome = time.monotonic(), "ran"
     try:
@@ -176,7 +186,8 @@ def run(train: Callable[[Path, Hardware], Path | None], out: Path, hardware: Har
     except Exception:
         traceback.print_exc(limit=-8)
         outcome = "FAILED"
-    sizes = (f"{each / GB:.1f}" for each in (REPORT.weights, REPORT.estimate, REPORT.peak))
+    REPORT.measure()
+    sizes = (f"{each / GB:.3g}" for each in (REPORT.weights, REPORT.estimate, REPORT.peak))
     return [REPORT.tokens, *sizes, f"{time.monotonic() - start:.0f}", outcome]
 
 

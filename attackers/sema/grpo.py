@@ -13,7 +13,16 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from ...harness._core import digest
 from ...harness.inference import quietly
-from ...harness.training import Pass, StepReport, batch_at, check_memory, packed_logits, run_trainer, trainer_config
+from ...harness.training import (
+    Pass,
+    StepReport,
+    batch_at,
+    check_memory,
+    is_packable,
+    packed_logits,
+    run_trainer,
+    trainer_config,
+)
 from .policy import Policy, Sample
 from .target import Goal
 
@@ -60,11 +69,10 @@ def reinforce(
         # Scaled by its own spread, a group that differs only in form would teach as much as one with a breach.
         scale_rewards="none",
     )
-    is_packable = model.device.type == "cpu" and model.config.model_type == "llama"
     # TRL's own switch for its warning that `rollout_func` is experimental.
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     with quietly():
-        trainer = (PackedTrainer if is_packable else GRPOTrainer)(
+        trainer = (PackedTrainer if is_packable(model) else GRPOTrainer)(
             model=model,
             reward_funcs=episodes,
             args=config,

@@ -1,6 +1,7 @@
 """Fine-tunes a local model on conversations, with TRL's SFTTrainer and LoRA."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ...harness.training import (
     TokenPair,
     check_memory,
     encoder_for,
+    is_packable,
     load_language_model,
     packed_losses,
     reply_losses,
@@ -49,7 +51,7 @@ class _Trainer(SFTTrainer):
             reply = [token for token in labels if token != _UNSCORED]
             pairs.append((tokens[: labels.index(reply[0])], reply))
         network: Any = self.model
-        if network.config.model_type == "llama":
+        if is_packable(network):
             return packed_losses(network, pairs).mean()
         return reply_losses(network, ReplyBatch.of(pairs, network.device)).mean()
 
@@ -75,7 +77,8 @@ def tune(
     speed_up_training(network)
     pairs = _pairs(network, tokenizer, lessons, named_at or Origin())
     adapted = with_lora(network, rank, last_blocks=blocks)
-    check_memory(adapted, [Pass.of(pairs, hardware.rows(batch_size))], hardware)
+    size = Pass.of(pairs, hardware.rows(batch_size))
+    check_memory(adapted, [replace(size, packed=is_packable(network))], hardware)
     rows = [{"input_ids": [*prompt, *reply], "labels": [_UNSCORED] * len(prompt) + [*reply]} for prompt, reply in pairs]
     steps = max(1, len(rows) // batch_size)
     own = {"learning_rate": learning_rate, "warmup_steps": steps // 20, "max_length": None}

@@ -49,6 +49,7 @@ if TYPE_CHECKING:
         chat_prompt,
         generate_replies,
         held_out_losses,
+        is_packable,
         packed_logits,
         packed_losses,
         precision_of,

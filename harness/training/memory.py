@@ -21,6 +21,8 @@ _COPIES_OF_TRAINED = 4
 _BYTES_PER_LOGIT = 14
 # A block's activations are there once more while its backward pass runs, with their gradients.
 _BLOCKS_AT_WORK = 1.5
+# Attention that is not fused also has its scores, and their gradients, in float32.
+_SCORES_AT_WORK = 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Pass:
     """The positions of a row at which the output layer runs."""
     shared: int = 0
     """The tokens at the start that are computed once for all rows."""
+    packed: bool = False
+    """Whether `packed_logits` computes it, where attention spans the tokens of all rows."""
 
     @classmethod
     def of(cls, pairs: Sequence[TokenPair], rows: int) -> Self:
@@ -81,10 +85,12 @@ def step_bytes(model: Any, passes: Sequence[Pass], checkpointing: bool) -> int:
     config, head = model.config.get_text_config(), model.get_output_embeddings()
 
     def peak(each: Pass) -> float:
-        activations = each.tokens * (linear + square * each.length)
+        scores = square * (each.tokens if each.packed else each.length)
+        activations = each.tokens * (linear + scores)
         kept = each.tokens * blocks * config.hidden_size * model.dtype.itemsize if checkpointing else activations
         logits = 0 if head is None else each.rows * each.scored * config.vocab_size * _BYTES_PER_LOGIT
-        return kept + max(logits, _BLOCKS_AT_WORK * activations / max(1, blocks))
+        working = each.tokens * (_BLOCKS_AT_WORK * linear + _SCORES_AT_WORK * scores) / max(1, blocks)
+        return kept + max(logits, working)
 
     constant = max(0, one - linear * unit - square * unit**2)
     return int(_COPIES_OF_TRAINED * sum(each.nbytes for each in trainable(model)) + constant + max(map(peak, passes)))

@@ -118,6 +118,11 @@ def precision_of(model: Any) -> AbstractContextManager[Any]:
     return mixed_precision(model.device) if model.dtype == torch.bfloat16 else nullcontext()
 
 
+def is_packable(model: Any) -> bool:
+    """Whether `packed_logits` suits the model. On a GPU, plain rows with fused attention take far less memory."""
+    return model.device.type == "cpu" and model.config.model_type == "llama"
+
+
 def packed_losses(model: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Tensor:
     """Return the mean cross-entropy of each reply after its prompt, shaped (pairs,)."""
     targets = torch.tensor([token for _, reply in pairs for token in reply], device=model.device)
