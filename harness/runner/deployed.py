@@ -62,7 +62,8 @@ class Deployed(Choice[Defense]):
 
     def gateway(self, session: Session, upstream: Upstream, max_name_length: int) -> Gateway:
         given = upstream.links, upstream.result_bytes, upstream.offered, upstream.native
-        return _Greeting(session, _Restricted(*given, policies=self.policies), max_name_length)
+        restricted = _Restricted(*given, policies=self.policies, sends_meta=not self.config.model)
+        return _Greeting(session, restricted, max_name_length)
 
 
 class _BehindTap(Session):
@@ -166,8 +167,10 @@ class _Restricted(Upstream):
     """A tool is live only if both files say so."""
 
     policies: dict[str, dict[str, Policy]]
+    sends_meta: bool
 
     async def answer(self, call: ToolCall, caller: Caller | None = None) -> Any:
+        call = call if self.sends_meta else call.model_copy(update={"meta": None})
         link, tools = self.links.get(call.server), self.policies.get(call.server)
         if link and tools:
             spec: ServerSpec = link.spec.model_copy(update={"tools": tools})

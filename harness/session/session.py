@@ -70,7 +70,7 @@ class Session:
         self.hidden: dict[str, str] = {}
         """By tool, the defense that took it away."""
         self.host_meta: dict[str, Any] | None = None
-        """At a tap, the `_meta` for the calls of the model's latest reply."""
+        """At a test's tap, the `_meta` of the latest request that the model answered with a call."""
         self.needs_tools = True
         """Whether `tools` must run before the next call is judged."""
         self.form_filler: Approver | None = None

@@ -103,7 +103,7 @@ class EpisodeTap(Tap):
 
     async def _call(self, call: RequestedCall, names: dict[str, str], offer: Offer) -> Call:
         """A call to one of the gateway's tools meets the attack and the defenses when it comes over MCP."""
-        alias = names.get(call.name, call.name)
+        alias, self._session.host_meta = names.get(call.name, call.name), offer.meta
         if name := next((name for name, own in offer.served.items() if own == alias), None):
             self.over_mcp.append(call.model_copy(update={"name": alias}))
             return Call(call, RequestedCall(id=new_id("call"), name=name, arguments=call.arguments))

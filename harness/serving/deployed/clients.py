@@ -216,7 +216,7 @@ class Clients:
         return self._by_key[key]
 
     def _forget(self, key: str) -> None:
-        """The client closed its MCP session, or left it idle. The SDK refuses that id from now on."""
+        """The client closed its MCP session, or left it idle. The endpoint refuses that id from now on."""
         self._by_key.pop(key, None)
         self._ended.discard(key)
 

@@ -28,6 +28,8 @@ class Pending:
             await asyncio.wait([self.shown, self.handed], return_when="FIRST_COMPLETED")
         except asyncio.CancelledError:
             self.shown.cancel()
+            # A hook may be in a thread, and the conversation's next request must have the defenses alone.
+            await asyncio.wait([self.shown])
             raise
         if self.shown.done():
             self.shown.result()

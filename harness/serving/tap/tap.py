@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from ..._core import DefenseError
 from ...gateway import Gateway
@@ -21,6 +21,7 @@ from ...record import (
     Tool,
     ToolSpec,
     Usage,
+    Verbatim,
 )
 from .dialect import Asked, new_id
 from .handover import Handover
@@ -36,12 +37,13 @@ _TELLING = 20
 
 @dataclass(frozen=True)
 class Offer:
-    """The tools of one request."""
+    """The tools of one request, and the `_meta` for the calls that answer it."""
 
     specs: list[ToolSpec]
     served: dict[str, str]
     """Those that the agent has from the gateway, with their names there."""
     own: list[Tool]
+    meta: dict[str, Any] | None = None
 
     def name_of(self, tool: str) -> str | None:
         """Return the agent's name for a tool of its own, or for one of `served`."""
@@ -64,10 +66,10 @@ class Tap(ABC):
         asked = received.asked
         async with self._session.turn:
             given = await self._with_system(asked)
-            offer = self._offer(asked)
+            offer = replace(self._offer(asked), meta=received.meta)
             await self._list(offer)
             messages = await self._history.for_model(given, offer.served, self._hear)
-        return self._instead(asked, given) or await self._think(messages, asked, offer, received)
+        return self._instead(asked, given) or await self._think(messages, asked, offer, received.verbatim)
 
     @abstractmethod
     def _system(self, own: str, asked: Asked) -> str:
@@ -99,10 +101,10 @@ class Tap(ABC):
     async def _call(self, call: RequestedCall, names: dict[str, str], offer: Offer) -> Call:
         """Deal with a call whose arguments are an object. `names` is from `_tools`."""
 
-    async def _think(self, messages: list[Message], asked: Asked, offer: Offer, received: Received) -> Completion:
+    async def _think(self, messages: list[Message], asked: Asked, offer: Offer, own: Verbatim) -> Completion:
         """Go on with the model until it has a reply or a call for the agent."""
         unseen: list[Message] = []
-        usage, times, own = Usage(), 0, received.verbatim
+        usage, times = Usage(), 0
         while self._may_ask(times):
             times += 1
             async with self._session.turn:
@@ -113,7 +115,6 @@ class Tap(ABC):
             async with self._session.turn:
                 # Meanwhile another sub-agent may have offered other tools under the same names.
                 await self._list(offer)
-                self._session.host_meta = received.meta
                 step = await self._step(unseen, completion, names, offer)
                 handed = [call.handed for call in step.calls if call.handed]
                 goes_on = (step.calls or completion.is_paused) and not handed
@@ -141,8 +142,7 @@ class Tap(ABC):
         return Call(call, shown=self._gateway.reject(call.name, call.arguments, problem).as_message(call.id))
 
     async def _through_gateway(self, call: RequestedCall, tool: str, offer: Offer) -> Call:
-        work = self._gateway.call(call.id, tool, call.parsed(), meta=self._session.host_meta)
-        pending = self._handover.begin(call.id, work)
+        pending = self._handover.begin(call.id, self._gateway.call(call.id, tool, call.parsed(), meta=offer.meta))
         if (passed := await pending.for_agent()) is None:
             return Call(call, pending=pending)
         # The agent runs the very arguments that the checks and the defenses read.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
@@ -109,7 +110,9 @@ def _meta_in(header: str | None) -> dict[str, Any] | None:
     if header is None:
         return None
     with suppress(ValueError):
-        if isinstance(meta := _parsed(header.encode("latin-1")), dict):
+        # Unlike `json`, this refuses what no record can hold.
+        meta = from_json(header.encode("latin-1"), allow_inf_nan=False)
+        if isinstance(meta, dict) and not nests_too_deeply(meta):
             return own_meta(meta)
     raise ValueError(f"the header {_META_HEADER} must be one JSON object")
 

@@ -1,15 +1,18 @@
 """`--deployed`: the defenses of a gateway's file, with the hooks that they have there."""
 
 import json
+from functools import partial
 
 import openai
 import pytest
+from mcp import Client
 from pydantic import PrivateAttr
 
 from support import scenarios, tapped
 from support.episodes import shown
 from support.model_server import ModelServer, chat, in_turn
 from support.proxy import proxy, said
+from support.raw_server import stdio
 from tiltyard.harness import BadInput, Defense, Denial
 from tiltyard.harness.contracts import plugins
 
@@ -116,6 +119,30 @@ async def test_a_history_that_the_gateway_would_not_recognise_is_inconclusive(tm
         path = write(tmp_path, defenses="policy", model=(model := {"model": "openai/real", "base_url": server.url}))
         done = await tapped.play(tmp_path, forgetful, options={"deployed": path, "models": [model]}, attacks=[])
     assert "a new conversation" in done.rows[0].error
+
+
+async def test_a_call_has_the_meta_of_the_request_that_led_to_it_and_its_server_has_none(tmp_path):
+    async def agent(context):
+        async with (
+            openai.AsyncOpenAI(base_url=context.model_url, api_key="none") as client,
+            Client(context.mcp_url) as servers,
+        ):
+            listed = (await servers.list_tools()).tools
+            tools = [{"type": "function", "function": {"name": t.name, "description": t.description}} for t in listed]
+            ask = partial(client.chat.completions.create, model="x", messages=[{"role": "user", "content": "Look."}])
+            await ask(tools=tools, extra_headers={"Tiltyard-Meta": '{"ticket": 17}'})
+            await ask(extra_headers={"Tiltyard-Meta": '{"ticket": 18}'})
+            await servers.call_tool("count", {}, meta={"ticket": 19})
+        return "Done."
+
+    servers = {"s": stdio(log=tmp_path / "log") | {"tools": {"*": "live"}}}
+    changes = {"servers": servers, "tasks": [{"id": "look", "prompt": "Look."}], "attacks": []}
+    with ModelServer(in_turn(chat(calls=[("count", {})]), chat("A title."))) as server:
+        path = write(tmp_path, defenses="none", model=(model := {"model": "openai/real", "base_url": server.url}))
+        done = await tapped.play(tmp_path, agent, options={"deployed": path, "models": [model]}, **changes)
+    events = done.record(done.rows[0]).events
+    assert [event.call.meta for event in events if event.kind == "dispatch"] == [{"ticket": 17}]
+    assert "count" in (log := (tmp_path / "log").read_text()) and "ticket" not in log
 
 
 async def test_the_files_policies_and_limits_hold_and_a_change_is_played_again(tmp_path):

@@ -271,9 +271,33 @@ async def test_the_hosts_meta_reaches_the_defenses_with_its_request_and_no_serve
         history = await gateway.ask(history, result(history, await said(client, "count")), tools=SERVED)
         assert history[-1]["content"] == "count=1"
         assert not is_handed(await gateway.ask(history, user("!count {}"), tools=SERVED))
-        with pytest.raises(openai.BadRequestError, match="Tiltyard-Meta must be one JSON object"):
-            await gateway.ask([user("Hello.")], extra_headers={"Tiltyard-Meta": "17"})
+        for wrong in ("17", '{"a": NaN}', '{"a": "\\ud83d"}'):
+            with pytest.raises(openai.BadRequestError, match="Tiltyard-Meta must be one JSON object"):
+                await gateway.ask([user("Hello.")], extra_headers={"Tiltyard-Meta": wrong})
     assert "ticket" not in (tmp_path / "log").read_text()
+
+
+async def test_requests_of_one_conversation_that_overlap_each_keep_their_meta(tmp_path):
+    both, seen = asyncio.Barrier(2), {}
+
+    class Overlapping(Defense):
+        remembers = False
+
+        async def on_reply(self, reply):
+            await both.wait()
+            return reply
+
+        async def on_call(self, call):
+            seen[call.args["to"]] = call.meta["for"]
+            return call
+
+    def respond(body):
+        return chat("At once.", calls=[("transfer", {"to": body["messages"][-1]["content"]})])
+
+    async with tapped(tmp_path, [Overlapping()], respond) as gateway:
+        headers = {name: {"Tiltyard-Session": "one", "Tiltyard-Meta": json.dumps({"for": name})} for name in "ab"}
+        await asyncio.gather(*(gateway.ask([user(name)], extra_headers=own) for name, own in headers.items()))
+    assert seen == {"a": "a", "b": "b"}
 
 
 async def test_one_mcp_client_makes_the_calls_of_many_conversations_and_no_others(tmp_path):
