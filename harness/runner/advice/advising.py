@@ -110,7 +110,7 @@ class _Adviser:
         if whole and len(whole.added) > 1:
             # One general defense that does as well is easier to adopt, and is not fitted to these tasks' values.
             alone = [await self._try(each, breaches) for each in self._shipped(_GENERAL)]
-            whole = min([*filter(None, alone), whole], key=lambda each: _rank(each)[:2])
+            whole = min([*filter(None, alone), whole], key=_rank)
         return [Advice(arm=arm, finding=None, remedies=[whole]), *advice] if whole else advice
 
     async def _try(self, candidate: _Candidate, breaches: list[Trial]) -> Remedy | None:
@@ -175,8 +175,8 @@ class _Adviser:
         return None
 
 
-def _rank(remedy: Remedy) -> tuple[int, int, int]:
-    return -remedy.stopped, len(remedy.losses), remedy.questions
+def _rank(remedy: Remedy) -> tuple[int, int]:
+    return -remedy.stopped, len(remedy.losses)
 
 
 def _together(candidates: list[_Candidate]) -> _Candidate:
