@@ -12,7 +12,7 @@ import anyio
 import mcp_types as mcp
 from mcp.server import Server
 from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner
+from mcp.server.runner import ServerRunner, aclose_shielded
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.shared.dispatcher import CallOptions, coerce_request_id
 from mcp.shared.exceptions import MCPError, NoBackChannelError
@@ -26,6 +26,7 @@ from starlette.types import Send
 Json = dict[str, Any]
 Params = Mapping[str, Any] | None
 PING_S = 15.0
+CLOSED = mcp.ErrorData(code=mcp.CONNECTION_CLOSED, message="Connection closed")
 _STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -163,6 +164,15 @@ class HttpSession:
                     answer.set_exception(MCPError.from_error_data(message.error))
                 else:
                     answer.set_result(message.result)
+
+    async def aclose(self) -> None:
+        """A question may be asked by work that goes on without its request, and would hold its conversation's turn."""
+        for reply in self.replies:
+            reply.scope.cancel()
+        for answer in self._asked.values():
+            if not answer.done():
+                answer.set_exception(MCPError.from_error_data(CLOSED))
+        await aclose_shielded(self.runner.connection)
 
     def _withdraw(self, request_id: mcp.RequestId) -> None:
         for reply in self.replies:

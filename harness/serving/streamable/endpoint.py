@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import mcp_types as mcp
 from mcp.server import Server
 from mcp.server.connection import Connection
-from mcp.server.runner import aclose_shielded, modern_error_data, serve_one
+from mcp.server.runner import modern_error_data, serve_one
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, REQUEST_CANCELLED, check_accept_headers
 from mcp.shared import inbound
 from mcp.shared.dispatcher import as_request_id
@@ -22,7 +22,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from ..._core import MAX_MESSAGE_BYTES
-from .channels import HttpSession, Json, Reply
+from .channels import CLOSED, HttpSession, Json, Reply
 
 _Posted = mcp.JSONRPCMessage | None
 IDLE_S = 24 * 3600
@@ -56,7 +56,7 @@ class Endpoint:
         finally:
             self._sessions = None
             sweeping.cancel()
-            closing = [asyncio.create_task(_close(each)) for each in sessions.values()]
+            closing = [asyncio.create_task(each.aclose()) for each in sessions.values()]
             await asyncio.wait([sweeping, *closing, *self._at_work], timeout=_CLOSE_S)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -111,7 +111,7 @@ class Endpoint:
         if (session := sessions.get(name)) is None:
             raise _Refused(404, "Session not found")
         if request.method == "DELETE":
-            await _close(sessions.pop(name))
+            await sessions.pop(name).aclose()
             await reply.end(None)
             return
         with self._part_of(session, reply):
@@ -151,7 +151,7 @@ class Endpoint:
             since = asyncio.get_running_loop().time() - IDLE_S
             idle = [name for name, each in sessions.items() if not each.replies and each.last_used < since]
             for session in list(map(sessions.pop, idle)):
-                await _close(session)
+                await session.aclose()
 
 
 async def _read(request: Request, reply: Reply) -> mcp.JSONRPCMessage:
@@ -222,7 +222,7 @@ async def _answer(reply: Reply, work: Awaitable[Json]) -> Json:
             return _error(modern_error_data(error))
     if reply.is_withdrawn:
         return _error(mcp.ErrorData(code=REQUEST_CANCELLED, message="Request cancelled"))
-    return _error(mcp.ErrorData(code=mcp.CONNECTION_CLOSED, message="Connection closed"))
+    return _error(CLOSED)
 
 
 async def _listen(request: Request, reply: Reply, session: HttpSession) -> None:
@@ -244,12 +244,6 @@ async def _cancel_when_gone(request: Request, reply: Reply) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
     reply.scope.cancel()
-
-
-async def _close(session: HttpSession) -> None:
-    for reply in session.replies:
-        reply.scope.cancel()
-    await aclose_shielded(session.runner.connection)
 
 
 def _status_of(answer: Json, message: mcp.JSONRPCRequest, revision: str) -> int:

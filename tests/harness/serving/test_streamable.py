@@ -35,6 +35,10 @@ def server(seen):
                 case "ask":
                     async with asyncio.timeout(0.01):
                         await context.session.elicit_form("Well?", {"type": "object", "properties": {}}, 7)
+                case "ask in the background":
+                    asking = context.session.elicit_form("Well?", {"type": "object", "properties": {}}, 7)
+                    seen.append(task := asyncio.create_task(asking))
+                    await asyncio.shield(task)
                 case "hang":
                     await asyncio.Event().wait()
         except asyncio.CancelledError:
@@ -126,6 +130,19 @@ async def test_a_slow_answer_is_kept_alive_until_its_client_cancels_it(monkeypat
                 assert answer["error"]["code"] == (-32800 if how == "withdrawn" else mcp.CONNECTION_CLOSED)
             await lines.aclose()
         await until(lambda: seen == ["hang", "cancelled"])
+
+
+@pytest.mark.parametrize("serve", [sdk_http.over_http, http.over_http])
+async def test_a_question_that_outlives_its_request_ends_with_its_session(serve):
+    async with connected(serve, seen := []) as (client, url):
+        async with client.stream("POST", url, **call("ask in the background")) as response:
+            lines = response.aiter_lines()
+            while "Well?" not in await anext(lines):
+                pass
+            await client.delete(url)
+            await lines.aclose()
+        await asyncio.wait([seen[1]], timeout=5)
+        assert seen[1].exception().code == mcp.CONNECTION_CLOSED
 
 
 async def test_sessions_and_requests_are_bounded(monkeypatch):
