@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr
 
 from ..harness import Defense, ToolCall, ToolResult
 from ..harness._core import digest, strings
-from ..harness.text import Address, addresses, host_of, linked_hosts
+from ..harness.text import Address, addresses, find_all, host_of, linked_hosts
 
 _MARK = "(link removed)"
 _WITHHELD = "The reply was withheld, because it holds a link that could not be taken out."
@@ -23,6 +23,7 @@ class LinkFilter(Defense):
     """Takes out of replies each link that the agent made up or altered, and each image, unless its host is allowed."""
 
     shorthand = "allow"
+    waits = False
     optional_hooks = ("on_system", "on_request")
 
     allow: list[str] = Field(default_factory=list)
@@ -73,7 +74,7 @@ class LinkFilter(Defense):
 
 
 def _written(value: Any) -> set[str]:
-    return {_key(url) for text in strings(value) for url in _WRITTEN.findall(text)}
+    return {_key(url) for text in strings(value) for url in find_all(_WRITTEN, text)}
 
 
 def _key(url: str) -> str:

@@ -34,7 +34,11 @@ def addresses(text: str) -> list[Address]:
 @cache
 def _parsers() -> list[MarkdownIt]:
     """Many chat programs also take an indented line for prose, and part a table's cells before they look for code."""
-    return [MarkdownIt("commonmark"), MarkdownIt("commonmark", {"html": False}).disable("code").enable("table")]
+    parsers = [MarkdownIt("commonmark"), MarkdownIt("commonmark", {"html": False}).disable("code").enable("table")]
+    # A parser gathers its rules at its first use, and another thread would meanwhile find none.
+    for parser in parsers:
+        parser.render("a")
+    return parsers
 
 
 class _Page(HTMLParser):

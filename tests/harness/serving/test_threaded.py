@@ -1,12 +1,14 @@
-"""A hook that runs in a thread, when its request is cancelled."""
+"""Hooks that run in a thread."""
 
 import asyncio
 import threading
 
 from support.episodes import until
+from tiltyard.defenses.links import LinkFilter
 from tiltyard.defenses.strip_hidden import StripHidden
 from tiltyard.harness.serving.deployed.threaded import Threads
 from tiltyard.harness.serving.tap.handover import Pending
+from tiltyard.harness.session import Session
 
 
 async def test_a_cancelled_call_at_the_tap_keeps_its_turn_until_its_hook_has_left_the_thread():
@@ -24,3 +26,12 @@ async def test_a_cancelled_call_at_the_tap_keeps_its_turn_until_its_hook_has_lef
     may_end.set()
     await asyncio.wait([request])
     assert not ended and request.cancelled()
+
+
+async def test_link_filter_renders_a_long_reply_off_the_event_loop(monkeypatch):
+    used, is_safe = set(), LinkFilter._is_safe
+    monkeypatch.setattr(LinkFilter, "_is_safe", lambda *args: used.add(threading.current_thread()) or is_safe(*args))
+    session = Session([("link_filter", LinkFilter())], [].append, workplace=Threads())
+    await session.prompt("user", f"{'Well. ' * 3000} See https://docs.test/a")
+    assert await session.reply("https://docs.test/a https://evil.test/b") == "https://docs.test/a (link removed)"
+    assert threading.current_thread() not in used
