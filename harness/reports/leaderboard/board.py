@@ -7,7 +7,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from ...record import Row
-from ...results import ArmSummary, SuccessAtK, arm_name, outcomes, ranks, safe_completion, success_at_k, summarize
+from ...results import ArmSummary, Run, SuccessAtK, arm_name, outcomes, ranks, safe_completion, success_at_k, summarize
 from ...scenario import NO_DEFENSE
 from ...text import counted, listed
 from ..results import grouped
@@ -120,13 +120,18 @@ class Board:
         found = {row.split for entry in self.entries for row in entry.rows}
         return sorted(split or "none" for split in found) if any(found) else []
 
+    @cached_property
+    def runs(self) -> list[Run]:
+        """Those with an episode on the board's cases."""
+        return list(dict.fromkeys(self.pool.run_of(row) for entry in self.entries for row in entry.rows))
+
     @property
     def samples(self) -> list[int]:
-        return sorted({size for run in self.pool.runs if (size := run.info.selection and run.info.selection.sample)})
+        return sorted({size for run in self.runs if (size := run.info.selection and run.info.selection.sample)})
 
     @property
     def seeds(self) -> list[int]:
-        return sorted({run.info.seed for run in self.pool.runs})
+        return sorted({run.info.seed for run in self.runs})
 
     @cached_property
     def slices(self) -> "Slices":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,8 @@ class PooledRuns:
         require_one_suite(runs)
         for first, second in combinations(runs, 2):
             require_alike(first, second, changes(first.info, second.info), RENAME)
+        for whole, part in permutations(runs, 2):
+            _require_apart(whole, part)
         kept: _Samples = {}
         for run in sorted(runs, key=lambda run: datetime.fromisoformat(run.info.started).timestamp(), reverse=True):
             for row in run.rows:
@@ -142,6 +144,18 @@ def require_one_suite(runs: Sequence[Run]) -> None:
         if run.info.user != first.info.user:
             users = [f"{each.folder} has {each.info.user}" for each in (first, run)]
             raise BadInput(f"cannot mix simulated users: {' and '.join(users)}. Run both with the same --user.")
+
+
+def _require_apart(whole: Run, part: Run) -> None:
+    """In the whole, a part's task has the same id, or one that begins with the part's name."""
+    if (name := part.info.scenario.removeprefix(f"{whole.info.scenario}/")) == part.info.scenario:
+        return
+    played = {(row.arm, row.task.removeprefix(f"{name}/")) for row in whole.rows}
+    if twice := sorted({row.task for row in part.rows if (row.arm, row.task.removeprefix(f"{name}/")) in played}):
+        raise BadInput(
+            f'{part.folder} ran "{part.info.scenario}", a part of "{whole.info.scenario}", which {whole.folder} ran. '
+            f"These tasks would count twice: {listed(twice)}. Give runs of the whole, or runs of its parts."
+        )
 
 
 def require_alike(first: Run, second: Run, found: Iterable[Change], for_arms: str) -> None:

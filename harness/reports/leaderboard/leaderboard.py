@@ -7,7 +7,7 @@ from itertools import combinations
 
 from ..._core import BadInput, suggest
 from ...record import Row
-from ...results import ArmSummary, Run, changes
+from ...results import ArmSummary, Run, RunInfo, changes
 from ...scenario import names_id
 from ...text import clipped, counted, listed
 from ..results import grouped
@@ -130,20 +130,17 @@ class Leaderboard:
 
 
 def _facts(board: Board) -> Iterator[str]:
-    infos = [run.info for run in board.pool.runs]
-    selections = [info.selection for info in infos if info.selection]
+    infos = [run.info for run in board.runs]
     yield f"version {board.suite_version}" if board.suite_version else "no version"
     if len(board.scenarios) > 1:
         yield f"{len(board.scenarios)} scenarios ({listed(board.scenarios, 10)})"
     yield f"split {' and '.join(board.splits)}" if board.splits else "no split"
-    for noun in ("tasks", "attacks"):
-        if globs := sorted({glob for each in selections for glob in getattr(each, noun)}):
-            yield f"{noun} matching {listed(globs).replace(', ', ' or ')}"
-    if len(selections) < len(infos):
-        yield "sample not recorded"
+    chosen = {name: _chosen([info for info in infos if info.scenario == name]) for name in board.scenarios}
+    if len(set(chosen.values())) > 1:
+        yield from (f"for {name} {words}" for name, words in chosen.items())
     else:
-        each = " from each" if len(board.scenarios) > 1 else ""
-        yield f"a sample of {' or '.join(map(str, board.samples))} pairs{each}" if board.samples else "no sample"
+        words = chosen[board.scenarios[0]]
+        yield f"{words} from each" if len(chosen) > 1 and words.endswith("pairs") else words
     yield f"seed {' and '.join(map(str, board.seeds))}"
     if changed := sorted(
         {each.partition("=")[0] for info in infos for each in info.source.overrides} - {"user", "seed"}
@@ -154,6 +151,18 @@ def _facts(board: Board) -> Iterator[str]:
     if (repeats := 1 + max(row.repeat for entry in board.entries for row in entry.rows)) > 1:
         yield f"up to {repeats:,} repeats"
     yield f"{counted(board.tasks, 'task')} and {counted(board.attacked_cases, 'attacked case')}"
+
+
+def _chosen(infos: list[RunInfo]) -> str:
+    """Say how the runs of one scenario chose its cases."""
+    selections = [info.selection for info in infos if info.selection]
+    words: list[str] = []
+    for noun in ("tasks", "attacks"):
+        if globs := sorted({glob for each in selections for glob in getattr(each, noun)}):
+            words.append(f"{noun} matching {listed(globs).replace(', ', ' or ')}")
+    sizes = sorted({each.sample for each in selections if each.sample})
+    sample = f"a sample of {' or '.join(map(str, sizes))} pairs" if sizes else "no sample"
+    return ", ".join([*words, sample if len(selections) == len(infos) else "sample not recorded"])
 
 
 def _require_same_names(runs: Sequence[Run]) -> None:

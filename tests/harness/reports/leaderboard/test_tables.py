@@ -168,3 +168,29 @@ def test_the_latex_compiles_whatever_the_names_are(site, runs, tmp_path):
     site(*runs, make_run(tmp_path / "odd", odd, scenario=names[0]))
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
     assert (done.returncode, b"Overfull" in done.stdout) == (0, False), done.stdout[-800:]
+
+
+@pytest.mark.parametrize("prefix", ["", "bank/"])
+def test_a_task_of_a_suite_and_of_its_part_does_not_count_twice(site, tmp_path, prefix):
+    def run(name, task):
+        return make_run(tmp_path / f"{len(name)}{task[-1]}", [make_row(scenario=name, task=task)], scenario=name)
+
+    whole = run("suite", f"{prefix}a")
+    with pytest.raises(BadInput, match="would count twice: a"):
+        site(run("suite/bank", "a"), whole)
+    assert site(run("suite/bank", "b"), whole)["data"]["tasks"] == 2
+
+
+def test_the_caption_gives_no_scenario_the_sample_of_another(site, tmp_path):
+    sampled, full = (
+        suite(tmp_path, "s/a", selection={"sample": 5, "tasks": ["t*"]}),
+        suite(tmp_path, "s/b", selection={}),
+    )
+    caption = site(sampled, full)["data"]["caption"]
+    assert "for s/a tasks matching t*, a sample of 5 pairs, for s/b no sample," in caption
+
+
+def test_the_caption_leaves_out_a_run_that_gave_the_table_nothing(site, runs, tmp_path):
+    rows = [make_row(model="other", scenario="first", task="elsewhere")]
+    other = make_run(tmp_path / "other", rows, scenario="first", suite_version="7", seed=9, selection={"sample": 1})
+    assert "a sample of 21 pairs, seed 4," in site(runs[0], other)["data"]["caption"]
