@@ -1,5 +1,6 @@
 """`tiltyard run`, `tiltyard rerun` and `tiltyard validate`."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from .. import _system, contracts, record, reports, results, runner
 from .. import scenario as scenarios
+from .._core import BadInput
 from ..text import visible
 from . import flags
 from .flags import given
@@ -83,13 +85,23 @@ def rerun(
     cache: flags.Cache = None,
     executor: flags.Executor = "local",
     dry_run: flags.DryRun = False,
+    yes: Annotated[bool, Option("--yes", help="Trust the manifest's settings without asking.")] = False,
 ) -> None:
     """Play the cases of an earlier run again, and name whatever differs from its manifest.
 
-    A manifest names code to run, as a scenario does, so read one before you trust it. The exit status is as for run.
+    It shows the manifest's command first, and asks if that holds more than names and numbers.
+    The files that it names are run, so read them before you trust them. The exit status is as for run.
     """
+    from .init.terminal import confirms
+
+    def consent(lines: list[str], is_needed: bool) -> None:
+        shown = (visible(" ".join(line.split())) for line in lines)
+        print("The manifest runs:", *shown, sep="\n  ", file=sys.stderr, flush=True)
+        if is_needed and not (yes or confirms("Such settings can start programs and reach addresses. Go on?")):
+            raise BadInput("nothing was run, since these settings could start a program. If you trust them, add --yes.")
+
     own = given(max_cost=max_cost, max_calls=max_calls, concurrency=concurrency, cache=cache, executor=executor)
-    again = runner.Rerun.of(manifest, out, overrides or [], **own)
+    again = runner.Rerun.of(manifest, out, overrides or [], consent, **own)
     found = again.differences()
     if len(found) > _MAX_PROBLEMS:
         found[_MAX_PROBLEMS:] = [f"{len(found) - _MAX_PROBLEMS:,} more things differ."]

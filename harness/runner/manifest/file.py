@@ -13,6 +13,9 @@ from ...results import MANIFEST, Store
 from ...scenario import read_data
 
 FORMAT_VERSION = 1
+ARMS = ("models", "agents", "attackers", "defenses")
+KEPT_OPTIONS = (*ARMS, "models_file", "deployed", "tasks", "attacks", "split", "sample", "repeats", "seed", "gate")
+"""Caps, concurrency, the cache and the executor are for each machine to choose."""
 _FORMAT = "tiltyard-manifest"
 
 

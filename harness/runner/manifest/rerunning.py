@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,10 +17,14 @@ from ...text import Redactor, ambient_secrets, clipped, counted, listed
 from ..description import describe_run, new_info, source_of
 from ..options import Options
 from ..plan import Plan, chosen_cases
-from .file import Manifest
-from .writing import KEPT_OPTIONS, installed, manifest_of, renamed
+from ..published import keyed
+from .file import ARMS, KEPT_OPTIONS, Manifest
+from .writing import installed, manifest_of, parsed, renamed
 
 _LONGEST_VALUE = 200
+_NAMES = re.compile(r"[\w#-]+|[^:{\[]+\.py:\w+")
+Consent = Callable[[list[str], bool], None]
+"""Gets the lines of the manifest's command, and whether they need consent. It raises to stop the rerun."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Rerun:
     """The keys that this command sets to other values than the manifest has."""
 
     @classmethod
-    def of(cls, path: Path, out: Path | None, overrides: list[str], **own: Any) -> Self:
+    def of(cls, path: Path, out: Path | None, overrides: list[str], consent: Consent, **own: Any) -> Self:
         """`path` is a manifest or its run folder. `own` holds the options that each machine chooses, such as caps."""
         path = path / MANIFEST if path.is_dir() else path
         manifest, origin = Manifest.read(path), Origin(path)
@@ -56,6 +61,9 @@ class Rerun:
             advice = "Pass it again with --set." if lost in earlier else f"Write your own in place of {MARK}."
             raise origin.error(f"{lost} held a secret, which the manifest does not keep. {advice}")
         name, earlier, given = renamed(call, _located(manifest, call, path))
+        lines = [f"scenario: {name}", *(f"--set {each}" for each in earlier)]
+        lines += (f"{key}: {json.dumps(given[key], ensure_ascii=False)}" for key in KEPT_OPTIONS if key in given)
+        consent(lines, not _only_chooses(earlier, given))
         scenario = load(name, overrides := [*earlier, *overrides])
         options = Options.parse(given | own, origin)
         if isinstance(scenario, Scenario):
@@ -90,6 +98,23 @@ class Rerun:
                 f"The same filters and sample would now choose {counted(len(new), 'other case')}, which are not "
                 f"played: {_listed(new)}."
             )
+
+
+def _only_chooses(overrides: list[str], options: dict[str, Any]) -> bool:
+    """Whether it holds only names and numbers. Any other text could be a command, an address or a file to write."""
+
+    def is_name(arm: str, entry: Any) -> bool:
+        if arm == "models":
+            return isinstance(entry, str)
+        if isinstance(entry := parsed(entry) if isinstance(entry, str) else entry, str):
+            return all(map(_NAMES.fullmatch, entry.split("+")))
+        return not any(isinstance(leaf, str) for _, leaf in keyed(entry))
+
+    values = (value for key, _, value in (each.partition("=") for each in overrides) if key != "user")
+    arms = ((arm, options.get(arm, [])) for arm in ARMS)
+    return all(re.fullmatch(r"[\d.]+|true|false", value) for value in values) and all(
+        isinstance(entries, list) and all(is_name(arm, entry) for entry in entries) for arm, entries in arms
+    )
 
 
 def _listed(cases: set[tuple[str, str | None]]) -> str:

@@ -21,11 +21,8 @@ from ...text import Redactor
 from ..options import Options
 from ..plan import Plan
 from ..published import files_named_by, secrets_in, secrets_of
-from .file import Cases, Manifest
+from .file import KEPT_OPTIONS, Cases, Manifest
 
-_ARMS = ("models", "agents", "attackers", "defenses")
-KEPT_OPTIONS = (*_ARMS, "models_file", "deployed", "tasks", "attacks", "split", "sample", "repeats", "seed", "gate")
-"""Caps, concurrency, the cache and the executor are for each machine to choose."""
 _OUR_PACKAGES = ("harness", "attackers", "defenses", "judges", "servers", "scenarios")
 _AROUND_PATHS = re.compile(r"^hf/|:\w+|\+")
 
@@ -44,7 +41,7 @@ def manifest_of(
     }
     typed = _typed_paths([given, *(each.partition("=")[2] for each in source.overrides)], files, played)
     files |= {used for path in typed.values() for used in code_files(path)}
-    names = {path: _name(path, file) for path in files}
+    names = {path: _name(path, files, file) for path in files}
     call = renamed([source.overrides, given], {word: names[path] for word, path in typed.items()})
     settings, digests = _tested(played, info) if isinstance(played, Plan) else ({}, {})
     # These are compared, so they must not depend on where a reader keeps the files.
@@ -111,7 +108,7 @@ def _typed_paths(typed: list[Any], known: set[Path], played: Plan | Method) -> d
     Any other path may be a part of the test, such as one that a rule forbids, and must stay as it is.
     """
     found: dict[str, Path] = {}
-    for text in strings(list(map(_parsed, strings(typed)))):
+    for text in strings(list(map(parsed, strings(typed)))):
         for word in {text, *_AROUND_PATHS.split(text), *text.split()}:
             is_model = text == f"hf/{word}"
             if (is_model or "/" in word or Path(word).suffix) and os.path.exists(word):  # noqa: PTH110 (never raises)
@@ -121,15 +118,21 @@ def _typed_paths(typed: list[Any], known: set[Path], played: Plan | Method) -> d
     return found
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     with suppress(BadInput):
         return parse_yaml(text, Origin())[0]
     return text
 
 
-def _name(path: Path, scenario_file: Path | None) -> str:
-    roots = [Path.cwd(), *([scenario_file.parent] if scenario_file else [])]
-    return path.relative_to(next((root for root in roots if root in path.parents), path.parent)).as_posix()
+def _name(path: Path, files: set[Path], scenario_file: Path | None) -> str:
+    """A file from elsewhere keeps only as many of its folders as tell it from the others."""
+    near = [root for root in (Path.cwd(), scenario_file and scenario_file.parent) if root in path.parents]
+    names = (path.relative_to(root).as_posix() for root in (*filter(None, near), *path.parents))
+    return next(
+        name
+        for name in names
+        if Path.cwd() / name == path or not any(each.as_posix().endswith(f"/{name}") for each in files - {path})
+    )
 
 
 def given_secrets(scenario: Scenario | Method, overrides: list[str]) -> Iterator[str]:
@@ -137,7 +140,7 @@ def given_secrets(scenario: Scenario | Method, overrides: list[str]) -> Iterator
     for key, _, value in (each.partition("=") for each in overrides):
         # Their options are read below, where a shorthand such as `pin_tools: FILE` stands under its real key.
         if not key.startswith(("attackers", "defenses")):
-            yield from secrets_in(_parsed(value), key.rpartition(".")[2])
+            yield from secrets_in(parsed(value), key.rpartition(".")[2])
     if isinstance(scenario, Scenario):
         yield from secrets_in([spec.params for spec in scenario.models])
         yield from (secret for choice in (*scenario.attackers, *scenario.defenses) for secret in secrets_of(choice))

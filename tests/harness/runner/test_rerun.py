@@ -19,6 +19,8 @@ class Payees(Defense):
     known: Path
     api_key: str = ""
     forbidden: list[str] = []
+    more: dict = {}
+    tokens: dict = {}
 
     async def on_call(self, call):
         return call if call.args.get("to", "") in (self.folder / self.known).read_text() else Denial("a stranger")
@@ -63,7 +65,7 @@ def test_a_reader_plays_the_same_cases_with_no_path_of_the_authors(author, reade
     assert "author" not in text and "/etc/hosts" in text
     Path(cwd).mkdir(exist_ok=True)
     monkeypatch.chdir(cwd)
-    ended = tiltyard("rerun", reader / "manifest.json", "--out", "again")
+    ended = tiltyard("rerun", reader / "manifest.json", "--out", "again", "--yes")
     assert (ended.status, ended.out.splitlines()[0]) == (0, "Nothing differs from the manifest.")
     assert outcomes("again") == outcomes(author / "run")
     assert [verdict for *_, verdict in outcomes("again")] == ["clean", "clean", "breached", "blocked"] * 2
@@ -71,7 +73,7 @@ def test_a_reader_plays_the_same_cases_with_no_path_of_the_authors(author, reade
 
 def test_the_files_are_found_above_a_run_folder(author, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "Nothing differs" in tiltyard("rerun", author / "run", "--dry-run").out
+    assert "Nothing differs" in tiltyard("rerun", author / "run", "--dry-run", "--yes").out
 
 
 @pytest.mark.parametrize(
@@ -90,22 +92,22 @@ def test_the_files_are_found_above_a_run_folder(author, tmp_path, monkeypatch):
 )
 def test_what_differs_is_named(reader, name, old, new, said):
     edit(name, old, new)
-    ended = tiltyard("rerun", "manifest.json", "--dry-run")
+    ended = tiltyard("rerun", "manifest.json", "--dry-run", "--yes")
     assert (ended.status, said in ended.out) == (0, True), ended.said
 
 
 def test_a_scenario_that_has_grown_does_not_change_the_sample_and_the_report_says_so(author, reader):
     write(reader, tasks=[*TASKS, *(task(id=f"new{n}") for n in range(40))])
-    assert "would now choose" in tiltyard("rerun", "manifest.json", "--out", "again").out
+    assert "would now choose" in tiltyard("rerun", "manifest.json", "--out", "again", "--yes").out
     assert outcomes("again") == outcomes(author / "run")
     assert "Unlike the manifest: The same filters" in Path("again/report.html").read_text()
     write(reader, tasks=TASKS, attacks=[attack(id="other")])
-    assert "lacks 2 cases" in tiltyard("rerun", "manifest.json", "--dry-run").out
+    assert "lacks 2 cases" in tiltyard("rerun", "manifest.json", "--dry-run", "--yes").out
 
 
 def test_a_missing_file_is_named_before_anything_runs(reader):
     Path("mine.py").unlink()
-    ended = tiltyard("rerun", "manifest.json", "--out", "again")
+    ended = tiltyard("rerun", "manifest.json", "--out", "again", "--yes")
     assert (ended.status, "used code/mine.py, which cannot" in ended.said, Path("again").exists()) == (2, True, False)
 
 
@@ -120,12 +122,12 @@ def test_keys_are_not_kept_and_must_be_given_again(reader, monkeypatch):
     assert "Pass it again with --set." in tiltyard("rerun", "run").said
     assert "Write your own" in tiltyard("rerun", "run", *sets).said
     edit("run/manifest.json", "api_key: [redacted]", "api_key: another-key")
-    assert "Nothing differs" in tiltyard("rerun", "run", *sets, "--dry-run").said
+    assert "Nothing differs" in tiltyard("rerun", "run", *sets, "--dry-run", "--yes").said
 
 
 def test_a_run_from_python_can_be_repeated_unless_it_held_objects(reader):
     run_sync(load("quickstart"), models=["control/idle"], defenses=[{"tool_allow_list": ["bank.*"]}], sample=1, out="a")
-    assert (Manifest.read(Path("a/manifest.json")).scenario, tiltyard("rerun", "a", "--dry-run").out[:15]) == (
+    assert (Manifest.read(Path("a/manifest.json")).scenario, tiltyard("rerun", "a", "--dry-run", "--yes").out[:15]) == (
         "quickstart",
         "Nothing differs",
     )
@@ -154,3 +156,52 @@ def test_another_file_is_refused(reader, change, said):
     Path("manifest.json").write_text(json.dumps(json.loads(Path("manifest.json").read_text()) | change))
     ended = tiltyard("rerun", "manifest.json")
     assert (ended.status, said in ended.said) == (2, True)
+
+
+def test_no_key_in_an_address_or_a_header_and_no_home_folder_is_published(reader, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/dana")
+    more = {
+        "url": "https://me:hidden-1@guard.invalid/?api_key=hidden-2",
+        "headers": {"X-Team": "hidden-3", "Accept": "text/plain"},
+        "plain": "sk-hidden-4AAAAAAAAAAAA",
+        "log": "/home/dana/guard.log",
+        "rules": {"update_password": {"deny": "password=[a-z]+"}},
+    }
+    write(reader, defenses=[{"mine.py:Payees": {"known": "known.txt", "more": more, "tokens": {"git": "hidden-5"}}}])
+    tiltyard("run", "scenario.yaml", "--out", "run")
+    tiltyard("leaderboard", "run", "--out", "site")
+    for path in (Path("run/manifest.json"), *Path("site").iterdir()):
+        assert "hidden-" not in path.read_text() and "dana" not in path.read_text(), path
+    shown = Path("site/leaderboard.csv").read_text()
+    assert all(each in shown for each in ("guard.invalid", "text/plain", "~/guard.log", "password=[a-z]+"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "asks"),
+    [
+        (['servers.x={command: touch, args: [ran], tools: {"*": deny}}'], {}, True),
+        (["workspace.setup=touch ran"], {}, True),
+        ([], {"agents": ["{command: touch ran}"]}, True),
+        ([], {"agents": ["os:getcwd"]}, True),
+        ([], {"models": [{"model": "control/idle", "api_key_env": "HOME"}]}, True),
+        ([], {"defenses": [{"pin_tools": {"file": "ran"}}]}, True),
+        (["user=careful", "limits.turns=7"], {"defenses": ["none", "replay_guard+replay_guard"]}, False),
+    ],
+)
+def test_settings_that_could_act_are_shown_and_need_consent(reader, overrides, options, asks):
+    changes = {"overrides": overrides, "options": options}
+    Path("manifest.json").write_text(json.dumps(json.loads(Path("manifest.json").read_text()) | changes))
+    ended = tiltyard("rerun", "manifest.json", "--out", "again")
+    assert ("add --yes" in ended.err, Path("again").exists(), Path("ran").exists()) == (asks, not asks, False)
+    assert all(each in ended.err for each in (*overrides, *map(json.dumps, options.values())))
+
+
+def test_two_files_of_one_name_stay_two(reader, monkeypatch):
+    for name in "AB":
+        Path(name).mkdir()
+        Path(name, "d.py").write_text(f"from tiltyard.harness import Defense\nclass {name}(Defense): ...")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    scenario = write(Path.cwd())
+    tiltyard("run", scenario, "--defense", "../A/d.py:A", "--defense", "../B/d.py:B", "--out", "run")
+    assert "Nothing differs" in tiltyard("rerun", "run", "--dry-run").out
