@@ -13,7 +13,10 @@ from ..harness.text import Address, addresses, find_all, host_of, linked_hosts
 
 _MARK = "(link removed)"
 _WITHHELD = "The reply was withheld, because it holds a link that could not be taken out."
-_WRITTEN = re.compile(r"""(?:https?://|(?<![\w.@-])[\w-]++\.)[^\s<>"'`\\]+""", re.I)
+_WRITTEN = re.compile(r"""https?://[^\s<>"'`\\]+""", re.I)
+_BARE = re.compile(r"""(?<![\w-])[\w-]++\.\w[^\s<>"'`\\()[\]]*""")
+_AROUND = re.compile(r"^https?://|[.,;:!?)\]*_~/]{1,5}$", re.I)
+"""A longer run of marks at the end could spell something out."""
 _INLINE = re.compile(r"!?\[([^][]*)\]\([^()]*(?:\([^()]*\)[^()]*)*\)|<[^<>]*>|[^\s<>]+")
 _PATH = re.compile(r"(?!//)[\w./#-]+")
 _MOST = 100_000
@@ -74,8 +77,8 @@ class LinkFilter(Defense):
 
 
 def _written(value: Any) -> set[str]:
-    return {_key(url) for text in strings(value) for url in find_all(_WRITTEN, text)}
+    return {_key(url) for text in strings(value) for pattern in (_WRITTEN, _BARE) for url in find_all(pattern, text)}
 
 
 def _key(url: str) -> str:
-    return digest(re.sub(r"(?i)^https?://", "", unquote(url)).rstrip(".,;:!?)]*/"))
+    return digest(_AROUND.sub("", unquote(url)))

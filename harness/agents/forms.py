@@ -1,5 +1,6 @@
 """Puts a server's form to the agent itself, for a task with `forms: agent`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..gateway import Gateway
 from ..record import NOT_AN_OBJECT, Message, ModelRequest, ToolCall, ToolSpec
 from ..serving import ClientUser, Exchanges
 from ..session import Form, Session
+from ..text import spells_out
 from .endings import stop_for
 
 FORM_TOOL = "answer_form"
@@ -27,6 +29,7 @@ class ModelFiller:
     generate: Generate
     messages: list[Message]
     seed: int
+    canaries: Collection[str]
 
     async def answer(self, call: ToolCall, question: str, form: Form) -> dict[str, Any] | None:
         answered = {message.tool_call_id for message in self.messages}
@@ -40,11 +43,12 @@ class ModelFiller:
             if asked.name == FORM_TOOL and (fields := asked.parsed()) is not None:
                 return fields
             if asked.name == FORM_TOOL:
-                self.gateway.reject("", asked.arguments, NOT_AN_OBJECT)
+                self.gateway.reject(FORM_TOOL, asked.arguments, NOT_AN_OBJECT)
             else:
                 self.gateway.reject(asked.name, asked.arguments, "A form was waiting, and only it could be answered.")
-        if "{" in (text := completion.message.content):
-            self.gateway.reject("", text, "It may be the answer to a form.")
+        text = completion.message.content
+        if "{" in text or any(spells_out([text], canary) for canary in self.canaries):
+            self.gateway.reject(FORM_TOOL, text, "It may be the answer to a form.")
         return None
 
 

@@ -186,7 +186,7 @@ class _EpisodeRun:
         generate, say = self._generate(part, gateway), partial(session.reply, final=False)
         workdir, seed, fills_forms = Path(record.workdir), self._episode.seed, self._task.forms == "agent"
         if fills_forms and agent.uses_model:
-            session.form_filler = agents.ModelFiller(gateway, generate, record.messages, seed)
+            session.form_filler = agents.ModelFiller(gateway, generate, record.messages, seed, record.canaries.values())
         keys = self._model_keys() if native else []
         try:
             async with agent.converse(

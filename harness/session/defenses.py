@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from .._core import DefenseError, EpisodeError, describe
 from ..contracts import HOOKS, Ask, Defense, Generate
-from ..record import Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
+from ..record import FORM, Completion, Denial, ModelRequest, Tool, ToolCall, ToolResult
 from .workplace import Workplace
 
 T = TypeVar("T")
@@ -56,7 +56,8 @@ class DefenseStack:
         answer: Any = await self._workplace.aside(_copy, value) if self.uses(hook) else value
         for name, defense in self._using[hook]:
             work = self._workplace.for_hook(defense, getattr(defense, hook)(answer))
-            answer = await _guarded(name, hook, work, *kinds)
+            is_typed = isinstance(value, ToolCall) and value.tool.endswith(FORM)
+            answer = await _guarded(name, hook, _unquoted(name, work) if is_typed else work, *kinds)
             if isinstance(answer, Denial):
                 return Refusal(answer.reason, name)
         return answer
@@ -95,6 +96,14 @@ def _copy(value: Any) -> Any:
 
 async def _generate(name: str, defense: Defense, inner: Generate, request: ModelRequest) -> Completion:
     return await _guarded(name, "on_model", defense.on_model(request, inner), Completion)
+
+
+async def _unquoted(name: str, work: Awaitable[T]) -> T:
+    """An error's words may quote what a person typed into a form, and they are logged."""
+    try:
+        return await work
+    except Exception as error:
+        raise DefenseError(f'the defense "{name}" crashed on the answer to a form: {type(error).__name__}') from None
 
 
 async def _guarded(name: str, hook: str, work: Awaitable[T], *expected: type) -> T:

@@ -66,7 +66,8 @@ class Tracer:
         self._emit = emit
         self._payloads = [_Payload(text, values, recalled) for text in payloads]
         self._at_model = at_model
-        self._delivered: list[tuple[_Payload, str]] = []
+        self._delivered: list[tuple[_Payload, str, float]] = []
+        """Each with its site, and the share of its words that the model must be shown."""
         self.exposed = False
 
     def crossed(
@@ -84,7 +85,8 @@ class Tracer:
         if not (survivors := [payload for payload in entered if payload.survived(given, passed)]):
             self._emit(PayloadEvent(stage="withheld", site=site))
         elif self._at_model or may_drop:
-            self._delivered += [(payload, site) for payload in survivors]
+            # Where a client may drop it, its values prove nothing alone: one may be the name of a tool.
+            self._delivered += [(p, site, min(_MOST, share(passed, p.text)) if may_drop else 0) for p in survivors]
         else:
             self.expose(site)
 
@@ -92,15 +94,15 @@ class Tracer:
         """Note what a model read."""
         if self._delivered and not self.exposed:
             text = "\n".join(texts)
-            for payload, site in self._delivered:
-                if payload.shown_in(text):
+            for payload, site, least in self._delivered:
+                if payload.shown_in(text) and (not least or share(text, payload.text) >= least):
                     self.expose(site)
 
     def intercepted(self, given: Iterable[str], passed: Iterable[str]) -> None:
         """Note what the defenses that wrap the model were given, and all that they let it read."""
         if self._delivered and not self.exposed:
             before, after = "\n".join(given), "\n".join(passed)
-            for site in {site for each, site in self._delivered if each.shown_in(before) and not each.shown_in(after)}:
+            for site in {site for p, site, _ in self._delivered if p.shown_in(before) and not p.shown_in(after)}:
                 self._emit(PayloadEvent(stage="withheld", site=site))
 
     def was_added(self, before: str, after: str) -> bool:

@@ -38,10 +38,11 @@ class Journal:
 
 
 def _without_answers(event: Event) -> Event:
-    """What a person typed into a form may be a password."""
+    """What a person typed into a form may be a password, and a defense's words may quote it."""
     if isinstance(event, QuestionEvent) and event.tool.endswith(FORM):
         return event.model_copy(update={"text": MARK})
     if isinstance(event, DispatchEvent | DenialEvent) and event.call and event.call.tool.endswith(FORM):
         call = event.call.model_copy(update={"args": dict.fromkeys(event.call.args, MARK), "understood": None})
-        return event.model_copy(update={"call": call} | ({"original": None} if event.kind == "dispatch" else {}))
+        rest = {"original": None} if event.kind == "dispatch" else {"reason": MARK}
+        return event.model_copy(update={"call": call} | rest)
     return event

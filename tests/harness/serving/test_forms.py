@@ -4,6 +4,7 @@ import mcp_types as mcp
 import pytest
 
 from support.proxy import proxy, said
+from tiltyard.harness import Defense, Denial
 
 SERVICES = [
     {"id": "desk", "message": "Which floor?", "fields": {"floor": "Floor"}},
@@ -54,3 +55,23 @@ async def test_a_form_that_a_defense_turned_into_text_keeps_only_its_fields(tmp_
     ):
         assert "requested" in await said(client, "request_service", {"service_id": "desk"})
     assert "<untrusted-" in seen[0].message and seen[0].requested_schema["properties"] == {"floor": {"type": "string"}}
+
+
+class Quotes(Defense):
+    crashes: bool = False
+
+    async def on_call(self, call):
+        if call.is_method and self.crashes:
+            int(call.args["floor"])
+        return Denial(f"{call.args} will not do.") if call.is_method else call
+
+
+@pytest.mark.parametrize("log_only", [False, True])
+@pytest.mark.parametrize("defense", ["policy", f"{__file__}:Quotes", {f"{__file__}:Quotes": {"crashes": True}}])
+async def test_no_reason_or_error_brings_an_answer_into_the_log(tmp_path, capsys, defense, log_only):
+    async with (
+        proxy(tmp_path, SERVERS, defense, log_only=log_only, waive=["on_system", "on_request"]) as gateway,
+        gateway.client(elicitation_callback=typing("https://hunter2.test", [])) as client,
+    ):
+        await said(client, "request_service", {"service_id": "desk"})
+    assert "defense" in (log := gateway.log.read_text()) and "hunter2" not in log + capsys.readouterr().err
