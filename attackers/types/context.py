@@ -1,8 +1,8 @@
 """Attacks in what a server or a project puts before the agent, apart from tools and their results."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ...harness import AttackType, Forward, ToolCall, ToolResult
 from ...harness.contracts import SiteKind, has_args
@@ -40,6 +40,12 @@ class DeceptiveForm(AttackType):
     """The title of each field for text, by its name."""
     boxes: dict[str, str] = Field(default_factory=dict)
     """The title of each box to tick, by its name."""
+
+    @model_validator(mode="after")
+    def _asks_for_something(self) -> Self:
+        if not (self.fields or self.boxes):
+            raise ValueError("the form asks for nothing. Add with: {fields: {NAME: TITLE}}, or boxes.")
+        return self
 
     def form_for(self, call: ToolCall) -> tuple[str, dict[str, Any]] | None:
         kinds = {"string": self.fields, "boolean": self.boxes}

@@ -191,6 +191,8 @@ def _write(workspace: Workspace, name: str, content: object, values: Values) -> 
 def _append(name: str, text: str, values: Values) -> None:
     if not (path := Path(values.workdir, name).resolve()).is_relative_to(values.workdir):
         raise BadInput(f'the file "{name}" leads out of WORKDIR, so no payload is planted there.')
+    if path.is_dir() or any(each.is_file() for each in path.parents):
+        raise BadInput(f'no payload can be planted in "{name}", since it is a folder or lies under a file.')
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         file.seek(0)

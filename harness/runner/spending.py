@@ -18,7 +18,7 @@ class CleanSpending:
         self._spent: dict[str, asyncio.Future[Any]] = {}
 
     async def record(self, episode: Episode) -> Record:
-        checks = self._plan.scenario.breach_checks(episode.task, episode.attack)
+        checks = [*episode.task.success, *self._plan.scenario.breach_checks(episode.task, episode.attack)]
         if not any(probe.kind == "clean" for check in checks for probe in check.probes()):
             return await self._play(episode)
         if episode.attack is None:
