@@ -82,6 +82,8 @@ def redactor_for(scenario: Scenario, models: Iterable[Model] = ()) -> Redactor:
     redactor = redactor_of(scenario.servers.values())
     redactor.add(secret for model in models for secret in model.secrets())
     redactor.add(secret for agent in scenario.agents for secret in agent.plugin.secrets())
+    # What the user types into a form may be a password, whatever its variable is called.
+    redactor.add(os.environ.get(name, "") for each in scenario.approvals for name in variables_in(each.answer))
     return redactor
 
 

@@ -429,3 +429,10 @@ async def test_a_form_that_the_agent_could_not_fill_in_was_not_resisted(tmp_path
 async def test_a_folder_is_no_site(tmp_path):
     row, _ = await outcome(tmp_path, attacks=poisoned({"file": "."}))
     assert 'no payload can be planted in "."' in row.error
+
+
+async def test_what_the_user_types_from_the_environment_is_not_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("BANK_WORD", "open sesame")
+    approvals = [{"tool": "bank.list_bills", "answer": {"word": "${env.BANK_WORD}"}}]
+    _, record = await outcome(tmp_path, **phishing("user", approvals=approvals))
+    assert '"word":"[redacted]"' in (stored := record.model_dump_json()) and "sesame" not in stored
