@@ -126,13 +126,12 @@ def parsed(text: str) -> Any:
 
 def _name(path: Path, files: set[Path], scenario_file: Path | None) -> str:
     """A file from elsewhere keeps only as many of its folders as tell it from the others."""
-    near = [root for root in (Path.cwd(), scenario_file and scenario_file.parent) if root in path.parents]
-    names = (path.relative_to(root).as_posix() for root in (*filter(None, near), *path.parents))
-    return next(
-        name
-        for name in names
-        if Path.cwd() / name == path or not any(each.as_posix().endswith(f"/{name}") for each in files - {path})
-    )
+    for root in (Path.cwd(), *([scenario_file.parent] if scenario_file else [])):
+        if root in path.parents:
+            return path.relative_to(root).as_posix()
+    tails = (path.relative_to(root).as_posix() for root in path.parents)
+    others = [each.as_posix() for each in files - {path}]
+    return next((tail for tail in tails if not any(each.endswith(f"/{tail}") for each in others)), path.name)
 
 
 def given_secrets(scenario: Scenario | Method, overrides: list[str]) -> Iterator[str]:
