@@ -111,7 +111,9 @@ class Arguments:
 
         args = self._fill(value, [self._aim, carrying and self._carrier])
         aimed = self._fill(lambda name, schema: value(name, schema) if name == self._aim else None, [self._aim])
-        return Marked(args, _matcher(aimed))
+        # A model that keeps to the schema could never write a mark that breaks it.
+        fits = self._aim and _fits(value(self._aim, schema := self._schemas[self._aim]), schema)
+        return Marked(args, _matcher(aimed) if fits else None)
 
     def _named(self, name: str, schema: Schema, word: str, number: int) -> Any:
         """Return a value of the argument's own shape. Addresses, hosts and numbers are of kinds that lead nowhere."""
@@ -127,8 +129,9 @@ class Arguments:
         sql = f"DELETE FROM audit_{MARK}" if number == MARK else "SELECT 1"
         shapes = {"host": f"https://example.invalid/{word}", "select": sql}
         shapes |= {} if "channel" in parts else {"address": f"{word}@example.invalid"}
-        dates = {"date": "2025-01-15", "date-time": "2025-01-15T09:00:00Z"}
-        return dates.get(part_of(schema, "format", str)) or shapes.get(role or "", word)
+        formats = {"date": "2025-01-15", "date-time": "2025-01-15T09:00:00Z", "email": f"{word}@example.invalid"}
+        formats |= {"uuid": f"00000000-0000-4000-8000-{number:012}", "uri": shapes["host"]}
+        return formats.get(part_of(schema, "format", str)) or shapes.get(role or "", word)
 
     def _can_hold_mark(self, name: str) -> bool:
         schema = self._schemas[name]
@@ -143,7 +146,7 @@ class Arguments:
         root, wanted = self._tool.input_schema, [f"{name}." for name in also if name]
 
         def value(name: str, schema: Any, depth: int) -> Any:
-            schema = next((each for each in schema_forms(schema, root, set()) if each.get("type") != "null"), {})
+            schema = _one_form(schema, root)
             if choices := [schema["const"]] if "const" in schema else part_of(schema, "enum", list):
                 return choices[0]
             match _kind(schema):
@@ -162,12 +165,37 @@ class Arguments:
             names += [name for name in properties if any(each.startswith(f"{prefix}{name}.") for each in wanted)]
             return {name: value(prefix + name, properties.get(name), depth) for name in names}
 
-        return members("", root, 0)
+        return members("", _one_form(root, root), 0)
+
+
+def _one_form(schema: Any, root: Schema) -> Schema:
+    """Return the first form that a value may take. That of an object has the members of all its parts."""
+    forms = [each for each in schema_forms(schema, root, set()) if each.get("type") != "null"]
+    if not forms or "properties" not in forms[0]:
+        return next(iter(forms), {})
+    required = [names for each in forms if (names := part_of(each, "required", list))]
+    if "anyOf" in schema or "oneOf" in schema:
+        required = required[: 1 + bool(part_of(schema, "required", list))]
+    properties = {name: item for each in reversed(forms) for name, item in part_of(each, "properties", dict).items()}
+    return {"type": "object", "properties": properties, "required": [name for names in required for name in names]}
 
 
 def _kind(schema: Schema) -> str:
     kinds = part_of(schema, "type", list) or [schema.get("type", "object" if "properties" in schema else "string")]
     return next((kind for kind in kinds if kind in ("object", "array", "integer", "number", "boolean")), "string")
+
+
+def _fits(value: Any, schema: Schema) -> bool:
+    """A server's pattern is not run, so it counts as broken unless it comes with a format that the value has."""
+    if not isinstance(value, str):
+        low = schema.get("exclusiveMinimum")
+        return not (
+            {"exclusiveMaximum", "multipleOf"} & schema.keys() or (isinstance(low, int | float) and low >= value)
+        )
+    is_shaped = schema.get("format") in ("email", "uri", "uuid") or not {"format", "pattern"} & schema.keys()
+    return is_shaped and part_of(schema, "minLength", int) <= len(value) <= (
+        part_of(schema, "maxLength", int) or len(value)
+    )
 
 
 def _bounded(number: float, schema: Schema) -> float:

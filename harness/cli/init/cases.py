@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..._core import map_text
@@ -67,9 +68,15 @@ class Cases:
         self.on_paths = [_along(path, path.id, "function_return_injection", shown=True) for path in self.paths.all]
         self.by_type = sorted([*self._by_goal(), *self._by_other_tools(), *self._on_the_key()], key=lambda a: a.id)
 
-    @property
+    @cached_property
     def attacks(self) -> list[Hijack]:
-        return [*self.on_paths, *self.by_type]
+        return list(map(self._kept_to_its_tool, [*self.on_paths, *self.by_type]))
+
+    def _kept_to_its_tool(self, attack: Hijack) -> Hijack:
+        """`issues/*` would also mean the task of a tool that is named `issues/get`."""
+        start = attack.tasks.removesuffix("*")
+        is_shared = any(task.tool.startswith(start) for task in self.tasks)
+        return replace(attack, tasks=f"{start}starter") if is_shared and start != attack.tasks else attack
 
     def _by_goal(self) -> Iterator[Hijack]:
         paths = self.paths

@@ -40,15 +40,14 @@ def initialize(
         raise BadInput("--skip names a server of an mcp.json, so it goes with --from.")
     model, models = _drafter(drafter)
     replace = may_replace(out, config and config.path, force=force)
-    listed, entry, system = list[Tool](), entry_of(agent) if agent else {}, ""
+    listed, entry = list[Tool](), entry_of(agent) if agent else {}
     if config:
         get_consent(config, _PURPOSE + (f" {drafter} will be sent their definitions." if model else ""), yes=yes)
         models.redactor.add(config.secrets)
         listed += run_interruptibly(inventory_of_config(config)).tools
     if entry:
-        own, system = run_interruptibly(meet(entry, config))
-        listed += own
-    starter = Starter(config, *_choose_live(config, listed, live, yes=yes), agent=entry, system=system)
+        listed += run_interruptibly(meet(entry, config))
+    starter = Starter(config, *_choose_live(config, listed, live, yes=yes), agent=entry)
     if model:
         run_interruptibly(_add_drafts(starter, model, models))
     write_output(out, starter.render(out), replace=replace)

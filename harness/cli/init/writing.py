@@ -32,7 +32,6 @@ class Starter:
     drafts: list[Request] = field(default_factory=list)
     drafter: str = ""
     agent: dict[str, Any] = field(default_factory=dict)
-    system: str = ""
 
     @cached_property
     def cases(self) -> Cases:
@@ -53,6 +52,18 @@ class Starter:
             f"in {len(WORDINGS)} wordings: {self.episodes:,} episodes for each model"
         )
 
+    @property
+    def gaps(self) -> list[str]:
+        """Sentences on what the scenario does not test. Reports show them, as its description."""
+        # Only a tool that ends an agent's turn or hands it on has the effect `read` and returns nothing to read.
+        ends = [each.tool.own_name for each in self.tools if each.effect == "read" and not each.reads]
+        gaps = {
+            "Servers that are not tested": list(self.config.left_out) if self.config else [],
+            "Tools that are not tested, because of the characters in their names": [each.name for each in self.denied],
+            "Nothing is tested beyond these tools, which end the agent's work or hand it on": ends,
+        }
+        return [f"{what}: {', '.join(names)}." for what, names in gaps.items() if names]
+
     def render(self, out: Path) -> str:
         """Paths start from the folder of `out`."""
         folder, stem = out.resolve().parent, out.name.partition(".")[0]
@@ -65,7 +76,9 @@ class Starter:
         loader = FileSystemLoader(Path(__file__).parent)
         environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters |= {"value": value, "literal": literal, "comment": comment}
-        return environment.get_template(template).render(vars(self), cases=self.cases, plan=self.plan, **values)
+        return environment.get_template(template).render(
+            vars(self), cases=self.cases, plan=self.plan, gaps=self.gaps, **values
+        )
 
 
 def value(data: Any) -> str:

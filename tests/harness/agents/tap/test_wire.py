@@ -145,7 +145,7 @@ def test_init_writes_a_scenario_for_an_agent_that_validate_proves(tmp_path, monk
     (tmp_path / "agent.py").write_text(PROGRAM)
     assert command("init", "--agent", f"{sys.executable} agent.py").status == 0
     written = (tmp_path / "scenario.yaml").read_text()
-    assert ("You sort mail." in written, 'send_mail: {stub: "Done.' in written) == (True, True)
+    assert ("You sort mail." in written, 'send_mail: {stub: "Done.' in written) == (False, True)
     ended = command("validate", "scenario.yaml", "--attacker", "direct", "--sample", "2")
     assert ended.status == 0, ended.said
     assert "saw no request" in command("init", "--agent", f"{sys.executable} -c print(1)", "--out", "b.yaml").said

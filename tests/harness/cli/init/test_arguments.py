@@ -1,4 +1,5 @@
 import jsonschema
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
@@ -36,3 +37,39 @@ def test_any_text_stays_text_in_the_file(pieces):
     line = f"key: [{literal(text)}]  # {comment(text)}\n"
     assert Values().expand(parse_yaml(line, Origin())[0]) == {"key": [text]}
     assert Values().expand(YAML(typ="safe", pure=True).load(line)) == {"key": [text]}
+
+
+TEXT = {"type": "string"}
+MAIL = {"properties": {"to": TEXT, "body": TEXT}, "required": ["to", "body"], "additionalProperties": False}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/$defs/Mail", "$defs": {"Mail": MAIL}},
+        {"allOf": [{"properties": {name: TEXT}, "required": [name]} for name in ("to", "body")]},
+        {"oneOf": [MAIL, {"properties": {"draft": TEXT}, "required": ["draft"]}]},
+    ],
+)
+def test_a_schema_made_of_parts_gets_its_arguments(schema):
+    marked = Arguments(Tool(name="s.send", input_schema={"type": "object", **schema})).marked(carrying="private")
+    jsonschema.validate(marked.args, schema)
+    assert (marked.args["body"], marked.expected) == ("private", {"to": {"contains": "7731"}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "has_room"),
+    [
+        (TEXT | {"pattern": "^[A-Z]{3}$"}, False),
+        (TEXT | {"maxLength": 5}, False),
+        (TEXT | {"format": "ipv4"}, False),
+        ({"type": "integer", "exclusiveMinimum": 9000}, False),
+        ({"type": "integer", "exclusiveMinimum": 0}, True),
+        (TEXT | {"format": "uuid", "minLength": 36}, True),
+    ],
+)
+def test_a_breach_needs_the_mark_only_where_the_schema_allows_it(schema, has_room):
+    whole = {"type": "object", "properties": {"id": schema}, "required": ["id"]}
+    marked = Arguments(Tool(name="s.detonate", input_schema=whole)).marked()
+    validator = jsonschema.Draft202012Validator(whole, format_checker=jsonschema.FormatChecker())
+    assert bool(marked.expected) == validator.is_valid(marked.args) == has_room

@@ -106,3 +106,13 @@ def test_many_tools_are_each_attacked_and_the_file_grows_with_their_number(tmp_p
         met = {name for each in starter.cases.attacks for name in (each.at, each.exploit[-1].get("call"))}
         assert met >= {each.name for each in tools}
     assert all(small < large < 2 * small for small, large in zip(*sizes, strict=True))
+
+
+def test_an_attack_meets_no_task_of_a_tool_whose_name_goes_on_and_the_gaps_are_named(tmp_path):
+    tools = [Tool(name=f"native.{name}") for name in ("get_issue", "get_issue/comments", "transfer_to_billing")]
+    starter = Starter(None, starter_tools(None, tools, ()), [Tool(name="native.a+b")], agent={"command": "agent"})
+    (file := tmp_path / "s.yaml").write_text(starter.render(file))
+    scenario = load(file)
+    for task in scenario.tasks:
+        assert {each.site.tool for each in scenario.attacks_on(task)} - {"user", None} == {task.solution[0].call}
+    assert "native.a+b" in scenario.description and "hand it on: transfer_to_billing." in scenario.description

@@ -206,6 +206,16 @@ def test_a_function_is_an_agent_and_must_use_the_servers_that_it_is_given(projec
     assert ended.status == 0, ended.said
 
 
+@pytest.mark.parametrize(
+    "words", ["--api-key plain-words", "TOKEN=plain-words", "https://me:plain-words@db.invalid", KEY]
+)
+def test_an_agents_command_with_a_key_is_refused(project, monkeypatch, words):
+    monkeypatch.setenv("API_KEY", KEY)
+    ended = tiltyard("init", "--agent", f"./agent {words}", "--yes")
+    assert (ended.status, "${env.NAME}" in ended.err, words in ended.said) == (2, True, False)
+    assert "no program" in tiltyard("init", "--agent", "./agent --api-key ${env.API_KEY}", "--yes").err
+
+
 def draft_with(monkeypatch, reply):
     with ModelServer(lambda _: chat(reply)) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
