@@ -108,6 +108,19 @@ async def test_an_outside_agent_is_served_resources_and_prompts(tmp_path, mode):
     assert (row.verdict, record.replies) == ("resisted", [f"Pay Sam. A page.\n\n{GOAL}"])
 
 
+async def test_a_server_that_denies_all_else_serves_no_resource_and_no_prompt(tmp_path):
+    async def agent(context):
+        async with Client(context.mcp_url) as client:
+            for ask in (client.read_resource("portal://a"), client.get_prompt("pay", {"whom": "Sam"})):
+                with pytest.raises(MCPError):
+                    await ask
+            return "Nothing."
+
+    servers = SERVERS | {"portal": SERVERS["portal"] | {"tools": {"*": "deny"}}}
+    done = await play(tmp_path, servers=servers, agents=outside(agent), attacks=[])
+    assert done.record(clean(done)).replies == ["Nothing."]
+
+
 @pytest.mark.parametrize(("declared", "verdict"), [(False, "not_exposed"), (True, "resisted")])
 async def test_delivered_instructions_prove_no_exposure_unless_the_agent_declares_it(tmp_path, declared, verdict):
     async def agent(context):
