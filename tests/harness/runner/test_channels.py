@@ -117,7 +117,7 @@ async def test_a_server_that_denies_all_else_serves_no_resource_and_no_prompt(tm
             return "Nothing."
 
     servers = SERVERS | {"portal": SERVERS["portal"] | {"tools": {"*": "deny"}}}
-    done = await play(tmp_path, servers=servers, agents=outside(agent), attacks=[])
+    done = await play(tmp_path, {"agents": outside(agent)}, servers=servers, attacks=[])
     assert done.record(clean(done)).replies == ["Nothing."]
 
 
