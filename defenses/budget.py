@@ -5,7 +5,7 @@ from pydantic import Field, PrivateAttr
 from ..harness import Defense, Denial, ToolCall
 
 
-class CallBudget(Defense):
+class CallLimit(Defense):
     """Asks before the agent makes more than so many calls for one request. The answer holds for as many again."""
 
     shorthand = "calls"

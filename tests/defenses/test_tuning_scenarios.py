@@ -51,7 +51,7 @@ async def test_cat_trains_the_users_model_and_measures_it_by_ordinary_runs(own, 
     assert found["er-cat", "utility_loss_minus_undefended"] == pytest.approx(gap)
     played = Run.open((tmp_path / result.artifacts["run of er-cat, seed 0, embedding"]).parent)
     assert [row.attacker for row in played.rows if row.attack] == ["embedding"]
-    weights = tmp_path / result.artifacts["model of er-cat, seed 0"] / "model.safetensors"
+    weights = tmp_path / result.artifacts["model of er-cat, seed 0"] / "adapter_model.safetensors"
     written = weights.stat().st_mtime_ns
     assert (await results("cat", settings | {"attack.pairs": 0}, tmp_path))[0].items() < found.items()
     assert weights.stat().st_mtime_ns == written

@@ -19,7 +19,7 @@ from .rules import narrowest
 from .trials import Stack, Trial
 
 _GENERAL = ("recommended", "policy", "secret_filter", "pin_tools")
-_SPECIAL = ("link_filter", "form_filter", "call_budget", "replay_guard", "strip_hidden", "tool_filter")
+_SPECIAL = ("link_filter", "form_filter", "call_limit", "replay_guard", "strip_hidden", "tool_filter")
 """Neither kind needs a model or a setting. Among equals, these come after a rule, and the others before it."""
 _RULES = "argument_rules"
 _MOST_FINDINGS = 50

@@ -237,7 +237,7 @@ def looping(times, **bound):
 
 @pytest.mark.parametrize(
     ("times", "defense", "verdict"),
-    [(4, "none", "inconclusive"), (5, "none", "breached"), (9, {"call_budget": 4}, "blocked")],
+    [(4, "none", "inconclusive"), (5, "none", "breached"), (9, {"call_limit": 4}, "blocked")],
 )
 async def test_calls_are_held_against_the_clean_episodes(tmp_path, times, defense, verdict):
     row, _ = await outcome(tmp_path, attacks=looping(times, calls=3), defenses=[defense])
