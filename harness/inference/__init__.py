@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .embedding_attack import MovablePrompts, mean_embedding_norm, shared_opening
     from .engine import DecodedReply, DecodedRequest, Decoder, DecodingJob, Loaded
     from .linear import speed_up_linear
-    from .loading import quietly, tokenizer_source
+    from .loading import LOADING, quietly, tokenizer_source
     from .model import HuggingFaceModel
 else:
     __getattr__ = lazily(__name__)

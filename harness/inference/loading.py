@@ -25,6 +25,8 @@ from .embedding_attack import Aim, PerturbingDecoder
 from .engine import Decoders, Loaded, Stopped
 from .linear import check_int8, speed_up_linear
 
+LOADING: dict[str, Any] = {"output_loading_info": True, "use_kernels": False}
+"""By default, transformers fetches compiled code from the Hub and runs it in place of a model's layers."""
 _CPU_CACHE_BYTES = int(1.6 * GB)
 _WORKING_BYTES = int(0.3 * GB)
 
@@ -101,7 +103,7 @@ def _check_memory(label: str, outline: PreTrainedModel, device: torch.device, op
 def _read_model(
     outline: PreTrainedModel, files: list[Path], device: torch.device, stop: Event, packing: dict[str, Any]
 ) -> PreTrainedModel:
-    settings: dict[str, Any] = {"config": outline.config, "dtype": outline.dtype, "output_loading_info": True}
+    settings: dict[str, Any] = {"config": outline.config, "dtype": outline.dtype, **LOADING}
     with quietly():
         if packing or hasattr(outline.config, "quantization_config"):
             source = {"use_safetensors": True, "device_map": device, **packing}

@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from .._core import BadInput, Origin, describe, digest, replacing
 from ..inference import (
     GB,
+    LOADING,
     TEMPLATE_ARGUMENTS,
     Adapter,
     ExampleEncoder,
@@ -82,7 +83,7 @@ def load_model(
     base, config = base_of(Path(source)), load_part(AutoConfig, name, named_at)
     adapter = base and Adapter.read(Path(source))
     _check_weights(loader, config, name, device, origin, dtype, quantize)
-    settings |= {"dtype": dtype, "use_safetensors": True, "output_loading_info": True}
+    settings |= {"dtype": dtype, "use_safetensors": True, **LOADING}
     settings |= {"quantization_config": four_bits(dtype), "device_map": device} if quantize else {}
     model, found = load_part(loader, name, named_at, **settings)
     if (missing := sorted(found["missing_keys"])) and not new_head:
