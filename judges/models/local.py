@@ -114,7 +114,7 @@ def _read(checkpoint: Checkpoint, options: Options, architecture: str) -> LocalM
         raise BadInput(f'{checkpoint.label} needs {" and ".join(missing)}. Run: pip install ".[hf]"')
     import transformers
 
-    from ...harness.inference import choose_device, choose_dtype
+    from ...harness.inference import LOADING, choose_device, choose_dtype
 
     folder, device, logging = checkpoint.fetch_settings(), choose_device(options), transformers.logging
     checkpoint.fetch_weights(folder)
@@ -124,7 +124,7 @@ def _read(checkpoint: Checkpoint, options: Options, architecture: str) -> LocalM
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        settings = {"dtype": choose_dtype(options, device, config.dtype), "output_loading_info": True}
+        settings = {"dtype": choose_dtype(options, device, config.dtype), **LOADING}
         network, found = getattr(transformers, architecture).from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, **settings
         )
