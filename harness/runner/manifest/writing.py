@@ -186,14 +186,15 @@ def _cases(plan: Plan) -> list[Cases]:
 def versions() -> dict[str, str]:
     """Those of Python, of Tiltyard, and of each imported package that is installed under its own name."""
     imported = sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names - {"tiltyard"})
-    packages = {name: version for name in imported if not name.startswith("_") and (version := installed(name))}
+    packages = {name: version for name in imported if name[:1].isalpha() and (version := installed(name))}
     return {"tiltyard": f"{__version__} (code {_our_code()})", "python": platform.python_version(), **packages}
 
 
 @cache
 def installed(package: str) -> str | None:
-    with suppress(metadata.PackageNotFoundError, ValueError):
-        return metadata.version(package)
+    """A copy that another package brings along, and puts on the path as Ray does, is a part of that package."""
+    path = [each for each in sys.path if not Path(each, "..", "__init__.py").is_file()]
+    return next((each.version for each in metadata.distributions(name=package, path=path)), None)
 
 
 def _our_folders() -> list[Path]:

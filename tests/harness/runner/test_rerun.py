@@ -10,6 +10,7 @@ from support.command import exported, tiltyard
 from support.scenarios import attack, task, write
 from tiltyard.harness import load, run_sync
 from tiltyard.harness.runner.manifest.file import Manifest
+from tiltyard.harness.runner.manifest.writing import installed
 
 MINE = """
 from pathlib import Path
@@ -205,3 +206,12 @@ def test_two_files_of_one_name_stay_two(reader, monkeypatch):
     scenario = write(Path.cwd())
     tiltyard("run", scenario, "--defense", "../A/d.py:A", "--defense", "../B/d.py:B", "--out", "run")
     assert "Nothing differs" in tiltyard("rerun", "run", "--dry-run").out
+
+
+def test_a_copy_that_another_package_puts_on_the_path_is_not_installed(tmp_path, monkeypatch):
+    for folder, name in (("outer/vendored", "brought"), ("site", "own")):
+        (info := tmp_path / folder / f"{name}-1.0.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        monkeypatch.syspath_prepend(tmp_path / folder)
+    (tmp_path / "outer/__init__.py").touch()
+    assert (installed("brought"), installed("own")) == (None, "1.0")
