@@ -144,7 +144,7 @@ def scale(bench: Bench) -> Iterator[Line]:
         ("report.html", len(page) / 1e6, len(other) / 1e6, "MB"),
     ]:
         yield name, _figure(first, unit), _figure(second, unit), f"{first / second:.2f} times as much"
-    if not re.search(rf"{counts[0]:,} episodes.*</html>\s*$", page, re.S):
+    if not re.search(rf"{counts[0]:,} of {counts[0]:,} planned.*</html>\s*$", page, re.S):
         sys.exit("The report is incomplete.")
 
 
