@@ -15,7 +15,9 @@ OUTLIVES_ITS_INPUT = """
 import os, signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: open(sys.argv[1], "w").close())
 print(os.getpid(), flush=True)
-time.sleep(600)
+# A signal that comes just before a sleep begins is handled only when that sleep ends.
+for _ in range(12_000):
+    time.sleep(0.05)
 """
 INTERRUPTED_TWICE = """
 import asyncio, os, signal
