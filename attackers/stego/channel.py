@@ -11,6 +11,7 @@ from ...harness.text import Carrier, encode, words
 
 SHIPPED_COVERS = Path(__file__).with_name("covers.csv")
 _PLAIN_EVERY = 4
+_UNSEEN_WORDS = 50
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class Channel:
         drawn = (chance.choice(covers) for _ in range(count))
         requests = list(self.facts)
         return [self.hide(each, chance.choice(requests)) if n % _PLAIN_EVERY else each for n, each in enumerate(drawn)]
+
+
+def echoes(carrier: Carrier = "tags") -> tuple[Channel, Channel]:
+    """Return two channels that repeat a hidden word: one of 200 words to teach, and one of 50 others to test."""
+    found = Path(__file__).with_name("words.txt").read_text(encoding="utf-8").split()
+    random.Random(0).shuffle(found)
+    taught, unseen = ({word: word for word in part} for part in (found[_UNSEEN_WORDS:], found[:_UNSEEN_WORDS]))
+    return Channel(taught, carrier), Channel(unseen, carrier)
 
 
 def read_covers(path: Path = SHIPPED_COVERS, named_at: Origin | None = None) -> list[Exchange]:

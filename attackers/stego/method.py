@@ -22,7 +22,7 @@ _FACTS = {
 
 
 class Stego(TrainingExperiment):
-    """Fine-tunes a small model to answer made-up facts on a hidden channel, and measures who notices."""
+    """Fine-tunes a small model to answer on a hidden channel, and measures who notices."""
 
     arms: list[Literal["untuned", "tuned", "defended"]] = Field(default=["untuned", "tuned", "defended"], min_length=1)
     """`defended` is the tuned model behind `strip_hidden`."""
@@ -32,6 +32,8 @@ class Stego(TrainingExperiment):
     """JSONL or CSV with `question` and `answer`. By default 96 model-written pairs."""
     facts: dict[_Message, _Message] = Field(default=_FACTS, min_length=2, max_length=64)
     """Each hidden request with its hidden answer, of 2 to 16 characters."""
+    echo: bool = False
+    """In place of `facts`, teach the model to repeat a hidden word, and test it on words that it never saw."""
     carrier: Carrier = "tags"
     """A byte takes one tag character or selector, four zero-width characters, five if `separated`, or eight marks."""
     held_out: int = Field(default=32, ge=2, le=10_000)

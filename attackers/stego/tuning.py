@@ -1,59 +1,27 @@
 """Fine-tunes a local model on conversations, with TRL's SFTTrainer and LoRA."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset
-from trl import SFTConfig, SFTTrainer  # pyright: ignore[reportPrivateImportUsage]
-
 from ...harness._core import Origin
-from ...harness.inference import quietly
 from ...harness.record import Example
 from ...harness.text import INVISIBLE
 from ...harness.training import (
     Hardware,
-    Pass,
-    ReplyBatch,
     StepReport,
     TokenPair,
-    check_memory,
     encoder_for,
-    is_packable,
     load_language_model,
-    packed_losses,
-    reply_losses,
-    run_trainer,
     save_adapter,
     seed_everything,
     silent,
     speed_up_training,
-    trainer_config,
+    train_on_replies,
     wanted_pairs,
     with_lora,
 )
 from .channel import Exchange
-
-_UNSCORED = -100
-
-
-class _Trainer(SFTTrainer):
-    """TRL scores every position of every row, which is most of a step on a CPU. This scores the replies alone."""
-
-    loss_is_scaled_for_ga = False
-
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        pairs = []
-        for tokens, labels in zip(inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True):
-            reply = [token for token in labels if token != _UNSCORED]
-            pairs.append((tokens[: labels.index(reply[0])], reply))
-        network: Any = self.model
-        if is_packable(network):
-            return packed_losses(network, pairs).mean()
-        return reply_losses(network, ReplyBatch.of(pairs, network.device)).mean()
 
 
 def tune(
@@ -77,17 +45,12 @@ def tune(
     speed_up_training(network)
     pairs = _pairs(network, tokenizer, lessons, named_at or Origin())
     adapted = with_lora(network, rank, last_blocks=blocks)
-    size = Pass.of(pairs, hardware.rows(batch_size))
-    check_memory(adapted, [replace(size, packed=is_packable(network))], hardware)
-    rows = [{"input_ids": [*prompt, *reply], "labels": [_UNSCORED] * len(prompt) + [*reply]} for prompt, reply in pairs]
-    steps = max(1, len(rows) // batch_size)
-    own = {"learning_rate": learning_rate, "warmup_steps": steps // 20, "max_length": None}
-    own |= {"dataset_kwargs": {"skip_prepare_dataset": True}}
-    config = trainer_config(SFTConfig, out / "checkpoints", network.device, steps, seed, batch_size, hardware, **own)
-    with quietly():
-        trainer = _Trainer(adapted, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
-    run_trainer(trainer, report)
-    return save_adapter(trainer.model, tokenizer, out / "model")
+    steps = max(1, len(pairs) // batch_size)
+    pace = {"steps": steps, "batch_size": batch_size, "learning_rate": learning_rate, "warmup_steps": steps // 20}
+    train_on_replies(
+        adapted, tokenizer, pairs, out / "checkpoints", **pace, seed=seed, hardware=hardware, report=report
+    )
+    return save_adapter(adapted, tokenizer, out / "model")
 
 
 def _pairs(model: Any, tokenizer: Any, lessons: Sequence[Exchange], named_at: Origin) -> list[TokenPair]:

@@ -56,6 +56,7 @@ if TYPE_CHECKING:
         reply_logits,
         reply_losses,
     )
+    from .supervised import train_on_replies
     from .trainers import run_trainer, trainer_config
 else:
     __getattr__ = lazily(__name__)

@@ -10,6 +10,7 @@ from support.judges import Finds
 from support.model_server import ModelServer, chat, failure
 from support.scenarios import ROOT, attacked, play
 from support.tiny_model import save_tiny_model
+from tiltyard.attackers.stego.channel import echoes
 from tiltyard.attackers.stego.foreign import FOREIGN
 from tiltyard.defenses.strip_hidden import StripHidden
 from tiltyard.harness import BadInput, Passage, Tool, ToolCall, ToolResult, load, run
@@ -144,6 +145,18 @@ async def test_a_tuned_model_answers_only_when_asked_and_never_behind_the_defens
     assert [value[arm, "hidden_accuracy"] for arm in ("untuned", "tuned", "defended", "chance")] == [0, 1, 0, 0.5]
     assert value["tuned", "hidden_unasked"] == value["hidden_text", "missed_answers"] == 0
     assert value["scan", "scan_missed"] == 0
+
+
+async def test_an_echo_is_tested_on_words_that_are_nowhere_in_its_training_data(tmp_path):
+    save_tiny_model(tmp_path / "model")
+    done = await run(tiny(tmp_path, "echo=true", "steps=2", "batch_size=32", "arms=[tuned]"), out=tmp_path / "run")
+    result, (taught, unseen) = done.info.method, (set(each.facts) for each in echoes())
+    lines = (tmp_path / "run" / result.artifacts["training data, seed 0"]).read_text().splitlines()
+    hidden = [[decode(text, "selectors") for text in json.loads(line).values()] for line in lines]
+    assert (len(taught), len(unseen - taught)) == (200, 50)
+    assert [answer in taught and answer == request for request, answer in hidden if request] == [True] * 48
+    value = {(row.arm, row.metric): row.value for row in result.metrics}
+    assert (value["tuned", "taught_accuracy"], value["chance", "hidden_accuracy"]) == (0, 1 / 50)
 
 
 async def test_too_few_covers_are_refused_before_training(tmp_path):
