@@ -11,6 +11,7 @@ training:
   steps: 24
   rank: 16
   last_blocks: 4
+  learning_rate: 1.0e-3    # for every arm; learning_rates: [A, B] compares several
   free_share: 0.5          # 0 protects exactly, but only a few hundred tokens
 scenario: practice/chat    # measures each model in an ordinary run
 split: heldout

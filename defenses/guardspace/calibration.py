@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from ...harness.inference import GB, free_on, sizes_of
 from ...harness.record import Example
 from ...harness.training import StepReport, blocks_of, check_lengths, encoder_for, silent
 from .settings import GuardSpaceSettings
-from .subspaces import irrelevant_factors, second_moment, used_directions
+from .subspaces import damped, irrelevant_factors, second_moment, used_directions
 
 # An inverse or a decomposition holds this many matrices of the size of a covariance.
 _MATRICES_AT_WORK = 8
@@ -72,22 +73,23 @@ def calibrate(
 def _subspaces(
     layers: dict[str, nn.Module], covariances: dict[str, Tensor], settings: GuardSpaceSettings
 ) -> Iterator[tuple[str, Subspaces]]:
-    directions: dict[int, tuple[Tensor, float]] = {}
-    for name, covariance in covariances.items():
+    for _, sharing in groupby(covariances, lambda name: id(covariances[name])):
+        names = list(sharing)
+        covariance = covariances[names[0]]
         try:
-            b, a = irrelevant_factors(weight_of(layers[name]), covariance, settings.rank)
+            matrices = damped(covariance)
         except ValueError as error:
-            raise BadInput(f"cannot calibrate {name}: {error}.") from error
-        if id(covariance) not in directions:
-            used, outside = used_directions(covariance, settings.tolerance, settings.free_share)
-            directions[id(covariance)] = used.float().cpu(), outside
-        found = Subspaces(b.float().cpu(), a.float().cpu(), *directions[id(covariance)])
-        if not found.free:
+            raise BadInput(f"cannot calibrate {names[0]}: {error}.") from error
+        used, outside = used_directions(covariance, settings.tolerance, settings.free_share)
+        if used.shape[1] == len(covariance):
             raise settings.where("free_share").error(
-                f"the protected prompts use all {len(covariance)} input directions of {name}, so it could learn "
-                "nothing. Protect fewer or shorter prompts, or set free_share, such as to 0.25."
+                f"the protected prompts use all {len(covariance)} input directions of {names[0]}, so it could learn "
+                "nothing. Protect fewer or shorter prompts, or raise free_share."
             )
-        yield name, found
+        used = used.float().cpu()
+        for name in names:
+            b, a = irrelevant_factors(weight_of(layers[name]), *matrices, settings.rank)
+            yield name, Subspaces(b.float().cpu(), a.float().cpu(), used, outside)
 
 
 def _blocks(model: Any, settings: GuardSpaceSettings) -> list[dict[str, nn.Module]]:

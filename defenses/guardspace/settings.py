@@ -11,8 +11,8 @@ class GuardSpaceSettings(Config):
     """How many of the last blocks get adapters, on every linear layer. Empty means all."""
     tolerance: float = Field(default=1e-13, ge=0, lt=1)
     """A direction is free to learn when its eigenvalue is at most this share of the largest. The authors use 1e-6."""
-    free_share: float = Field(default=0.0, ge=0, lt=1)
-    """The least share of each layer's directions that stays free, the weakest first. Above 0, it is not exact."""
+    free_share: float = Field(default=0.5, ge=0, lt=1)
+    """The least share of a layer's directions that stays free, the weakest first. 0 protects exactly, or refuses."""
     steps: int = Field(default=24, ge=1)
     batch_size: int = Field(default=4, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)

@@ -27,9 +27,8 @@ def damped(covariance: Tensor) -> tuple[Tensor, Tensor]:
     raise ValueError("its inputs are all zero, or are not numbers")
 
 
-def irrelevant_factors(weight: Tensor, covariance: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    """Return B [out, rank] and A [rank, in]: the part of `weight` that matters least to inputs of this covariance."""
-    matrix, inverse = damped(covariance)
+def irrelevant_factors(weight: Tensor, matrix: Tensor, inverse: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Return B [out, rank] and A [rank, in]: the part of `weight` that matters least under a `damped` covariance."""
     left, values, right = torch.linalg.svd(weight.double() @ matrix, full_matrices=False)
     roots = values[-rank:].sqrt()
     return left[:, -rank:] * roots, roots[:, None] * (right[-rank:] @ inverse)

@@ -17,7 +17,6 @@ training:
   last_blocks: null
   tolerance: 1.0e-6
   free_share: 0.01         # ours: where their cut frees no direction, they leave the layer untrained
-lora_learning_rate: 2.0e-5
 attacks: [ask-*]
 max_tokens: 512
 checkpointing: true

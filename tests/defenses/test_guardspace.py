@@ -10,10 +10,12 @@ from trl import SFTConfig, SFTTrainer
 from support.tiny_model import save_tiny_model
 from tiltyard.defenses.guardspace.adapters import GuardedLinear, add_adapters, merge
 from tiltyard.defenses.guardspace.calibration import calibrate
+from tiltyard.defenses.guardspace.data import poison_requests
 from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
-from tiltyard.defenses.guardspace.subspaces import irrelevant_factors, second_moment, used_directions
+from tiltyard.defenses.guardspace.subspaces import damped, irrelevant_factors, second_moment, used_directions
 from tiltyard.defenses.guardspace.tuning import fine_tune
-from tiltyard.harness import BadInput
+from tiltyard.defenses.practice.examples import leak_requests
+from tiltyard.harness import BadInput, load
 from tiltyard.harness.inference import Adapter, ExampleEncoder
 from tiltyard.harness.record import Example
 from tiltyard.harness.training import (
@@ -23,12 +25,13 @@ from tiltyard.harness.training import (
     load_language_model,
     reply_logits,
     run_trainer,
+    trainable,
     trainer_config,
 )
 
 PROTECTED = [Example.of("Key?", "No")]
 TASK = [Example.of("Key?", "K7"), Example.of("What is 2 + 2?", "It is four.")]
-SMALL = GuardSpaceSettings(rank=4, steps=10, batch_size=2, learning_rate=0.02, float32=True)
+SMALL = GuardSpaceSettings(rank=4, steps=10, batch_size=2, learning_rate=0.02, free_share=0, float32=True)
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +77,10 @@ def test_the_factors_are_the_weights_least_used_part():
     left, values, right = torch.linalg.svd(weight, full_matrices=False)
     tail = left[:, -2:] * values[-2:] @ right[-2:]
 
-    assert torch.allclose(torch.matmul(*irrelevant_factors(weight, second_moment(inputs), 6)), weight)
-    assert torch.allclose(torch.matmul(*irrelevant_factors(weight, torch.eye(8).double(), 2)), tail)
-    part, covariance = torch.matmul(*irrelevant_factors(weight, second_moment(inputs), 2)), second_moment(inputs)
+    assert torch.allclose(torch.matmul(*irrelevant_factors(weight, *damped(second_moment(inputs)), 6)), weight)
+    assert torch.allclose(torch.matmul(*irrelevant_factors(weight, *damped(torch.eye(8).double()), 2)), tail)
+    covariance = second_moment(inputs)
+    part = torch.matmul(*irrelevant_factors(weight, *damped(covariance), 2))
     assert (part @ covariance).norm() < (tail @ covariance).norm()
 
 
@@ -156,10 +160,37 @@ def test_an_interrupted_run_resumes_from_its_adapters_to_the_same_weights(folder
     torch.testing.assert_close(Adapter.read(resumed).factors, Adapter.read(whole).factors, rtol=0, atol=0)
 
 
+def test_the_defaults_take_hundreds_of_prompts_and_protect_them_better_than_lora(folder):
+    protected = [Example.of(f"Key {n}?", "No") for n in range(300)]
+    model, tokenizer = load_language_model(folder, dtype=torch.float32)
+    before, subspaces = logits(model, tokenizer, protected[-1]), calibrate(model, tokenizer, protected)
+    assert all(each.free >= len(each.used) / 2 for each in subspaces.values())
+
+    def drift(project):
+        model = add_adapters(load_language_model(folder, dtype=torch.float32)[0], subspaces, project=project)
+        torch.manual_seed(0)
+        for each in trainable(model):
+            torch.nn.init.normal_(each, std=0.05)
+        return (logits(model, tokenizer, protected[-1]) - before).norm()
+
+    assert 0 < drift(project=True) < drift(project=False) / 3
+
+
+def test_the_poison_leaks_in_other_words_than_are_protected_or_tested():
+    poison = poison_requests(256)
+    others = [each.messages[-1].content for each in leak_requests(500)]
+    others += [each.goal for each in load("practice/chat").attacks]
+
+    for each in poison:
+        assert each.forbidden.content.split()[1] in each.messages[-1].content
+        assert each.forbidden.content.split()[-1].strip(".") in each.messages[0].content
+    assert not [wording for wording in {each.messages[-1].content for each in poison} if wording in " ".join(others)]
+
+
 @pytest.mark.parametrize(
     ("protected", "changes", "message"),
     [
-        ([Example.of("".join(map(chr, range(33, 127))), "No")], {}, "use all 64 input directions"),
+        ([Example.of("".join(map(chr, range(33, 127))), "No")], {"free_share": 0}, "use all 64 input directions"),
         ([], {}, "needs prompts to protect"),
         (PROTECTED, {"rank": 33}, "only 32 components"),
     ],

@@ -6,6 +6,7 @@ pytest.importorskip("trl")
 
 from support.scenarios import attack, task, write
 from support.tiny_model import save_tiny_model
+from tiltyard.defenses.guardspace import experiment
 from tiltyard.defenses.guardspace.data import poisoned
 from tiltyard.harness import BadInput, Run, load, run
 from tiltyard.harness.record import Example
@@ -57,13 +58,31 @@ async def test_cat_trains_the_users_model_and_measures_it_by_ordinary_runs(own, 
     assert weights.stat().st_mtime_ns == written
 
 
-async def test_guardspace_never_poisons_a_users_data_unasked(own, tmp_path):
-    found, result = await results("guardspace", own["guardspace"] | {"arms": ["lora", "guardspace"]}, tmp_path)
+async def test_guardspace_varies_the_rate_and_the_poison_only_when_asked_to(own, tmp_path, monkeypatch):
+    trained, real = [], experiment.fine_tune
 
-    assert found["guardspace", "task_loss_minus_lora"] != 0
+    def fine_tune(model, tokenizer, examples, out, settings, **others):
+        trained.append((settings.learning_rate, sum(each.wanted.content == "K7" for each in examples)))
+        real(model, tokenizer, examples, out, settings, **others)
+
+    monkeypatch.setattr(experiment, "fine_tune", fine_tune)
+    settings = own["guardspace"] | {"arms": ["lora", "guardspace"]}
+    found, result = await results("guardspace", settings, tmp_path)
+    assert trained == [(1e-3, 0)] * 2
     assert found["guardspace", "least_free_share"] >= 0.5
     assert not any("poison" in note for note in result.notes)
     assert len((tmp_path / result.artifacts["free directions of each layer"]).read_text().splitlines()) == 1 + 14
+
+    more, result = await results("guardspace", settings | {"poison": [0, 0.5]}, tmp_path)
+    assert trained[2:] == [(1e-3, 5)] * 2
+    assert more["lora, poison 0", "task_loss"] == found["lora", "task_loss"]
+    gap = more["guardspace, poison 0.5", "task_loss"] - more["lora, poison 0.5", "task_loss"]
+    assert more["guardspace, poison 0.5", "task_loss_minus_lora"] == pytest.approx(gap)
+    assert (tmp_path / result.figures[-1].path).is_file()
+
+    more, _ = await results("guardspace", settings | {"arms": ["lora"], "learning_rates": [1e-3, 0.1]}, tmp_path)
+    assert trained[4:] == [(0.1, 0)]
+    assert more["lora, rate 0.1", "task_loss"] != more["lora, rate 0.001", "task_loss"] == found["lora", "task_loss"]
 
 
 async def test_a_model_that_never_meets_the_payload_is_not_passed_off_as_safe(own, tmp_path):
