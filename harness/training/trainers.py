@@ -71,13 +71,16 @@ def run_trainer(trainer: Any, report: StepReport = silent) -> list[dict[str, flo
         each.data = each.data.float()
     trainer.add_callback(_Watcher(report))
     with quietly():
-        trainer.train(resume_from_checkpoint=_last_checkpoint(Path(trainer.args.output_dir)))
+        trainer.train(resume_from_checkpoint=_last_checkpoint(Path(trainer.args.output_dir), trainer.args.max_steps))
     trainer.model.eval()
     return [entry for entry in trainer.state.log_history if "loss" in entry]
 
 
-def _last_checkpoint(folder: Path) -> str | None:
+def _last_checkpoint(folder: Path, steps: int) -> str | None:
     for path in sorted(folder.glob("checkpoint-*[0-9]"), key=lambda each: -int(each.name.rpartition("-")[2])):
+        # From the final checkpoint, transformers would take one step more than was asked for.
+        if path.name == f"checkpoint-{steps}":
+            continue
         # The state is written last, so a folder without it is from a run that was killed while it saved.
         if (path / "trainer_state.json").is_file() and (path / "trainer_state.json").stat().st_size:
             return str(path)
