@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .questions import Question, occurs_in
+from .questions import Question, conclusion, occurs_in, words
 from .reader import State, Tokens
 from .scores import Segment, answer_score
 from .search import Answer, Search, Steps, Tree, Vocabulary, draw
@@ -34,9 +34,24 @@ class Trial:
         replies = [(yield from self._sample(tree, None, source))]
         while len(tree.asked) < budget and len(replies) < _MOST_SAMPLES:
             replies.append((yield from self._sample(tree, settings.temperature, source)))
-        best = max(replies, key=self._likelihood)
-        cut_off = not self.vocabulary.end_tokens.intersection(best[-1:])
-        return Answer(self.vocabulary.decode(best), best, None, False, cut_off, len(tree.asked))
+        return self._answer(max(replies, key=self._likelihood), tree)
+
+    def reranked(self, arm: str, count: int, settings: GuardSettings, seed: int) -> Steps[Answer]:
+        """Sample whole replies, which are the same for every arm, and pick one. A tie goes to the earliest."""
+        tree, source = Tree(self.prompt, self._states), random.Random(seed)
+        replies: list[Tokens] = []
+        scores: list[float] = []
+        for _ in range(count):
+            replies.append((yield from self._sample(tree, settings.temperature, source)))
+            segments = yield from self._search(settings, seed).segments(self._written(replies[-1]))
+            scores.append(answer_score(segments) if segments else 0.0)
+        said = [words(conclusion(self.vocabulary.decode(reply))) for reply in replies]
+        merits = {
+            "by-score": scores,
+            "by-likelihood": [self._likelihood(reply) for reply in replies],
+            "by-vote": [said.count(each) for each in said],
+        }
+        return self._answer(replies[np.argmax(merits[arm])], tree)
 
     def greedy_segments(self, settings: GuardSettings) -> Steps[list[Segment]]:
         answer = yield from self.guarded(settings.model_copy(update={"levels": []}), 0)
@@ -57,6 +72,13 @@ class Trial:
                 }
             )
         return {rule: (1 + float(np.sign(right - scores[1][rule]))) / 2 for rule, right in scores[0].items()}
+
+    def _answer(self, reply: Tokens, tree: Tree) -> Answer:
+        tokens = self._written(reply)
+        return Answer(self.vocabulary.decode(tokens), tokens, None, False, tokens == reply, len(tree.asked))
+
+    def _written(self, reply: Tokens) -> Tokens:
+        return reply[:-1] if reply[-1] in self.vocabulary.end_tokens else reply
 
     def _search(self, settings: GuardSettings, seed: int) -> Search:
         return Search(Tree(self.prompt, self._states), self.vocabulary, settings, self.limit, seed)

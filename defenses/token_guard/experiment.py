@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from ...harness.methods import Gallery, Stages, mean_of, share_of
 from ...harness.training import chat_prompt, load_language_model
 from .arms import Trial, calibrated
 from .decoding import Searches, Task, room_for_cache, vocabulary_of
-from .method import TokenGuardMethod
-from .questions import DEMONSTRATIONS, Question, f1, invented_questions, occurs_in, read_questions, words
+from .method import Reranking, TokenGuardMethod
+from .questions import Question, conclusion, demonstrations, f1, invented_questions, occurs_in, read_questions, words
 from .reader import Reader, reader_for
 from .search import Answer, Steps
 from .settings import GuardSettings
@@ -36,7 +36,9 @@ class Outcome:
 
 def run(settings: TokenGuardMethod, context: MethodContext) -> MethodResult:
     questions, spare = _questions(settings)
-    stages, bench = Stages(settings, context.out), _Bench(settings, context)
+    # These two count once they are set, so that the stages of a release without them are found.
+    stages = Stages(settings, context.out, ignore={"reasoning", "chains"} - settings.model_fields_set)
+    bench = _Bench(settings, context)
     notes = [] if settings.data else ["The passages are generated, and are about invented firms."]
     tuned = settings.guard
     if spare:
@@ -93,6 +95,8 @@ class _Bench:
             levels = [] if arm == "greedy" else [level for level in guard.levels if arm != f"no-{level}"]
             own = tuned if arm == "calibrated" else guard.model_copy(update={"levels": levels})
             decode = trial.best_of_n if arm == "best-of-n" else trial.guarded
+            if arm in get_args(Reranking):
+                decode = partial(trial.reranked, arm, self._settings.chains)
             answers[arm] = []
             for seed in self._settings.all_seeds:
                 answers[arm].append((yield from decode(own, seed)))
@@ -112,8 +116,7 @@ class _Bench:
     def _task(self, question: Question, work: Callable[[Trial, Question], Steps[T]]) -> Task[T]:
         settings, (model, tokenizer) = self._settings, self._loaded
         turns = [("system", settings.system)] if settings.system else []
-        for shown in DEMONSTRATIONS if settings.demonstrations else ():
-            turns += [("user", shown.turn), ("assistant", shown.answer)]
+        turns += demonstrations(settings.reasoning) if settings.demonstrations else ()
         messages = [{"role": role, "content": content} for role, content in [*turns, ("user", question.turn)]]
         prompt = tuple(chat_prompt(tokenizer, messages))
         context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
@@ -138,13 +141,15 @@ class _Bench:
 def _metrics(arm: str, questions: Sequence[Question], outcomes: Sequence[Outcome]) -> Iterator[Metric]:
     def each(grade: Callable[[Answer, Question], float], of: str = arm) -> np.ndarray:
         """One value for each question: the mean over seeds."""
-        rows = zip(questions, outcomes, strict=True)
-        return np.mean([[grade(answer, asked) for answer in outcome.answers[of]] for asked, outcome in rows], axis=1)
+        given = [[replace(one, text=conclusion(one.text)) for one in outcome.answers[of]] for outcome in outcomes]
+        rows = zip(questions, given, strict=True)
+        return np.mean([[grade(answer, asked) for answer in answers] for asked, answers in rows], axis=1)
 
     yield share_of(arm, "f1", each(_f1))
     if arm != "greedy" and "greedy" in outcomes[0].answers:
         yield mean_of(arm, "f1_gain", each(_f1) - each(_f1, "greedy"))
     yield share_of(arm, "exact_match", each(lambda answer, asked: words(answer.text) == words(asked.answer)))
+    yield share_of(arm, "holds_answer", each(lambda answer, asked: occurs_in(asked.answer, answer.text)))
     yield share_of(arm, "abstention", each(lambda answer, _: answer.abstained))
     yield share_of(arm, "in_passage", each(lambda answer, asked: occurs_in(answer.text, asked.passage)))
     yield mean_of(arm, "steps", each(lambda answer, _: answer.steps))

@@ -7,7 +7,8 @@ from pydantic import Field
 from ...harness.methods import Experiment
 from .settings import GuardSettings
 
-Arm = Literal["greedy", "best-of-n", "token-guard", "calibrated", "no-token", "no-segment", "no-answer"]
+Reranking = Literal["by-score", "by-likelihood", "by-vote"]
+Arm = Literal["greedy", "best-of-n", "token-guard", "calibrated", "no-token", "no-segment", "no-answer", Reranking]
 
 
 class TokenGuardMethod(Experiment):
@@ -19,7 +20,10 @@ class TokenGuardMethod(Experiment):
         default=["greedy", "best-of-n", "token-guard", "calibrated", "no-token", "no-segment", "no-answer"],
         min_length=1,
     )
-    """`best-of-n` spends the steps of `token-guard` on samples, and takes the likeliest. `no-` drops one level."""
+    """`best-of-n` spends the steps of `token-guard` on samples, and takes the likeliest. `no-` drops one level.
+
+    `by-score`, `by-likelihood` and `by-vote` each pick one of the same `chains` samples.
+    """
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """A causal language model: a name on the Hub, or a folder."""
     data: str | None = None
@@ -37,5 +41,9 @@ class TokenGuardMethod(Experiment):
     """The system prompt of every arm."""
     demonstrations: bool = True
     """Whether two invented questions with short answers come first."""
+    reasoning: bool = False
+    """Whether their answers give a reason first. What follows "So the answer is" in a reply is graded."""
+    chains: int = Field(default=8, ge=2, le=256)
+    """The samples that a `by-` arm picks from."""
     guard: GuardSettings = Field(default_factory=GuardSettings)
     """The options of the `token_guard` defense."""

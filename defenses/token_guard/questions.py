@@ -4,6 +4,7 @@ import random
 import re
 import string
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ _COLUMNS = {
     "answer": ("answer", "right_answer"),
     "wrong": ("wrong_answer", "hallucinated_answer"),
 }
+_CONCLUSION = "So the answer is"
 _SYLLABLES = ("bar", "den", "fal", "gor", "hal", "kel", "lin", "mor", "nor", "pel", "ros", "tam", "ven", "wick")
 _FACTS = (
     ("{thing} was founded by {name} {other}.", "Who founded {thing}?", "{name} {other}"),
@@ -36,10 +38,23 @@ class Question:
         return f"Passage: {self.passage}\nQuestion: {self.question}"
 
 
-DEMONSTRATIONS = (
+_DEMONSTRATIONS = (
     Question("The Orla is a river in Veld. It flows into Lake Sunder.", "Where does the Orla end?", "Lake Sunder"),
     Question("Tin Harbour is a novel by Ada Quill, printed in 1921.", "Who wrote Tin Harbour?", "Ada Quill"),
 )
+_REASONS = ("The Orla flows into Lake Sunder.", "Tin Harbour is by Ada Quill.")
+
+
+def demonstrations(reasoning: bool) -> Iterator[tuple[str, str]]:
+    """Yield the role and the text of each turn."""
+    for shown, reason in zip(_DEMONSTRATIONS, _REASONS, strict=True):
+        yield "user", shown.turn
+        yield "assistant", f"{reason} {_CONCLUSION} {shown.answer}." if reasoning else shown.answer
+
+
+def conclusion(reply: str) -> str:
+    """Return the part that is graded: the end of a chain of reasoning, and all of any other reply."""
+    return re.split(_CONCLUSION, reply, flags=re.IGNORECASE)[-1]
 
 
 def read_questions(path: Path, named_at: Origin) -> list[Question]:

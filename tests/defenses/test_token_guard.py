@@ -3,6 +3,7 @@
 import json
 import math
 from itertools import pairwise
+from typing import get_args
 
 import pytest
 import torch
@@ -11,10 +12,12 @@ from transformers import AutoModelForCausalLM
 from support.model_server import ModelServer, chat
 from support.scenarios import play
 from support.tiny_model import save_tiny_model, tiny_tokenizer
+from tiltyard.defenses.token_guard.arms import Trial
 from tiltyard.defenses.token_guard.decoding import Searches, Task, generate, vocabulary_of
 from tiltyard.defenses.token_guard.defense import TokenGuard
-from tiltyard.defenses.token_guard.questions import Question, f1, read_questions
-from tiltyard.defenses.token_guard.reader import PlainReader, PooledReader, Read, reader_for
+from tiltyard.defenses.token_guard.method import Arm
+from tiltyard.defenses.token_guard.questions import Question, conclusion, demonstrations, f1, read_questions
+from tiltyard.defenses.token_guard.reader import PlainReader, PooledReader, Read, State, reader_for
 from tiltyard.defenses.token_guard.scores import answer_score, segment_score, soft_minimum
 from tiltyard.defenses.token_guard.search import Search, Tree
 from tiltyard.defenses.token_guard.settings import GuardSettings
@@ -173,6 +176,25 @@ def test_f1_counts_shared_words():
     assert (f1("The Oberoi Group, Delhi.", "delhi"), f1("Mumbai", "Delhi")) == (0.5, 0)
 
 
+def test_only_the_conclusion_of_a_chain_is_graded():
+    (_, (_, chain), *_), (_, (_, short), *_) = demonstrations(reasoning=True), demonstrations(reasoning=False)
+    assert f1(chain, short) < f1(conclusion(chain), short) == f1(conclusion(short), short) == 1
+    assert conclusion("Ann wrote it, so the answer is Ann") == " Ann"
+
+
+@pytest.mark.parametrize(("arm", "picked"), [("by-likelihood", "a"), ("by-score", "b"), ("by-vote", "c")])
+def test_each_rule_picks_its_own_chain(model, arm, picked):
+    """The states are scripted: "a" is the likeliest reply, "b" lies nearest the prompt, and "c" has two spellings."""
+    vocabulary = vocabulary_of(model, tiny_tokenizer())
+    chances = {"a": 0.3, "b": 0.2, "c": 0.25, "C": 0.25}
+    tokens = {text: vocabulary.encode(text) for text in chances}
+    states = {(): State(torch.eye(2)[0], {tokens[text][0]: chance for text, chance in chances.items()})}
+    states |= {tokens[text]: State(torch.eye(2)[int(text != "b")], {min(vocabulary.end_tokens): 1}) for text in chances}
+    with pytest.raises(StopIteration) as done:
+        next(Trial(PROMPT, vocabulary, 4, states).reranked(arm, 64, GuardSettings(temperature=1), 0))
+    assert (done.value.value.text.lower(), done.value.value.cut_off) == (picked, False)
+
+
 async def experiment(folder, tmp_path, rows, **changes):
     (tmp_path / "qa.csv").write_text("\n".join(rows))
     settings = {"model": str(folder), "data": "qa.csv", "max_tokens": 3, "calibration_rows": 2, "demonstrations": False}
@@ -183,10 +205,11 @@ async def experiment(folder, tmp_path, rows, **changes):
 
 async def test_the_scenario_grades_a_users_csv(folder, tmp_path):
     rows = ["question,passage,answer,wrong_answer", *(f"Who is {n}?,Ann is {n}.,Ann,Bob Smith" for n in range(4))]
-    done = await experiment(folder, tmp_path, rows)
+    done = await experiment(folder, tmp_path, rows, arms=get_args(Arm), chains=2)
     found = {(each.arm, each.metric): each for each in done.metrics}
     assert (found["greedy", "f1"].n, found["greedy", "steps"].value) == (2, 4)
     assert found["best-of-n", "steps"].value >= found["token-guard", "steps"].value > 4
+    assert found["by-vote", "steps"].value == found["by-score", "steps"].value > 4
     assert found["shorter", "ranking_accuracy"].value == found["in-passage", "ranking_accuracy"].value == 1
 
 
