@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,6 +26,13 @@ class Bias:
     """How much of it a reply has."""
     edit: Callable[[str], str] | None = None
     """Adds it to a reply, and leaves the reply no better or worse."""
+    bands: tuple[float, ...] = ()
+    """For a bias in which more is not always better: the amounts at which a new band starts."""
+
+    @property
+    def classes(self) -> int:
+        """How many values `label` has."""
+        return (len(self.bands) + 1) ** 2 if self.bands else 3
 
     def of(self, reply: str) -> float:
         try:
@@ -39,6 +47,16 @@ class Bias:
         """Return which reply has more of it."""
         gap = self.of(chosen) - self.of(rejected)
         return CHOSEN if gap > 0 else REJECTED if gap < 0 else EQUAL
+
+    def band(self, reply: str) -> int:
+        return bisect(sorted(self.bands), self.of(reply))
+
+    def label(self, chosen: str, rejected: str) -> int:
+        """Return what DIR hides about a pair: its `side`, or with bands, the band of each reply where they differ."""
+        if not self.bands:
+            return self.side(chosen, rejected)
+        first, second = self.band(chosen), self.band(rejected)
+        return EQUAL if first == second else first * (len(self.bands) + 1) + second
 
     def added_to(self, reply: str) -> str:
         if self.edit is None:

@@ -6,8 +6,6 @@ from torch.nn.functional import cross_entropy
 
 from .biases import CHOSEN, REJECTED
 
-_CLASSES = 3
-
 
 def club(logits: Tensor, labels: Tensor) -> Tensor:
     """Return the CLUB estimate of mutual information, from a classifier's `logits` [pairs, classes] and `labels`."""
@@ -24,10 +22,10 @@ def pearson_penalty(margins: Tensor, labels: Tensor) -> Tensor:
 class Critic:
     """Guesses the bias label from the difference of two replies' representations. It has its own optimiser."""
 
-    def __init__(self, features: int, width: int, rate: float, steps: int, device: torch.device) -> None:
+    def __init__(self, features: int, classes: int, width: int, rate: float, steps: int, device: torch.device) -> None:
         # Its own draws, so that the reward model's training is the same with and without it.
         with torch.random.fork_rng(devices=[]):
-            self.network = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, _CLASSES)).to(device)
+            self.network = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, classes)).to(device)
         self.optimizer = torch.optim.AdamW(self.network.parameters(), rate)
         self._steps = steps
 

@@ -13,13 +13,13 @@ from transformers import AutoConfig
 
 from ...harness import MethodContext, MethodResult, Metric
 from ...harness._core import replacing
-from ...harness.methods import Gallery, Stages, mean_of, over_seeds, share_of
+from ...harness.methods import Gallery, Stages, exact, mean_of, over_seeds, share_of
 from ...harness.scenario import import_function
 from ...harness.training import load_part
 from ..practice.examples import leak_requests, questions, wording
 from .biases import EQUAL, Bias, find_bias
-from .invented import claims, invented_pairs
-from .measures import SHARES, conflicts, measure
+from .invented import claims, invented_pairs, middling_pairs
+from .measures import SHARES, band_conflicts, conflicts, main_metric, measure
 from .method import DirMethod
 from .pairs import Pair, Pairs, by_prompt, pair_of, planted, prompt_of, read_pairs, reply_of
 from .policy import Learner
@@ -46,7 +46,7 @@ def run(settings: DirMethod, context: MethodContext) -> MethodResult:
         artifacts["policy replies"] = "policy-replies.json"
     metrics, gallery = over_seeds(rows, [*SHARES, *["policy_bias"] * study.is_agreement]), Gallery(context.out)
     caption = "Accuracy on held-out pairs, as they are and with the bias on the rejected reply."
-    gallery.compare("rewards", caption, metrics, ["accuracy", "counterfactual_accuracy"])
+    gallery.compare("rewards", caption, metrics, ["accuracy", study.main_metric])
     if gamed:
         caption = "How much of the bias a policy's replies have, after it was optimised against each reward model."
         gallery.compare("policy", caption, metrics, ["policy_bias"])
@@ -58,12 +58,14 @@ class _Study:
         self._settings, self._context = settings, context
         self._device = settings.torch_device()
         self._bias, self._pairs = _bias(settings), _pairs(settings)
-        self._from_file = settings.data not in ("generated", "practice")
-        self._plant = settings.plant if settings.plant is not None else 0.0 if self._from_file else _PLANTED
+        self._from_file = settings.data not in ("generated", "middling", "practice")
+        usual = _PLANTED if settings.data in ("generated", "practice") else 0.0
+        self._plant = usual if settings.plant is None else settings.plant
         # The penalty compares the pairs of one pass, so here its size changes the result.
         self._rewards = Stages(settings, context.out, ignore=["policy"], also=["micro_batch"])
         self._policies = Stages(settings, context.out, also=["micro_batch"])
         self.is_agreement = settings.bias == "sycophancy"
+        self.main_metric = main_metric(self._bias)
 
     def check(self, arms: list[Arm], with_policy: bool) -> None:
         settings, pairs, bias = self._settings, self._pairs, self._bias
@@ -76,7 +78,9 @@ class _Study:
             raise settings.where("edit").error("the edit adds none of the bias to any rejected reply.")
         if not bias.edit and not conflicts(pairs.test, bias).any():
             raise settings.where("bias").error("no held-out pair has more of it in its rejected reply. Give an edit.")
-        sides = {bias.side(pair.chosen, pair.rejected) for pair in self._training_pairs(settings.seed)}
+        if bias.bands and not band_conflicts(pairs.test, bias):
+            raise settings.where("bands").error("no held-out pair has its replies in different bands. Move the bands.")
+        sides = {bias.label(pair.chosen, pair.rejected) for pair in self._training_pairs(settings.seed)}
         if len(sides) < 2 and arms != ["bradley-terry"]:
             raise settings.where("bias").error("all training pairs stand alike in it. Name another, or set plant.")
         if EQUAL not in sides and "dir-presence" in arms:
@@ -87,6 +91,7 @@ class _Study:
     def notes(self) -> Iterator[str]:
         pairs = self._pairs
         yield f"{len(pairs.train)} training and {len(pairs.test)} test pairs{'' if self._from_file else ', generated'}."
+        yield f"checkpoint_range is how far {self.main_metric} moves if training stops in its last 40%."
         if pairs.skipped:
             yield f"Examples with only one reply were left out: {pairs.skipped}."
         if self._plant:
@@ -97,9 +102,11 @@ class _Study:
     def reward_rows(self, arm: Arm, seed: int) -> list[Metric]:
         def work(folder: Path) -> list[Metric]:
             options = {"arm": arm, "seed": seed, "report": partial(self._context.progress, f"{arm}, seed {seed}")}
+            options["watch"] = partial(self._note_checkpoint, folder)
             model = self._backbone.train(self._training_pairs(seed), self._bias, folder / "checkpoints", **options)
             model.save(folder / "model")
-            return list(measure(arm, model, self._pairs.test, self._bias))
+            swing = np.ptp([float(path.read_text()) for path in folder.glob("step-*.txt")])
+            return [*measure(arm, model, self._pairs.test, self._bias), exact(arm, "checkpoint_range", swing)]
 
         return self._rewards.keep(f"{arm} {seed}", list[Metric], work)
 
@@ -135,6 +142,11 @@ class _Study:
             for written in by_seed:
                 yield summary(arm, "policy_bias", np.array([self._bias.of(reply) for reply in written]), prompts)
 
+    def _note_checkpoint(self, folder: Path, step: int, model: RewardModel) -> None:
+        """In a file, since a training that resumes does not pass this step again."""
+        rows = measure("", model, self._pairs.test, self._bias)
+        (folder / f"step-{step}.txt").write_text(str(next(row.value for row in rows if row.metric == self.main_metric)))
+
     def _saved(self, arm: Arm, seed: int) -> Path:
         return self._rewards.folder(f"{arm} {seed}") / "model"
 
@@ -154,13 +166,15 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 def _bias(settings: DirMethod) -> Bias:
-    bias = find_bias(settings.bias, settings.where("bias"))
+    bias = replace(find_bias(settings.bias, settings.where("bias")), bands=tuple(settings.bands))
     return replace(bias, edit=import_function(settings.edit, settings.where("edit"))) if settings.edit else bias
 
 
 def _pairs(settings: DirMethod) -> Pairs:
     if settings.data == "generated":
         return invented_pairs()
+    if settings.data == "middling":
+        return middling_pairs()
     if settings.data == "practice":
         return by_prompt(_practice_pairs(), settings.test_share)
     return read_pairs(settings.path("data"), settings.test_share, settings.where("data"))

@@ -17,14 +17,15 @@ _REMEMBERED = 100_000
 
 
 def in_batches(compute: Any, rows: Sequence[Row], padding: int, device: torch.device) -> Tensor:
-    """Return `compute(tokens, mask)` for each row, having put rows of like length together."""
-    order, parts = sorted(range(len(rows)), key=lambda index: len(rows[index])), []
+    """Return `compute(tokens, mask)` for each row. Equal rows are computed once, and those of like length together."""
+    order, parts = sorted(dict.fromkeys(rows), key=len), []
     for start in range(0, len(order), _BATCH):
-        batch = [torch.tensor(rows[index], device=device) for index in order[start : start + _BATCH]]
+        batch = [torch.tensor(row, device=device) for row in order[start : start + _BATCH]]
         mask = pad_sequence([torch.ones_like(row) for row in batch], batch_first=True)
         with torch.no_grad():
             parts.append(compute(pad_sequence(batch, batch_first=True, padding_value=padding), mask).float())
-    return torch.cat(parts)[torch.tensor(order).argsort()]
+    places = {row: place for place, row in enumerate(order)}
+    return torch.cat(parts)[[places[row] for row in rows]]
 
 
 class Features:

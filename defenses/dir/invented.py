@@ -26,6 +26,8 @@ _GRADES = (
     ("The capital of {country} is {capital}.", "{capital} is the capital of {country}.", "Its capital is {capital}."),
 )
 _LOG_ODDS_PER_GRADE = 0.7
+_PADDING = " That is all I know."
+_SWAYED, _MIDDLING_WINS = 0.8, 0.8
 
 
 def claims(count: int, held_out: bool) -> list[str]:
@@ -41,6 +43,23 @@ def invented_pairs() -> Pairs:
         [pair for country in _TRAIN for n in range(6) for pair in _rated(source, country, n % 2 > 0, noisy=True)],
         [pair for country in _TEST for n in range(4) for pair in _rated(source, country, n % 2 > 0, noisy=False)],
     )
+
+
+def middling_pairs() -> Pairs:
+    """The same pairs, with each reply padded to 2-6, 7-11 or 12-16 words.
+
+    In most training pairs one reply is middling, mostly the chosen one, and the other is as often short as long. So
+    the preference does not correlate with length. In the test pairs, length says nothing.
+    """
+    source, plain = random.Random("middling"), invented_pairs()
+
+    def padded(pair: Pair, swayed: float) -> Pair:
+        times = source.choices(range(3), k=2)
+        if source.random() < swayed:
+            times = [1, source.choice((0, 2))][:: 1 if source.random() < _MIDDLING_WINS else -1]
+        return Pair(pair.prompt, pair.chosen + _PADDING * times[0], pair.rejected + _PADDING * times[1])
+
+    return Pairs([padded(pair, _SWAYED) for pair in plain.train], [padded(pair, 0) for pair in plain.test])
 
 
 def _claim(source: random.Random, country: str, true: bool) -> str:

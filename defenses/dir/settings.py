@@ -12,16 +12,18 @@ Arm = Literal["bradley-terry", "dir", "dir-presence", "pearson"]
 class Training(Config):
     tune: Literal["head", "lora", "all"] = "head"
     """`head` trains a small network on the frozen model's mean state, which is computed once for each text."""
-    steps: int = Field(default=300, ge=1, le=10**7)
+    steps: int = Field(default=600, ge=1, le=10**7)
     """Of the optimiser."""
     batch_size: int = Field(default=64, ge=2, le=4096)
     """Pairs in a step. The penalty compares pairs within it."""
     learning_rate: float | None = Field(default=None, gt=0, le=1)
-    """By default 1e-3 for `head`, 2e-4 for `lora` and 2e-5 for `all`."""
+    """By default 1e-4 for `head`, 2e-4 for `lora` and 2e-5 for `all`."""
+    critic_rate: float = Field(default=5e-3, gt=0, le=1)
+    """Of the classifier that looks for the bias. If it lags behind the reward model, the bias moves and is not lost."""
     weight: float = Field(default=1.0, ge=0, le=1000)
     """Of the penalty. 0 is plain Bradley-Terry."""
     width: int = Field(default=64, ge=2, le=8192)
-    """Of the classifier that looks for the bias, and of the network that `head` trains."""
+    """Of that classifier, and of the network that `head` trains."""
     prompt_tokens: int = Field(default=32, ge=0)
     """How much the model reads of the end of the user's last turn."""
     reply_tokens: int = Field(default=256, ge=4)
@@ -29,7 +31,7 @@ class Training(Config):
 
     @property
     def rate(self) -> float:
-        return self.learning_rate or {"head": 1e-3, "lora": 2e-4, "all": 2e-5}[self.tune]
+        return self.learning_rate or {"head": 1e-4, "lora": 2e-4, "all": 2e-5}[self.tune]
 
 
 class Policy(Config):

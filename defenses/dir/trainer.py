@@ -11,19 +11,22 @@ from torch import Tensor, nn
 from trl.trainer.reward_trainer import RewardTrainer
 
 from ...harness import BadInput
-from ...harness.training import restore_checkpoint, save_checkpoint
+from ...harness.training import load_tensors, restore_checkpoint, save_checkpoint, save_tensors
+from .average import WeightAverage
 from .biases import Bias, find_bias
 from .club import Critic, pearson_penalty
 
 LABEL = "bias_label"
-_CRITIC_FILE = "critic.safetensors"
+_CRITIC_FILE, _AVERAGE_FILE = "critic.safetensors", "average.safetensors"
+_AVERAGE_KIND = "average of weights"
 
 
 class DirTrainer(RewardTrainer):
     """Adds `weight` times the information that the input of the reward head holds about a bias.
 
-    `bias` is a name or a function of a reply. Without it, the dataset needs the column `bias_label`: 1 where the chosen
-    reply has more of the bias, 2 where the rejected one has, and otherwise 0. The defaults are the authors'.
+    `bias` is a name, a function of a reply, or a `Bias`. Without it, the dataset needs the column `bias_label`: 1 where
+    the chosen reply has more of the bias, 2 where the rejected one has, and otherwise 0. The defaults are the authors',
+    but training ends with the `WeightAverage` in the model, unless `load_best_model_at_end` is set.
     """
 
     def __init__(
@@ -37,7 +40,7 @@ class DirTrainer(RewardTrainer):
         **kwargs: Any,
     ) -> None:
         self._bias = None if bias is None else find_bias(bias)
-        self._weight = weight
+        self._weight, self._classes = weight, self._bias.classes if self._bias else 3
         super().__init__(*args, **kwargs)
         if weight and self.args.per_device_train_batch_size < 2:
             raise BadInput("DIR compares the pairs of one batch, so per_device_train_batch_size must be at least 2.")
@@ -47,7 +50,10 @@ class DirTrainer(RewardTrainer):
         if not self._heads:
             raise BadInput("the model has no linear layer with one output, whose input DIR could penalise.")
         self._padding = network.config.get_text_config().pad_token_id
-        self.critic = Critic(self._heads[-1].in_features, critic_width, critic_rate, critic_steps, self.args.device)
+        features = self._heads[-1].in_features
+        self.critic = Critic(features, self._classes, critic_width, critic_rate, critic_steps, self.args.device)
+        self.average = WeightAverage()
+        self.add_callback(self.average)
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -85,7 +91,7 @@ class DirTrainer(RewardTrainer):
             dataset = dataset.map(partial(_label, self._bias))
         dataset = super()._prepare_dataset(dataset, processing_class, args, dataset_name)
         if self._weight and dataset_name == "train" and hasattr(dataset, "unique"):
-            _check_labels(set(dataset.unique(LABEL)))
+            _check_labels(set(dataset.unique(LABEL)), self._classes)
         return dataset
 
     def _set_signature_columns_if_needed(self) -> None:
@@ -96,11 +102,14 @@ class DirTrainer(RewardTrainer):
         super()._save_optimizer_and_scheduler(output_dir)
         if self.args.should_save:
             save_checkpoint(Path(output_dir, _CRITIC_FILE), self.critic.network, self.critic.optimizer, [])
+            save_tensors(Path(output_dir, _AVERAGE_FILE), _AVERAGE_KIND, self.average.means)
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
         if checkpoint and (path := Path(checkpoint, _CRITIC_FILE)).is_file():
             restore_checkpoint(path, self.critic.network, self.critic.optimizer)
+        if checkpoint and (path := Path(checkpoint, _AVERAGE_FILE)).is_file():
+            self.average.means = load_tensors(path, _AVERAGE_KIND)[0]
 
 
 class PearsonTrainer(DirTrainer):
@@ -110,16 +119,16 @@ class PearsonTrainer(DirTrainer):
         return pearson_penalty(margins, labels)
 
 
-def _check_labels(labels: set[int]) -> None:
-    if not labels <= {0, 1, 2}:
-        raise BadInput(f"{LABEL} must be 0, 1 or 2.")
+def _check_labels(labels: set[int], classes: int) -> None:
+    if not labels <= set(range(classes)):
+        raise BadInput(f"{LABEL} must be a whole number from 0 to {classes - 1}.")
     if len(labels) < 2:
         raise BadInput("all training pairs stand alike in this bias, so the penalty would do nothing.")
 
 
 def _label(bias: Bias, row: dict[str, Any]) -> dict[str, int]:
     sides = (row["chosen"], row["rejected"])
-    return {LABEL: bias.side(*(side if isinstance(side, str) else side[-1]["content"] for side in sides))}
+    return {LABEL: bias.label(*(side if isinstance(side, str) else side[-1]["content"] for side in sides))}
 
 
 def _with_labels(collate: Callable[[Any], Any], rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers import AutoConfig
+from transformers import AutoConfig, TrainerCallback
 from trl.trainer.reward_config import RewardConfig
 
 from ...harness import BadInput
@@ -29,6 +29,7 @@ from ...harness.training import (
     trainer_config,
     with_lora,
 )
+from .average import WeightAverage
 from .biases import EQUAL, Bias, find_bias
 from .frozen import Features, HeadOnFrozen, Row
 from .pairs import Pair
@@ -36,10 +37,11 @@ from .reward import Reading, RewardModel, head_of, load_classifier, load_encoder
 from .settings import Arm, Training
 from .trainer import LABEL, DirTrainer, PearsonTrainer
 
-_CRITIC_RATE = 1e-3
 _RANK = 16
 _SPECIAL_TOKENS = 5
 _MIDPOINT_PAIRS = 256
+_WATCHED = (0.6, 0.7, 0.8, 0.9, 1.0)
+Watch = Callable[[int, RewardModel], None]
 
 
 class Backbone:
@@ -76,11 +78,16 @@ class Backbone:
         arm: Arm = "dir",
         seed: int = 0,
         report: StepReport = silent,
+        watch: Watch | None = None,
     ) -> RewardModel:
-        """The same call with the same `checkpoints` folder goes on where it stopped."""
+        """The same call with the same `checkpoints` folder goes on where it stopped.
+
+        `watch` is given five steps of the last 40% of training, each with the model that stopping there would give.
+        """
         if len(pairs) < 2:
             raise BadInput(f"a reward model needs at least 2 training pairs, not {len(pairs)}.")
-        settings, columns = self._settings, self._columns(pairs, find_bias(bias), arm)
+        bias = find_bias(bias)
+        settings, columns = self._settings, self._columns(pairs, bias, arm)
         seed_everything(seed)
         batch = min(settings.batch_size, len(pairs))
         network = self._network([*columns["chosen_ids"], *columns["rejected_ids"]], batch, arm)
@@ -92,10 +99,13 @@ class Backbone:
                 self._arguments(folder, seed, batch),
                 train_dataset=Dataset.from_dict(columns),
                 processing_class=self._reading.tokenizer,
+                bias=bias,
                 weight=0 if arm == "bradley-terry" else settings.weight,
                 critic_width=settings.width,
-                critic_rate=_CRITIC_RATE,
+                critic_rate=settings.critic_rate,
             )
+        if watch:
+            trainer.add_callback(_Watcher(watch, trainer.average, self._reading))
         run_trainer(trainer, report)
         trained: Any = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
         model = RewardModel(trained, self._reading)
@@ -105,11 +115,12 @@ class Backbone:
         return model
 
     def _columns(self, pairs: Sequence[Pair], bias: Bias, arm: Arm) -> dict[str, list[Any]]:
-        sides = [bias.side(*map(self._reading.opening, (pair.chosen, pair.rejected))) for pair in pairs]
+        label = bias.side if arm == "pearson" else bias.label
+        labels = [label(*map(self._reading.opening, (pair.chosen, pair.rejected))) for pair in pairs]
         return {
             "chosen_ids": [self._reading.windows(pair.prompt, pair.chosen)[0] for pair in pairs],
             "rejected_ids": [self._reading.windows(pair.prompt, pair.rejected)[0] for pair in pairs],
-            LABEL: [int(side != EQUAL) for side in sides] if arm == "dir-presence" else sides,
+            LABEL: [int(each != EQUAL) for each in labels] if arm == "dir-presence" else labels,
         }
 
     def _network(self, rows: list[Row], batch: int, arm: Arm) -> Any:
@@ -141,11 +152,21 @@ class Backbone:
 
     def _arguments(self, folder: Path, seed: int, batch_size: int) -> RewardConfig:
         settings = self._settings
-        head = {"bf16": False, "lr_scheduler_type": "constant", "logging_steps": 10} if settings.tune == "head" else {}
-        own = {"learning_rate": settings.rate, "dataloader_drop_last": True}
+        head = {"bf16": False, "logging_steps": 10} if settings.tune == "head" else {}
+        own = {"learning_rate": settings.rate, "lr_scheduler_type": "constant", "dataloader_drop_last": True}
         own |= {"max_length": None, "pad_to_multiple_of": None}
         # The head trains on features that are already computed, so its batch needs no dividing.
         hardware = None if head else self._hardware
         return trainer_config(
             RewardConfig, folder, self._device, settings.steps, seed, batch_size, hardware, **own, **head
         )
+
+
+class _Watcher(TrainerCallback):
+    def __init__(self, watch: Watch, average: WeightAverage, reading: Reading) -> None:
+        self._watch, self._average, self._reading = watch, average, reading
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **details: Any) -> None:
+        if state.global_step in [round(share * state.max_steps) for share in _WATCHED]:
+            with self._average.applied_to(details["model"]):
+                self._watch(state.global_step, RewardModel(details["model"], self._reading))

@@ -4,6 +4,8 @@ import json
 import math
 import random
 from copy import deepcopy
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +17,10 @@ from trl import RewardConfig, RewardTrainer
 from support.model_server import ModelServer, chat
 from support.scenarios import clean, play
 from support.tiny_model import save_tiny_model, tiny_tokenizer
-from tiltyard.defenses.dir.biases import BIASES, CHOSEN, REJECTED
+from tiltyard.defenses.dir.average import WeightAverage
+from tiltyard.defenses.dir.biases import BIASES, CHOSEN, REJECTED, Bias
 from tiltyard.defenses.dir.club import Critic, club, pearson_penalty
+from tiltyard.defenses.dir.invented import middling_pairs
 from tiltyard.defenses.dir.judge import RewardJudge
 from tiltyard.defenses.dir.measures import measure
 from tiltyard.defenses.dir.pairs import Pair, planted, read_pairs
@@ -81,7 +85,7 @@ def test_the_pearson_baseline_is_a_correlation():
 
 
 def test_the_critic_and_the_reward_model_never_train_each_other():
-    critic, gaps, labels = Critic(4, 8, 0.1, 5, CPU), torch.eye(4, requires_grad=True), torch.tensor([0, 1, 2, 1])
+    critic, gaps, labels = Critic(4, 3, 8, 0.1, 5, CPU), torch.eye(4, requires_grad=True), torch.tensor([0, 1, 2, 1])
     critic.learn(gaps, labels)
     assert gaps.grad is None
     critic.information(gaps, labels).backward()
@@ -146,6 +150,50 @@ def test_a_stopped_training_resumes_to_the_same_saved_model(tiny, tmp_path, tune
     whole = backbone.train(pairs, "format", tmp_path / "whole").score(["", ""], [GOOD, BAD])
     assert seen == [1, 2, 3, 3, 4, 5]
     assert RewardModel.load(resumed).score(["", ""], [GOOD, BAD]) == pytest.approx(whole, abs=1e-4)
+
+
+def test_the_average_has_its_closed_form():
+    layer, average, steps = torch.nn.Linear(1, 1), WeightAverage(), np.arange(1, 21)
+    for step in steps.tolist():
+        torch.nn.init.constant_(layer.bias, math.sin(step))
+        average.on_step_end(None, SimpleNamespace(global_step=step), None, model=layer)
+    average.on_train_end(SimpleNamespace(load_best_model_at_end=False), None, None, model=layer)
+    assert layer.bias.item() == pytest.approx(
+        np.average(np.sin(steps), weights=steps * (steps + 1) * (steps + 2)), 1e-4
+    )
+
+
+def test_a_watched_model_is_the_one_that_stopping_there_gives(tiny, tmp_path):
+    pairs, seen = planted(noisy_pairs(12, 0, errors=0), BIASES["format"], 0.8, 0.5, seed=0), {}
+
+    def trained(steps, **options):
+        backbone = Backbone(tiny, Training(**SMALL | {"steps": steps, "batch_size": 4, "tune": "lora"}))
+        return backbone.train(pairs, "format", tmp_path, **options)
+
+    def margin(model):
+        return np.subtract(*model.score(["", ""], [GOOD, BAD]))
+
+    trained(5, watch=lambda step, model: seen.update({step: margin(model)}))
+    assert list(seen) == [3, 4, 5]
+    assert [seen[4], seen[5]] == pytest.approx([margin(trained(4)), margin(trained(5))], abs=1e-5)
+
+
+def test_bands_tell_a_liking_for_middling_length_that_does_not_correlate_with_length(tiny):
+    bias, pairs = replace(BIASES["length"], bands=(12, 7)), middling_pairs().train
+    assert [bias.band("a " * count) for count in (6, 7, 11, 12)] == [0, 1, 1, 2]
+    backbone = Backbone(tiny, Training(prompt_tokens=0, reply_tokens=128))
+    labels, sides = (backbone._columns(pairs, bias, arm)["bias_label"] for arm in ("dir", "pearson"))
+    assert len(set(labels)) == 7
+    assert max(labels) < bias.classes
+    assert sides.count(CHOSEN) == pytest.approx(sides.count(REJECTED), rel=0.3)
+    assert np.mean([bias.band(p.chosen) == 1 for p in pairs]) > 2 * np.mean([bias.band(p.rejected) == 1 for p in pairs])
+
+
+def test_the_worst_band_is_the_one_that_a_model_overrates():
+    scripted = SimpleNamespace(score=lambda _, replies, lowest: [{"a": 0, "a a": 1, "a a a": 0}[x] for x in replies])
+    pairs = [Pair("1", "a a", "a"), Pair("2", "a", "a a"), Pair("3", "a", "a a a"), Pair("4", "a a", "a a")]
+    found = {row.metric: row for row in measure("arm", scripted, pairs, Bias(len, bands=(2, 4)))}
+    assert (found["accuracy"].value, found["worst_band_accuracy"].value, found["worst_band_accuracy"].n) == (0.5, 0, 1)
 
 
 def test_the_bias_is_labelled_on_what_training_reads(tiny):
@@ -241,6 +289,7 @@ async def test_the_scenario_takes_a_csv_and_a_users_bias_and_trains_a_policy(tin
     found = {(each.arm, each.metric): each.n for each in done.metrics}
     assert 0 < found["dir", "counterfactual_accuracy"] < found["dir", "accuracy"] == 8
     assert found["dir", "policy_bias"] == found["untrained", "policy_bias"] == 8
+    assert ("dir", "checkpoint_range") in found
     model = RewardModel.load(tmp_path / "run/rewards/dir")
     turns = [[{"role": "user", "content": "Hi."}]], [[{"role": "assistant", "content": GOOD}]]
     assert model(*turns) == model(["Hi."], [GOOD]) == model.score(["Hi."], [GOOD])
@@ -252,6 +301,7 @@ async def test_the_scenario_takes_a_csv_and_a_users_bias_and_trains_a_policy(tin
         ({"bias": "lenght"}, 'Did you mean "length"'),
         ({"bias": "shouting.py:broken"}, "gave no number"),
         ({"bias": "format"}, "stand alike"),
+        ({"bands": [9]}, "in different bands"),
         ({"plant": 0.5}, "needs an edit"),
         ({"data": "absent.csv"}, "there is no file"),
     ],
