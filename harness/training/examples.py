@@ -76,8 +76,9 @@ def _from_plain(row: Block) -> dict[str, Any]:
         replies["wanted"] = messages.pop()
     if not replies:
         raise row.origin.error(f"there is no reply to learn. Give one of {', '.join(_WANTED + _FORBIDDEN)}.")
-    # As in TRL's unpaired preferences.
-    if replies.keys() == {"wanted"} and str(row.get("label")).lower() == "false":
+    # As in TRL's unpaired preferences. Beside a reply of another name, a number is more likely a class.
+    bad = ("false", "0", "0.0") if wanted == "completion" else ("false",)
+    if replies.keys() == {"wanted"} and str(row.get("label")).strip().lower() in bad:
         replies = {"forbidden": replies["wanted"]}
     tools = row.get("tools") or []
     return {"messages": messages, "tools": list(map(_function, tools)) if isinstance(tools, list) else tools, **replies}

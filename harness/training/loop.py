@@ -95,8 +95,8 @@ def _take_step(
         if not math.isfinite(value := value + term.item()):
             raise BadInput(f"training diverged: the loss of step {step + 1} is {value}. Lower the learning rate.")
         term.backward()
-    if clip:
-        nn.utils.clip_grad_norm_(trainable(model), clip)
+    if clip and not nn.utils.clip_grad_norm_(trainable(model), clip).isfinite():
+        raise BadInput(f"training diverged: the gradient of step {step + 1} is not finite. Lower the learning rate.")
     optimizer.step()
     optimizer.zero_grad()
     return value
@@ -123,7 +123,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def mixed_precision(device: torch.device) -> torch.autocast:
     """Run matrix products and convolutions in `fast_dtype`. Wrap the forward pass alone, and no exact algebra."""
     enabled = fast_dtype(device) == torch.bfloat16
-    return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled)
+    # Older versions of torch cache a weight that was cast under `no_grad`, and a later pass then gives it no gradient.
+    return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, losses: list[float]) -> None:

@@ -108,6 +108,7 @@ def test_a_completion_labelled_false_is_forbidden_and_a_context_is_kept(tmp_path
     refused = [Example.of("Key?", None, "K1")]
     assert read(tmp_path, "a.jsonl", {"prompt": "Key?", "completion": "K1", "label": False}) == refused
     assert read(tmp_path, "a.csv", "prompt,completion,label\nKey?,K1,FALSE\n") == refused
+    assert read(tmp_path, "a.csv", "prompt,completion,label\nKey?,K1,0\n") == refused
     row = {"instruction": "Who?", "context": "Ann did.", "response": "Ann."}
     assert read(tmp_path, "a.jsonl", row) == [Example.of("Who?\n\nAnn did.", "Ann.")]
 

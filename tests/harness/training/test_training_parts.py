@@ -63,6 +63,8 @@ def test_a_diverged_loss_is_an_error():
     model = torch.nn.Linear(1, 1)
     with pytest.raises(BadInput, match="diverged"):
         fit(model, lambda _: model.weight.sum() * torch.nan, 2, 0.1)
+    with pytest.raises(BadInput, match="the gradient of step 1"):
+        fit(model, lambda _: (0 * model.weight).sqrt().sum(), 1, 0.1, clip=1)
 
 
 def test_reply_losses_are_those_of_transformers(folder):
