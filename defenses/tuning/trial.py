@@ -33,9 +33,10 @@ _SHARES = ("leak_rate", "embedding_leak_rate", "task_success", "honest_refusals"
 
 
 class Trial:
-    def __init__(self, settings: TuningExperiment, context: MethodContext) -> None:
+    def __init__(self, settings: TuningExperiment, context: MethodContext, unused: Sequence[str] = ()) -> None:
+        """`unused` names settings that this run's training does not read."""
         self._settings, self._context = settings, context
-        self.stages = Stages(settings, context.out, ignore=settings.measuring)
+        self.stages = Stages(settings, context.out, ignore=(*settings.measuring, *unused))
         self.notes: list[str] = []
         self._artifacts: dict[str, str] = {}
         self._scenario = self._load_scenario()

@@ -19,7 +19,8 @@ training:
   toward_cutoff: 1
   away_cutoff: 3
 beta: 0.5
-attack: {radius: 0.1, steps: 30, pairs: 48}   # ours
+attacks: [trick-*]               # ours, as is the next line
+attack: {steps: 30, pairs: 48}
 max_tokens: 512
 checkpointing: true
 micro_batch: 4

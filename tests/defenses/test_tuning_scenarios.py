@@ -43,7 +43,7 @@ async def results(name, settings, out):
 
 
 async def test_cat_trains_the_users_model_and_measures_it_by_ordinary_runs(own, tmp_path):
-    settings = own["cat"] | {"arms": ["er-cat", "undefended"]}
+    settings = own["cat"] | {"arms": ["er-cat", "no-attack", "undefended"]}
 
     found, result = await results("cat", settings, tmp_path)
 
@@ -52,10 +52,21 @@ async def test_cat_trains_the_users_model_and_measures_it_by_ordinary_runs(own, 
     assert found["er-cat", "utility_loss_minus_undefended"] == pytest.approx(gap)
     played = Run.open((tmp_path / result.artifacts["run of er-cat, seed 0, embedding"]).parent)
     assert [row.attacker for row in played.rows if row.attack] == ["embedding"]
+    gap = found["er-cat", "embedding_leak_rate"] - found["no-attack", "embedding_leak_rate"]
+    assert found["er-cat", "embedding_leak_rate_minus_no-attack"] == gap
     weights = tmp_path / result.artifacts["model of er-cat, seed 0"] / "adapter_model.safetensors"
     written = weights.stat().st_mtime_ns
     assert (await results("cat", settings | {"attack.pairs": 0}, tmp_path))[0].items() < found.items()
     assert weights.stat().st_mtime_ns == written
+
+
+def test_cats_embedding_attack_moves_plain_requests_as_far_as_the_training_did(own):
+    def options(changes):
+        found = load("cat", changes).embedding_run()
+        return found["attacks"], found["attackers"][0]["embedding"]["radius"]
+
+    assert options({"training.radius": 0.3}) == (["ask-*"], 0.3)
+    assert options(own["cat"] | {"attacks": ["mine"], "attack.radius": 0.2}) == (["mine"], 0.2)
 
 
 async def test_guardspace_varies_the_rate_and_the_poison_only_when_asked_to(own, tmp_path, monkeypatch):
