@@ -46,6 +46,8 @@ def mean_of(arm: str, metric: str, values: ArrayLike, groups: Groups = None) -> 
     if (count := len(members)) == 1:
         return exact(arm, metric, mean)
     spread = sum((numbers[rows] - mean).sum() ** 2 for rows in members) * count / (count - 1)
+    if not spread or not np.ptp(numbers):
+        return _unanimous(arm, metric, mean, count, len(numbers))
     half = stdtrit(count - 1, 0.975) * math.sqrt(spread) / len(numbers)
     return _row(arm, metric, mean, mean - half, mean + half, len(numbers))
 
@@ -61,7 +63,22 @@ def bootstrapped(
         rows = drawn if groups is None else np.concatenate([members[each] for each in drawn])
         draws.append(float(statistic(*(array[rows] for array in arrays))))
     low, high = np.quantile(_values(arm, metric, [each for each in draws if not math.isnan(each)]), [0.025, 0.975])
-    return _row(arm, metric, float(statistic(*arrays)), low, high, len(arrays[0]))
+    value, count = float(statistic(*arrays)), len(arrays[0])
+    if not math.isclose(low, high, abs_tol=1e-12):
+        return _row(arm, metric, value, low, high, count)
+    # A column of booleans holds two classes, and the rarer one limits what can have been seen.
+    sides = [side for array in arrays if array.dtype == bool for side in (array, ~array) if side.any()]
+    fewest = min((sum(side[rows].any() for rows in members) for side in sides), default=len(members))
+    return _unanimous(arm, metric, value, fewest, count)
+
+
+def _unanimous(arm: str, metric: str, value: float, draws: int, n: int) -> Metric:
+    """Draws that all agree have no spread, and still are not exact: they may have missed a share of cases that differ.
+
+    That share is Clopper and Pearson's. Such a case is taken to differ by 1, or by the value if that is larger.
+    """
+    reach = (1 - 0.025 ** (1 / draws)) * max(1, abs(value))
+    return _row(arm, metric, value, value - reach, value if math.isclose(value, 1) else value + reach, n)
 
 
 def auroc(positive: np.ndarray, scores: np.ndarray) -> float:

@@ -166,8 +166,6 @@ def benchmark(settings: WaterDrum, inputs: Inputs, context: MethodContext) -> Me
         draw_residues(gallery, metrics)
     if any(row.metric == "auroc" for row in metrics):
         _draw_validation(gallery, metrics)
-    if any(row.metric == "auroc" and row.low == 1 for row in metrics):
-        notes.append("An AUROC of 1 says that these few texts did not overlap. Its interval has no width to show.")
     return MethodResult(metrics=metrics, figures=gallery.figures, artifacts=artifacts, notes=list(dict.fromkeys(notes)))
 
 

@@ -45,6 +45,16 @@ def test_copies_within_a_group_do_not_narrow_an_interval():
     assert drawn.low == pytest.approx(bootstrapped("a", "m", np.mean, values).low)
 
 
+def test_cases_that_all_agree_are_not_called_exact():
+    all_right = stats.binomtest(10, 10).proportion_ci().low
+    positive = np.arange(94) < 10
+    perfect = bootstrapped("a", "m", auroc, positive, positive + np.linspace(0, 0.5, 94))
+    assert (perfect.low, perfect.value, perfect.high) == pytest.approx((all_right, 1, 1))
+    for no_gap in (mean_of("a", "m", np.zeros(10)), bootstrapped("a", "m", np.mean, np.zeros(10))):
+        assert (no_gap.low, no_gap.high) == pytest.approx((all_right - 1, 1 - all_right))
+    assert over_seeds([exact("a", "m", 0.1)] * 3)[0].low == pytest.approx(0.1)
+
+
 def test_auroc_counts_ties_as_scikit_learn_does():
     random = np.random.default_rng(2)
     labels, scores = random.integers(2, size=50), random.integers(5, size=50)
