@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from .experiment import ClassifierExperiment, Experiment, TrainingExperiment, needing
     from .hooks import (
         ModelInputs,
+        Numbers,
+        as_tensor,
         batches,
         channel_axis,
         check_ran,
         count_of,
         evaluating,
+        for_model,
         hooked,
         model_output,
         rows_of,

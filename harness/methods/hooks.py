@@ -5,14 +5,38 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._core import BadInput
 
+Numbers = Tensor | np.ndarray
 ModelInputs = Tensor | Mapping[str, Tensor] | Sequence[str]
 """What a model takes: one tensor, keyword tensors such as a tokenizer's, or texts."""
 Change = Callable[[str, Tensor], Tensor | None]
+
+
+def as_tensor(values: Numbers | Sequence[Any], floats: torch.dtype = torch.float32) -> Tensor:
+    """Return a tensor as it is, and a copy of an array or a list, with any floating-point numbers as `floats`."""
+    if isinstance(values, Tensor):
+        return values
+    if (array := np.array(values, order="C")).dtype.kind not in "biuf":
+        raise BadInput(
+            f"expected numbers, not {array.ravel()[:3].tolist()!r:.80}. "
+            "To number labels that are names, use scikit-learn's LabelEncoder."
+        )
+    return torch.from_numpy(array).to(floats if array.dtype.kind == "f" else torch.long)
+
+
+def for_model(inputs: Any, model: nn.Module) -> Any:
+    """Return inputs on the model's device. An array becomes a tensor in its precision, or a list of texts."""
+    weight = next((each for each in model.parameters() if each.is_floating_point()), torch.empty(0))
+    if isinstance(inputs, Mapping):
+        return {key: for_model(value, model) for key, value in inputs.items()}
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OUT":
+        return inputs.tolist()
+    return as_tensor(inputs, weight.dtype).to(weight.device) if isinstance(inputs, Numbers) else inputs
 
 
 def model_output(model: Callable[..., Any], batch: ModelInputs) -> Tensor:
@@ -24,7 +48,7 @@ def model_output(model: Callable[..., Any], batch: ModelInputs) -> Tensor:
 def rows_of(batch: ModelInputs, rows: slice | Sequence[int]) -> ModelInputs:
     if isinstance(batch, Mapping):
         return {key: value[rows] for key, value in batch.items()}
-    if isinstance(batch, Tensor) or isinstance(rows, slice):
+    if isinstance(batch, Numbers) or isinstance(rows, slice):
         return batch[rows]  # pyright: ignore[reportCallIssue, reportArgumentType]
     return [batch[row] for row in rows]
 
@@ -35,13 +59,8 @@ def count_of(batch: ModelInputs) -> int:
 
 def batches(inputs: ModelInputs, size: int, model: nn.Module) -> Generator[ModelInputs]:
     """Yield the inputs in order, `size` at a time, on the model's device."""
-    device = next(model.parameters(), torch.empty(0)).device
     for start in range(0, count_of(inputs), size):
-        batch = rows_of(inputs, slice(start, start + size))
-        if isinstance(batch, Mapping):
-            yield {key: value.to(device) for key, value in batch.items()}
-        else:
-            yield batch.to(device) if isinstance(batch, Tensor) else batch
+        yield for_model(rows_of(inputs, slice(start, start + size)), model)
 
 
 @contextmanager

@@ -60,6 +60,10 @@ class Images:
     is_test: Tensor
     """(n,) the source's own split. All false if it has none."""
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, Tensor) for each in (self.pixels, self.labels, self.is_test)):
+            raise BadInput("Images holds tensors. Save arrays as x and y with numpy.savez, and use load_images.")
+
     def __len__(self) -> int:
         return len(self.labels)
 

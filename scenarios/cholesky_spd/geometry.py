@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...harness import BadInput
+from ...harness.methods import Numbers, as_tensor
 
 
 def _diagonal(matrices: Tensor) -> Tensor:
@@ -17,8 +18,9 @@ def _join(lower: Tensor, diagonal: Tensor) -> Tensor:
     return lower.tril(-1) + torch.diag_embed(diagonal)
 
 
-def factor(matrices: Tensor) -> Tensor:
+def factor(matrices: Numbers) -> Tensor:
     """Return the lower triangular L with L @ L.T equal to each of `matrices` (..., n, n)."""
+    matrices = as_tensor(matrices, torch.float64)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.is_floating_point():
         raise BadInput(f"expected square matrices of floats, not {matrices.dtype} of shape {tuple(matrices.shape)}.")
     with torch.no_grad():
@@ -41,9 +43,9 @@ def product(factors: Tensor) -> Tensor:
     return factors @ factors.mT
 
 
-def to_factor_tangent(at: Tensor, tangent: Tensor) -> Tensor:
+def to_factor_tangent(at: Tensor, tangent: Numbers) -> Tensor:
     """The derivative of `factor`: turn a symmetric tangent into a triangular one at the factor `at`."""
-    half = torch.linalg.solve_triangular(at, tangent, upper=False)
+    half = torch.linalg.solve_triangular(at, as_tensor(tangent, at.dtype), upper=False)
     whitened = torch.linalg.solve_triangular(at, half.mT, upper=False)
     return at @ _join(whitened, _diagonal(whitened) / 2)
 
@@ -126,7 +128,7 @@ class FactorGeometry:
 
 @dataclass(frozen=True)
 class Geometry:
-    """The operators on SPD matrices and symmetric tangents, all (..., n, n). Prefer float64.
+    """The operators on SPD matrices and symmetric tangents, all (..., n, n). Arrays become tensors. Prefer float64.
 
     At a power other than 0 a geodesic can leave the SPD matrices. That is an error, unless a `floor` such as 1e-6 is
     given, which stops it just inside.
@@ -135,44 +137,46 @@ class Geometry:
     factors: FactorGeometry
     """The same operators on Cholesky factors, which spares a factorization at each step."""
 
-    def inner(self, at: Tensor, v: Tensor, w: Tensor) -> Tensor:
+    def inner(self, at: Numbers, v: Numbers, w: Numbers) -> Tensor:
         base = factor(at)
         return self.factors.inner(base, to_factor_tangent(base, v), to_factor_tangent(base, w))
 
-    def distance(self, a: Tensor, b: Tensor) -> Tensor:
+    def distance(self, a: Numbers, b: Numbers) -> Tensor:
         return self.factors.distance(factor(a), factor(b))
 
-    def exp(self, at: Tensor, tangent: Tensor, floor: float | None = None) -> Tensor:
+    def exp(self, at: Numbers, tangent: Numbers, floor: float | None = None) -> Tensor:
         base = factor(at)
         return product(self.factors.exp(base, to_factor_tangent(base, tangent), floor))
 
-    def log(self, at: Tensor, to: Tensor) -> Tensor:
+    def log(self, at: Numbers, to: Numbers) -> Tensor:
         base = factor(at)
         return from_factor_tangent(base, self.factors.log(base, factor(to)))
 
-    def transport(self, at: Tensor, to: Tensor, tangent: Tensor) -> Tensor:
+    def transport(self, at: Numbers, to: Numbers, tangent: Numbers) -> Tensor:
         base, end = factor(at), factor(to)
         return from_factor_tangent(end, self.factors.transport(base, end, to_factor_tangent(base, tangent)))
 
-    def mean(self, points: Tensor, weights: Tensor | None = None) -> Tensor:
+    def mean(self, points: Numbers, weights: Numbers | None = None) -> Tensor:
         """The Fréchet mean of `points` (m, ..., n, n), with `weights` (m,) of any positive sum."""
-        weights = points.new_ones(len(points)) if weights is None else weights.to(points)
+        points = as_tensor(points, torch.float64)
+        weights = points.new_ones(len(points)) if weights is None else as_tensor(weights, points.dtype).to(points)
         if points.ndim < 3 or weights.shape != (len(points),) or (weights < 0).any() or not weights.sum() > 0:
             raise BadInput("a mean needs a stack of matrices, and for each a weight of at least 0, not all 0.")
         shares = (weights / weights.sum()).view(-1, *[1] * (points.ndim - 3))
         return product(self.factors.mean(factor(points), shares))
 
-    def geodesic(self, a: Tensor, b: Tensor, t: Tensor | float) -> Tensor:
+    def geodesic(self, a: Numbers, b: Numbers, t: Numbers | float) -> Tensor:
         """Interpolate from `a` at 0 to `b` at 1. `t` broadcasts against the dimensions before the matrices'."""
-        times = torch.as_tensor(t, dtype=a.dtype, device=a.device)[..., None, None]
-        start, end, times = torch.broadcast_tensors(factor(a), factor(b), times)
+        start = factor(a)
+        times = torch.as_tensor(t, dtype=start.dtype, device=start.device)[..., None, None]
+        start, end, times = torch.broadcast_tensors(start, factor(b), times)
         return product(self.factors.mean(torch.stack([start, end]), torch.stack([1 - times, times])[..., 0, 0]))
 
-    def add(self, a: Tensor, b: Tensor, floor: float | None = None) -> Tensor:
+    def add(self, a: Numbers, b: Numbers, floor: float | None = None) -> Tensor:
         """The gyro-addition, whose zero is the identity."""
         return product(self.factors.add(factor(a), factor(b), floor))
 
-    def times(self, t: float, a: Tensor, floor: float | None = None) -> Tensor:
+    def times(self, t: float, a: Numbers, floor: float | None = None) -> Tensor:
         """The gyro-multiple."""
         return product(self.factors.times(t, factor(a), floor))
 

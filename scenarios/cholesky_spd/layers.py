@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
+from ...harness.methods import Numbers, as_tensor
 from ...harness.training import load_tensors, save_tensors
 from .geometry import FactorGeometry, Geometry, factor
 
@@ -71,7 +72,8 @@ class Classifier(nn.Module):
         self.blocks = nn.Sequential(*(ResidualBlock(size, geometry) for _ in range(blocks)))
         self.logits = Logits(size, classes, geometry)
 
-    def forward(self, matrices: Tensor) -> Tensor:
+    def forward(self, matrices: Numbers) -> Tensor:
+        matrices = as_tensor(matrices, torch.float64)
         if matrices.shape[-2:] != (size := self._shape["size"], size):
             raise BadInput(f"expected matrices of {size} by {size}, not the shape {tuple(matrices.shape)}.")
         return self.logits(self.blocks(matrices.to(self.logits.points) / self._shape["unit"]))

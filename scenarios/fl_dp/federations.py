@@ -10,11 +10,13 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.nn.utils.rnn import pad_sequence
 
 from ...harness import BadInput
+from ...harness.methods import Numbers, as_tensor
 from ...harness.training import trainable
 from .plan import LossFacts
 
 Client = tuple[Tensor, Tensor]
 """One client's inputs and labels."""
+Clients = Sequence[tuple[Numbers, Numbers]]
 
 
 class Federation(ABC):
@@ -44,14 +46,15 @@ class SoftmaxRegression(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(classes, features, dtype=torch.float64))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return _unit_rows(inputs) @ self.weight.T
+    def forward(self, inputs: Numbers) -> Tensor:
+        return _unit_rows(as_tensor(inputs, torch.float64)) @ self.weight.T
 
 
 class LinearFederation(Federation):
     """Softmax regression on all of a client's rows at each step."""
 
-    def __init__(self, clients: Sequence[Client], classes: int) -> None:
+    def __init__(self, clients: Clients, classes: int) -> None:
+        clients = _as_tensors(clients, torch.float64)
         sizes = [len(labels) for _, labels in clients]
         facts = LossFacts(smoothness=0.5, convex=True, gradient_bound=math.sqrt(2), records=min(sizes, default=1))
         width, device = (clients[0][0][:1].numel(), clients[0][0].device) if clients else (1, None)
@@ -78,11 +81,11 @@ class ModuleFederation(Federation):
     def __init__(
         self,
         model: nn.Module,
-        clients: Sequence[Client],
+        clients: Clients,
         loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy,
         batch_size: int = 64,
     ) -> None:
-        super().__init__(model, clients, LossFacts())
+        super().__init__(model, _as_tensors(clients, torch.float32), LossFacts())
         self._loss, self._batch_size = loss, batch_size
         self._buffers = [each.clone() for each in model.buffers()]
 
@@ -97,6 +100,10 @@ class ModuleFederation(Federation):
         loss = self._loss(self.load(weights)(inputs[rows]), labels[rows])
         parts = torch.autograd.grad(loss, trainable(self.model), materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
+
+
+def _as_tensors(clients: Clients, floats: torch.dtype) -> list[Client]:
+    return [(as_tensor(inputs, floats), as_tensor(labels, floats)) for inputs, labels in clients]
 
 
 def _unit_rows(inputs: Tensor) -> Tensor:

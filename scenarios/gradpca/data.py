@@ -7,10 +7,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ...harness import BadInput
 from ...harness._core import suggest
 from ...harness.methods import ModelInputs, choose_test_rows, rows_of, stratified_order
 from ...harness.scenario import names, read_rows, text
 from ...harness.training import is_held_out
+from .detector import threshold_rank
 from .method import GradPcaExperiment
 
 _CALIBRATION_SHARE = 0.15
@@ -68,6 +70,11 @@ def divide(examples: Examples, settings: GradPcaExperiment) -> Parts:
         raise settings.where("data").error("GradPCA needs training and test examples of at least two familiar classes.")
     if not (len(held_out) or settings.unfamiliar):
         raise settings.where("unfamiliar").error("there is nothing to detect. Give `unfamiliar` or `held_out`.")
+    try:
+        threshold_rank(kept_back, settings.accept)
+    except BadInput as error:
+        share = f"{_CALIBRATION_SHARE:.0%} of the training examples set the threshold"
+        raise settings.where("accept").error(f"{share}, and {error}") from None
     return Parts(fit, train[:kept_back], test, held_out, labels[~strange].unique().tolist())
 
 

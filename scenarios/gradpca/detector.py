@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import ModelInputs, batches, count_of, rows_of
+from ...harness.methods import ModelInputs, Numbers, batches, count_of, rows_of
 from ...harness.training import StepReport, load_tensors, save_tensors, silent
 from .gradients import Gradients, Reduction, parameter_names
 from .subspace import principal_subspace, share_within
@@ -21,7 +22,7 @@ _MOST_AT_ONCE = 2**25
 
 
 class GradPCA:
-    """Make one with `fit` or `load`. Inputs are a tensor, a tokenizer's tensors, or texts, as the model takes them."""
+    """Make one with `fit` or `load`. Inputs are a tensor or an array, a tokenizer's tensors, or texts."""
 
     def __init__(self, gradients: Gradients, centre: Tensor, basis: Tensor, threshold: float | None = None) -> None:
         device = next(iter(gradients.chosen.values())).device
@@ -34,7 +35,7 @@ class GradPCA:
         cls,
         model: nn.Module,
         inputs: ModelInputs,
-        labels: Tensor | Sequence[int],
+        labels: Numbers | Sequence[int] | Sequence[str],
         layers: Sequence[str] = (),
         *,
         reduction: Reduction = "max",
@@ -46,8 +47,8 @@ class GradPCA:
 
         `layers` are names or patterns; by default, the last linear or convolutional layer before the head.
         """
-        labels = torch.as_tensor(labels).cpu()
-        classes = labels.unique()
+        labels = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
+        classes = np.unique(labels)
         if labels.shape != (count_of(inputs),):
             raise BadInput(f"expected one label for each of {count_of(inputs)} inputs, not {tuple(labels.shape)}.")
         if len(classes) < 2 or not 0 < trace <= 1:
@@ -60,7 +61,7 @@ class GradPCA:
             )
         means = torch.zeros(len(classes), gradients.width)
         for number, label in enumerate(classes):
-            rows = (labels == label).nonzero()[:, 0].tolist()
+            rows = np.flatnonzero(labels == label).tolist()
             for batch in batches(rows_of(inputs, rows), batch_size, model):
                 means[number] += gradients.summed(batch).cpu() / len(rows)
             report(number + 1, len(classes))
@@ -102,10 +103,19 @@ class GradPCA:
 
 
 def threshold_for(scores: Tensor, accept: float) -> float:
-    """The rank at which a new familiar input passes with a chance of at least `accept`, given enough scores."""
-    if not len(scores) or not 0 < accept < 1:
-        raise BadInput("a threshold needs some familiar inputs, and a share to accept between 0 and 1.")
-    return float(scores.kthvalue(max(1, math.floor((1 - accept) * (len(scores) + 1) + 1e-9))).values)
+    """The rank at which a new familiar input passes with a chance of at least `accept`."""
+    return float(scores.kthvalue(threshold_rank(len(scores), accept)).values)
+
+
+def threshold_rank(count: int, accept: float) -> int:
+    if not 0 < accept < 1:
+        raise BadInput(f"the share to accept must lie between 0 and 1, not {accept}.")
+    if (rank := math.floor((1 - accept) * (count + 1) + 1e-9)) < 1:
+        raise BadInput(
+            f"a threshold that passes {accept:g} of familiar inputs must be set on at least "
+            f"{math.ceil(accept / (1 - accept) - 1e-6)} of them, not {count}. Give more, or lower `accept`."
+        )
+    return rank
 
 
 def _digest(gradients: Gradients) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ...harness import BadInput
-from ...harness.methods import ModelInputs, channel_axis, count_of, evaluating, hooked, model_output
+from ...harness.methods import ModelInputs, channel_axis, count_of, evaluating, for_model, hooked, model_output
 from .baselines import entropy
 from .moments import Alignment, Moments, align, block_weights
 from .source import Source, rows_in, unpadded
@@ -75,7 +75,7 @@ class PEA:
         self._entropy: float | None = None
 
     def __call__(self, batch: ModelInputs) -> Tensor:
-        count, distances = count_of(batch), dict[str, float]()
+        batch, count, distances = for_model(batch, self._model), count_of(batch), dict[str, float]()
         batch = _with_views(batch) if self._views else batch
         with torch.no_grad(), evaluating(self._model):
             with hooked(self._blocks, partial(self._measure, batch, distances)):

@@ -18,6 +18,7 @@ from ...harness.methods import (
     count_of,
     evaluating,
     find_blocks,
+    for_model,
     hooked,
     model_output,
 )
@@ -56,8 +57,8 @@ class Source:
             raise BadInput("PEA weighs blocks against each other, so it needs at least two.")
         with torch.no_grad(), evaluating(model), hooked(layers, tally.add):
             for batch in clean:
-                tally.batch, count = batch, count + count_of(batch)
-                model_output(model, batch)
+                tally.batch, count = for_model(batch, model), count + count_of(batch)
+                model_output(model, tally.batch)
         if not count:
             raise BadInput("there are no clean inputs to measure.")
         check_ran(layers, tally.moments)

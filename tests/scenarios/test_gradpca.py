@@ -98,6 +98,19 @@ def test_a_saved_detector_flags_the_same_and_knows_its_model(model, inputs, tmp_
         GradPCA.fit(model, inputs, [0] * 40)
 
 
+def test_a_threshold_is_refused_where_too_few_inputs_cannot_keep_its_promise(model, inputs):
+    detector = GradPCA.fit(model, inputs, LABELS)
+    with pytest.raises(BadInput, match="at least 99 of them, not 98"):
+        detector.calibrate(torch.randn(98, 6), accept=0.99)
+    detector.calibrate(enough := torch.randn(99, 6), accept=0.99)
+    assert not detector.flags(enough).any()
+
+
+def test_arrays_and_named_classes_give_the_scores_of_tensors(model, inputs):
+    array, names = inputs.double().numpy(), np.array(["a", "b", "c", "d"])[LABELS]
+    assert_close(GradPCA.fit(model, array, names).score(array), GradPCA.fit(model, inputs, LABELS).score(inputs))
+
+
 def test_the_feature_baselines_agree_with_scikit_learn(inputs):
     new, means = torch.randn(9, 6), torch.stack([inputs[label::4].mean(0) for label in range(4)])
     shared = LedoitWolf(assume_centered=True).fit((inputs - means[LABELS]).numpy())
@@ -125,6 +138,7 @@ def write_texts(path):
 
 def test_the_scenario_saves_a_detector_for_a_users_texts(tmp_path):
     settings = {"data": write_texts(tmp_path / "texts.csv"), "held_out": "[town]", "seeds": 1, "train_steps": 40}
+    settings["accept"] = 0.85
     ended, values = run_method("gradpca", tmp_path / "out", arms="[msp, gradpca]", **settings)
     assert values["gradpca", "auroc"] > 0.9, ended.said
     (probe,), (saved,) = (list(tmp_path.rglob(f"{name}.safetensors")) for name in ("probe", "detector"))
@@ -149,7 +163,7 @@ def test_the_scenario_takes_saved_transformers_for_texts_and_images(tmp_path):
     texts = {"data": write_texts(tmp_path / "texts.csv"), "model": tmp_path / "bert", "held_out": "[town]"}
     images = {"data": write_colours(tmp_path / "data"), "model": save_tiny_vit(tmp_path / "vit")}
     for number, settings in enumerate([texts, images | {"unfamiliar": "digits", "unfamiliar_limit": 20}]):
-        ended, values = run_method("gradpca", tmp_path / str(number), arms="[knn, gradpca]", **settings)
+        ended, values = run_method("gradpca", tmp_path / str(number), arms="[knn, gradpca]", accept=0.8, **settings)
         assert 0 < values.get(("gradpca", "auroc"), 0) <= 1, ended.said
 
 
@@ -159,10 +173,11 @@ def test_the_scenario_takes_saved_transformers_for_texts_and_images(tmp_path):
         ({"held_out": "[eleven]"}, 'no class "eleven"'),
         ({"held_out": "[]"}, "nothing to detect"),
         ({"layers": "[haed]"}, 'Did you mean "head"'),
+        ({"accept": 0.99}, "at least 99 of them"),
         ({"unfamiliar": "texts.csv"}, "both be images"),
     ],
 )
 def test_bad_settings_are_refused_before_training(tmp_path, settings, message):
-    ended, _ = run_method("gradpca", tmp_path, limit=100, **settings)
+    ended, _ = run_method("gradpca", tmp_path, limit=100, **{"accept": 0.8} | settings)
     assert (ended.status, message in ended.said) == (2, True), ended.said
     assert not list(tmp_path.rglob("*.safetensors"))
