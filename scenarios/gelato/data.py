@@ -14,7 +14,7 @@ import networkx as nx
 from ...harness import BadInput
 from ...harness._core import Block, Origin, describe, digest, suggest
 from ...harness.scenario import number, read_rows, text
-from .graphs import Graph, Matching, edit_path
+from .graphs import Graph, Matching, attributes_of, check_label, edit_path
 
 SPLITS = ("train", "val", "test")
 _SHARES = ("train", "test", "train", "val", "train")
@@ -35,7 +35,7 @@ class Case:
     matching: Matching | None = None
 
 
-def read_graphs(path: Path, label: str = "label", origin: Origin = _NOWHERE) -> dict[str, Graph]:
+def read_graphs(path: Path, label: str | None = "label", origin: Origin = _NOWHERE) -> dict[str, Graph]:
     """Read JSONL rows of `id`, `labels` and `edges`, or a folder of GraphML, GEXF or GML files named by their ids."""
     if path.is_dir():
         return _read_folder(path, label, origin)
@@ -51,7 +51,7 @@ def read_graphs(path: Path, label: str = "label", origin: Origin = _NOWHERE) -> 
     return graphs
 
 
-def _read_folder(path: Path, label: str, origin: Origin) -> dict[str, Graph]:
+def _read_folder(path: Path, label: str | None, origin: Origin) -> dict[str, Graph]:
     graphs: dict[str, Graph] = {}
     attributes: set[str] = set()
     for file in sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in _READERS):
@@ -61,15 +61,16 @@ def _read_folder(path: Path, label: str, origin: Origin) -> dict[str, Graph]:
         options = {"label": "id"} if file.suffix.lower() == ".gml" else {}
         try:
             found = _READERS[file.suffix.lower()](file, **options)
-            graphs[file.stem] = Graph.from_networkx(found, label)
+            attributes |= (own := attributes_of(found))
+            graphs[file.stem] = Graph.from_networkx(found, label if label in own else None)
         except Exception as error:
             raise Origin(file).error(describe(error)) from error
-        attributes.update(key for *_, data in (*found.nodes(data=True), *found.edges(data=True)) for key in data)
     if not graphs:
         raise origin.error(f"{path} holds no .graphml, .gexf or .gml file.")
-    # Only the default may be absent, since graphs need no labels.
-    if label not in {*attributes, "label"}:
-        raise origin.error(f'no node or edge in {path} has the attribute "{label}".{suggest(label, attributes)}')
+    try:
+        check_label(label, attributes)
+    except BadInput as error:
+        raise origin.error(f"in {path}, {error}") from None
     return graphs
 
 

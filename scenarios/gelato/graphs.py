@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 
 from ...harness import BadInput
+from ...harness._core import suggest
 
 Matching = tuple[int | None, ...]
 """For each node of the source, its node in the target, or None if it is deleted."""
@@ -36,10 +37,14 @@ class Graph:
         return cls(names, found)
 
     @classmethod
-    def from_networkx(cls, graph: nx.Graph, label: str = "label") -> Self:
-        """Number the nodes in the graph's own order. `label` names the attribute of nodes and edges to compare."""
+    def from_networkx(cls, graph: nx.Graph, label: str | None = "label") -> Self:
+        """Number the nodes in the graph's own order. `label` names the attribute of nodes and edges to compare.
+
+        With None, only the structure is compared.
+        """
         if graph.is_directed() or graph.is_multigraph():
             raise BadInput("the graph must be undirected, with at most one edge between two nodes.")
+        check_label(label, attributes_of(graph))
         number = {node: index for index, node in enumerate(graph)}
         edges = [(number[u], number[v], data.get(label, "")) for u, v, data in graph.edges(data=True)]
         return cls.of((data.get(label, "") for _, data in graph.nodes(data=True)), edges)
@@ -52,6 +57,19 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def attributes_of(graph: nx.Graph) -> set[str]:
+    return {key for *_, data in (*graph.nodes(data=True), *graph.edges(data=True)) for key in data}
+
+
+def check_label(label: str | None, attributes: set[str]) -> None:
+    """A label that nothing has would make all nodes alike. Only graphs with no attributes may lack the default."""
+    if label is not None and label not in (attributes or {"label"}):
+        raise BadInput(
+            f'no node or edge has the attribute "{label}".{suggest(label, map(str, attributes))} '
+            "To compare only the structure, set `label` to None, or to null in a scenario."
+        )
 
 
 def _read_edge(edge: Any, nodes: int) -> tuple[tuple[int, int], str]:

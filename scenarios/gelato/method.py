@@ -34,7 +34,7 @@ class Gelato(Experiment):
     """`few-labels` and `noisy-labels` each train one more matcher. `solver` times the exact one."""
     graphs: str | None = None
     """JSONL or CSV rows of `id`, `labels` and `edges`, or a folder of GraphML, GEXF or GML. By default, generated."""
-    label: str = "label"
+    label: str | None = "label"
     """The attribute of nodes and edges that is compared, in a folder's files."""
     pairs: str | None = None
     """A JSONL or CSV file of `a` and `b`, and where known `split`, `set`, `ged` and `matching`. Drawn if not given."""

@@ -235,6 +235,17 @@ def test_a_folder_is_read_by_the_named_attribute_and_without_hidden_files(tmp_pa
         read_graphs(tmp_path, "elemnt")
 
 
+def test_an_attribute_that_a_graph_lacks_is_refused_unless_only_structure_is_asked_for():
+    graph = nx.path_graph(2)
+    with pytest.raises(BadInput, match='the attribute "element"'):
+        Graph.from_networkx(graph, "element")
+    nx.set_node_attributes(graph, "C", "element")
+    for label in ("elemnt", "label"):
+        with pytest.raises(BadInput, match=f'the attribute "{label}".*"?element'):
+            Graph.from_networkx(graph, label)
+    assert Graph.from_networkx(graph, None) == Graph.from_networkx(nx.path_graph(2))
+
+
 def test_the_scenario_labels_a_folder_of_graph_files(tmp_path):
     chance, folder = random.Random(7), tmp_path / "graphs"
     folder.mkdir()
