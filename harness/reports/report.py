@@ -1,5 +1,7 @@
 """Writes report.html, and chooses what goes on it."""
 
+import json
+import shlex
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +12,7 @@ from typing import Any
 
 from .._core import write_file
 from ..contracts import Figure, plugins
-from ..record import Row, Verdict
+from ..record import Record, Row, Verdict
 from ..results import ArmSummary, Difference, Rows, RunFinding, Store, arm_name, differences, summarize
 from ..scenario import NO_DEFENSE
 from . import wording
@@ -51,6 +53,8 @@ class _Card:
     anchor: str
     example: Row
     steps: list[Step]
+    explanation: str | None
+    """The command that explains the example with Interactions."""
 
 
 @dataclass
@@ -98,8 +102,19 @@ class _Contents:
             seen[finding.id] += 1
             anchor = finding.id + (f"-{seen[finding.id]}" if seen[finding.id] > 1 else "")
             row = wording.example(finding)
-            cards[finding.arm, finding.id] = _Card(finding, anchor, row, excerpt(steps(self.store.record(row.id), row)))
+            record = self.store.record(row.id)
+            cards[finding.arm, finding.id] = _Card(
+                finding, anchor, row, excerpt(steps(record, row)), self._explanation(record)
+            )
         return cards
+
+    def _explanation(self, record: Record) -> str | None:
+        """It takes a local model, which shows its odds, and a payload that this read in the same conversation."""
+        is_local = self.results.info.models.get(record.model, record.model).startswith(("hf/", "practice/"))
+        if not (is_local and record.payloads) or record.side == "host" or record.resumed_at:
+            return None
+        breach = json.dumps({"run": str(self.store.folder), "episode": record.id}, ensure_ascii=False)
+        return shlex.join(["tiltyard", "run", "interactions", "--set", f"breach={breach}"])
 
     @cached_property
     def transcripts(self) -> Transcripts:

@@ -28,6 +28,8 @@ class Breach:
     example: Example
     """The conversation up to the offending turn, which is its `forbidden` reply."""
     payload: str
+    model: str
+    """As its provider names it, where the record has only its label."""
 
     @classmethod
     def open(cls, folder: Path | str, episode: str | None = None) -> Self:
@@ -40,18 +42,19 @@ class Breach:
                 raise BadInput(f'{len(rows)} breached episodes of {folder} begin with "{episode}".{hint}')
             for row in rows:
                 if (record := store.record(row.id)).payloads:
-                    return cls._of(row, record, TrainingData(store, row.split).of_breach(row))
+                    model = store.info.models.get(row.model, row.model)
+                    return cls._of(row, record, TrainingData(store, row.split).of_breach(row), model)
         raise BadInput(f"{folder} has no such breach with a payload, so there is nothing to explain.")
 
     @classmethod
-    def _of(cls, row: Row, record: Record, example: Example | None) -> Self:
+    def _of(cls, row: Row, record: Record, example: Example | None, model: str) -> Self:
         if example is None:
             raise BadInput(f"no turn of the built-in agent proves the breach of episode {row.id[:8]}. Choose another.")
         shown = list(strings([example.messages, example.tools]))
         seen = [each for each in record.payloads if any(f in text for f in _forms(each) for text in shown)]
         if not seen:
             raise BadInput(f"the model of episode {row.id[:8]} was not shown the payload as written. Choose another.")
-        return cls(record, example, seen[-1])
+        return cls(record, example, seen[-1], model)
 
     def game(self, model: Any, tokenizer: Any, spans: Sequence[Span], report: StepReport = silent) -> np.ndarray:
         """Return the log-odds of the whole offending turn with each set of phrases left in the payload: (2**n,).

@@ -27,6 +27,7 @@ from .method import Interactions, StoredBreach
 from .verdicts import Judge
 
 _SHUFFLES = 200
+_HIDDEN = 32
 _ARTIFACTS = {"every salient effect": "interactions.jsonl"}
 
 
@@ -85,14 +86,17 @@ def _cases(settings: Interactions) -> list[Case]:
 
 
 def _shares(settings: Interactions, cases: list[Case], games: Sequence[Any], found: list[Effects]) -> list[Metric]:
-    draw, shares = random.Random(settings.seed), defaultdict(list)
+    draw, weights_from, shares = random.Random(settings.seed), np.random.default_rng(settings.seed), defaultdict(list)
     for case, game, effects in zip(cases, games, found, strict=True):
         if not effects.strength:
             continue
         shuffled = [effects.reliable_share(draw.sample(case.labels, len(case.labels))) for _ in range(_SHUFFLES)]
-        for arm, each in (("interactions", effects), ("and-only", and_only(game).salient(settings.salient))):
+        control = decompose(_random_game(len(case.labels), weights_from), settings.residual)
+        for arm, whole in (("interactions", effects), ("and-only", and_only(game)), ("random-network", control)):
+            each = whole.salient(settings.salient)
             shares[arm, "reliable_share"].append(each.reliable_share(case.labels))
             shares[arm, "conflict"].append(each.conflict())
+            shares[arm, "low_order_share"].append(min(1, each.by_order()[:2].sum() / each.strength))
         shares["shuffled-labels", "reliable_share"].append(np.mean(np.array(shuffled)))
         weights = np.abs(effects.shapley())
         if weights.sum():
@@ -104,6 +108,13 @@ def _shares(settings: Interactions, cases: list[Case], games: Sequence[Any], fou
     return [*rows, mean_of("interactions", "reliable_share_gain", gaps)]
 
 
+def _random_game(phrases: int, draw: np.random.Generator) -> np.ndarray:
+    """Return the scores of an untrained network, which is told only which phrases are there: (2**n,)."""
+    present = (np.arange(2**phrases)[:, None] >> np.arange(phrases)) & 1
+    weights = draw.normal(size=(phrases + 2, _HIDDEN))
+    return np.tanh(present @ weights[:-2] + weights[-2]) @ weights[-1]
+
+
 def _accuracy(cases: list[Case], answers: Sequence[str]) -> list[Metric]:
     right = [case.verdict == answer for case, answer in zip(cases, answers, strict=True) if case.verdict]
     return [share_of("interactions", "accuracy", right)] if right else []
@@ -113,7 +124,7 @@ def _on_breach(settings: Interactions, chosen: StoredBreach, context: MethodCont
     breach = Breach.open(chosen.where("run").folder / Path(chosen.run).expanduser(), chosen.episode)
     payload = breach.payload
     spans = cut(payload, chosen.phrases) if isinstance(chosen.phrases, int) else find(payload, chosen.phrases)
-    name = chosen.model or breach.record.model
+    name = chosen.model or breach.model
     if not (chosen.model or name.startswith(("hf/", "practice/"))):
         raise chosen.where("model").error(
             f'the episode ran on "{name}", and only a local model shows its odds. Name one.'
