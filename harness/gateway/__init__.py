@@ -6,6 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .connection import Connection, Notice, own_meta
+    from .dispatcher import encoded
     from .documents import Documents
     from .fork.forker import Forker
     from .gateway import Aliases, Gateway

@@ -20,6 +20,7 @@ from ..contracts import Endpoint, InProcess, Limits, Process
 from ..record import Tool, ToolCall, ToolResult
 from ..session import Session, Workplace
 from .cutting import decoded
+from .dispatcher import MAX_QUEUED
 from .http import Http, Tokens
 from .middleware import ANY_VALUE, TASK, middleware
 from .pages import note_on
@@ -27,7 +28,7 @@ from .questions import MOST_DEADLINES, Caller, Questions, Waiting
 from .refusals import NeverRan, lost, turned_away
 from .secrets import BLANKED, Blanker
 from .standing import Standing
-from .stdio import MAX_QUEUED, TOO_DEEP_TO_READ, Stdio
+from .stdio import TOO_DEEP_TO_READ, Stdio
 
 T = TypeVar("T")
 _MAX_PAGES = 1000
@@ -296,11 +297,14 @@ class Connection:
             if self.introduction:
                 # The SDK's tracing, which costs more than most built-in tools do.
                 cast(Any, server).middleware.clear()
+        elif isinstance(endpoint, Process):
+            self._transport = stdio = Stdio(endpoint)
+            server = cast(Any, stdio.dispatcher())
         else:
-            self._transport = Stdio(endpoint) if isinstance(endpoint, Process) else Http(endpoint, self._token)
+            self._transport = Http(endpoint, self._token)
             server = self._transport.streams()
         known = self.introduction or Introduction()
-        return Client(
+        client = Client(
             server,
             mode=known.version or mode,
             prior_discover=known.discovery,
@@ -314,6 +318,10 @@ class Connection:
             message_handler=self._notified,
             middleware=None if isinstance(endpoint, InProcess) else [middleware],
         )
+        if isinstance(endpoint, Process):
+            # `Client` has no parameter for a dispatcher.
+            client._connect = lambda stack, *_: stack.enter_async_context(cast(Any, server))
+        return client
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:
         return Tool(

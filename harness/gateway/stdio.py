@@ -3,24 +3,19 @@
 import asyncio
 import json
 import shutil
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-import anyio
-from anyio.abc import ObjectSendStream
-from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCResponse, jsonrpc_message_adapter
+from mcp_types import JSONRPCError, JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
 from pydantic import ValidationError
 
 from .._core import MAX_MESSAGE_BYTES, nests_too_deeply
 from .._system import Child, environment
 from ..contracts import Process
 from ..text import first_words, last_words
+from .dispatcher import MAX_QUEUED, Dispatcher
 from .fork.forker import Forked
 
-MAX_QUEUED = 1000
-"""How many of a server's notifications may wait. Further ones are dropped."""
 _GRACE_S = 2
 _JUNK_BYTES = 10_000
 TOO_DEEP_TO_READ = "is nested too deeply to be read"
@@ -30,23 +25,11 @@ class _UnreadableAnswer(Exception):
     """Unlike junk, it is what a request waits for."""
 
 
-class _LineWriter(ObjectSendStream[SessionMessage]):
-    """Writes each message at once, with no task or thread between."""
-
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._write = write
-
-    async def send(self, item: SessionMessage) -> None:
-        self._write(_as_line(item.message))
-
-    async def aclose(self) -> None:
-        pass
-
-
 class Stdio:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._child: Child | None = None
+        self._dispatcher = Dispatcher(self._write)
         self._line = bytearray()
         self._junk = ""
         self._since_answer = 0
@@ -54,19 +37,17 @@ class Stdio:
         self._own_exit: int | None = None
 
     @asynccontextmanager
-    async def streams(self) -> AsyncGenerator[tuple[Any, Any]]:
-        self._incoming, read = anyio.create_memory_object_stream[SessionMessage](2 * MAX_QUEUED)
-        with self._incoming, read:
-            async with self._start() as child:
-                self._child = child
-                watcher = asyncio.create_task(self._watch(child))
-                try:
-                    yield read, _LineWriter(child.write)
-                finally:
-                    watcher.cancel()
-                # A server may write its files only when it ends.
-                child.close_input()
-                await child.wait(_GRACE_S)
+    async def dispatcher(self) -> AsyncGenerator[Dispatcher]:
+        async with self._start() as child:
+            self._child = child
+            watcher = asyncio.create_task(self._watch(child))
+            try:
+                yield self._dispatcher
+            finally:
+                watcher.cancel()
+            # A server may write its files only when it ends.
+            child.close_input()
+            await child.wait(_GRACE_S)
 
     @property
     def has_ended(self) -> bool:
@@ -98,7 +79,11 @@ class Stdio:
         await child.silent.wait()
         await child.wait(1)
         self._own_exit = child.exit_code
-        self._incoming.close()
+        self._dispatcher.close()
+
+    def _write(self, data: bytes) -> None:
+        assert self._child
+        self._child.write(data)
 
     def _receive(self, data: bytes) -> None:
         if self._fault:
@@ -125,17 +110,14 @@ class Stdio:
     def _enqueue(self, message: JSONRPCMessage) -> None:
         if isinstance(message, JSONRPCResponse | JSONRPCError):
             self._since_answer = 0
-        if isinstance(message, JSONRPCNotification) and self._incoming.statistics().current_buffer_used >= MAX_QUEUED:
-            return
         try:
-            with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                self._incoming.send_nowait(SessionMessage(message))
-        except anyio.WouldBlock:
+            self._dispatcher.receive(message)
+        except asyncio.QueueFull:
             self._give_up(f"It sent over {MAX_QUEUED:,} requests or answers at once.")
 
     def _give_up(self, fault: str) -> None:
         self._line, self._fault = bytearray(), fault
-        self._incoming.close()
+        self._dispatcher.close()
 
 
 def _parse_line(line: str) -> JSONRPCMessage:
@@ -157,14 +139,6 @@ def _parse_line(line: str) -> JSONRPCMessage:
         if not isinstance(data, dict) or "method" in data or not {"jsonrpc", "id"} <= data.keys():
             raise
         raise _UnreadableAnswer(TOO_DEEP_TO_READ if nests_too_deeply(data) else "is not valid MCP") from None
-
-
-def _as_line(message: JSONRPCMessage) -> bytes:
-    try:
-        return message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
-    except ValueError:
-        # Half an emoji has no UTF-8, but it has an escape.
-        return json.dumps(message.model_dump(by_alias=True, exclude_unset=True)).encode() + b"\n"
 
 
 def _start_of(line: bytearray) -> str:

@@ -1,7 +1,6 @@
 """The ways back to a client: the answer to one HTTP request, and what an MCP session keeps between them."""
 
 import asyncio
-import json
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,9 +18,10 @@ from mcp.shared.exceptions import MCPError, NoBackChannelError
 from mcp.shared.jsonrpc_dispatcher import cancelled_request_id_from_params
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
-from pydantic_core import PydanticSerializationError, to_json
 from starlette.requests import Request
 from starlette.types import Send
+
+from ...gateway import encoded
 
 Json = dict[str, Any]
 Params = Mapping[str, Any] | None
@@ -105,7 +105,7 @@ class Reply:
         """`answer` has a `result` or an `error`. A stream has already had its status."""
         message = answer and {"id": self.request_id, **answer}
         async with self._turn:
-            body = b"" if not message else _event(message) if self._is_stream else _encoded(message)
+            body = b"" if not message else _event(message) if self._is_stream else encoded(message)
             if not self._is_stream:
                 own = {"content-type": "application/json", "content-length": str(len(body)), **headers}
                 await self._start(status, [(name.encode(), value.encode()) for name, value in own.items()])
@@ -182,13 +182,4 @@ class HttpSession:
 
 
 def _event(message: Json) -> bytes:
-    return b"event: message\r\ndata: %b\r\n\r\n" % _encoded(message)
-
-
-def _encoded(message: Json) -> bytes:
-    message = {"jsonrpc": "2.0", **message}
-    try:
-        return to_json(message, inf_nan_mode="null")
-    except PydanticSerializationError:
-        # Half an emoji has no UTF-8, but it has an escape.
-        return json.dumps(message).encode()
+    return b"event: message\r\ndata: %b\r\n\r\n" % encoded(message)

@@ -15,7 +15,7 @@ from support.raw_server import text
 from tiltyard.harness._core import MAX_MESSAGE_BYTES, ModelError, ServerError, TransientModelError
 from tiltyard.harness.contracts import Limits, ModelSpec, Process, Remote
 from tiltyard.harness.gateway import Connection
-from tiltyard.harness.gateway.stdio import MAX_QUEUED
+from tiltyard.harness.gateway.dispatcher import MAX_QUEUED
 from tiltyard.harness.record import Message, ModelRequest, ToolCall
 
 JSON, EVENTS = {"Content-Type": "application/json"}, {"Content-Type": "text/event-stream"}
