@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._core import BadInput
+from .protocol import Protocol
 from .relay import HOST
 from .streamable.endpoint import Endpoint
 
@@ -102,9 +103,8 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncGenerator[None
         with suppress(asyncio.CancelledError):
             await app(scope, receive, send)
 
-    # Or uvicorn takes httptools if it is installed, which has no bound on headers and drops the body of an upgrade.
     config = uvicorn.Config(
-        quietly, http="h11", lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False
+        quietly, http=Protocol, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False
     )
     # A client may pause for a long model call, and must not then race with the closing of its connection.
     config.timeout_keep_alive = 3600
