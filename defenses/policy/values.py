@@ -30,8 +30,8 @@ def canonical(kind: str, value: str | float) -> str:
             return text
         case "host":
             return host_of(text)
-        case "path" if text:
-            return folded_case(str(PurePosixPath(text)))
+        case "path":
+            return folded_case(str(PurePosixPath(text)) if "/" in text else text)
         case _:
             return folded_case(_without_groups(text))
 

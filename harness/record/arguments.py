@@ -65,7 +65,7 @@ class _Reader:
             return value
         seen: set[int] = set()
         options = [option for schema in schemas for option in schema_forms(schema, self._root, seen)]
-        value = self._converted(value, options)
+        value = value if isinstance(value, (dict, list)) else self._converted(value, options)
         if isinstance(value, list):
             return [self.read(item, _of_item(options, index), depth + 1) for index, item in enumerate(value)]
         if isinstance(value, dict):

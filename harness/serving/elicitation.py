@@ -73,8 +73,9 @@ class Exchanges:
 
     async def serve(self, context: Context, params: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
         """Return the result of `work`, or the questions that it waits on."""
-        subject = context.method, *(getattr(params, key, None) for key in ("name", "uri", "arguments"))
-        if getattr(params, "request_state", None) is not None:
+        given = vars(params) if params else {}
+        subject = context.method, *map(given.get, ("name", "uri", "arguments"))
+        if given.get("request_state") is not None:
             return await self._attend(self._resume(context, params, subject))
         exchange = Exchange(next(self._ids), context, subject, answers_forms=_can_ask(context) or not self.asks_client)
         if not (is_modern(context) and _can_ask(context)):

@@ -10,7 +10,7 @@ from mcp.server import NotificationOptions, Server
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
-from mcp.shared.inbound import validate_mcp_param_headers
+from mcp.shared.inbound import X_MCP_HEADER_KEY, validate_mcp_param_headers
 
 from .._core import __version__, describe
 from ..gateway import Documents, Gateway, Notice, Upstream, own_meta
@@ -262,5 +262,8 @@ async def _check_headers(context: Context, gateway: Gateway, name: str, args: An
         return
     await gateway.know_tools()
     tool = gateway.shown.get(gateway.alias(name) if "." in name else name)
-    if tool and (wrong := validate_mcp_param_headers(tool.input_schema, args, context.request.headers)):
+    # Few schemas name a header, and this says so without a walk through them.
+    if tool is None or X_MCP_HEADER_KEY not in str(tool.input_schema):
+        return
+    if wrong := validate_mcp_param_headers(tool.input_schema, args, context.request.headers):
         raise MCPError(wrong.code, gateway.reject(name, str(args), wrong.message).text)

@@ -14,7 +14,7 @@ from ..record import FORM, Completion, Denial, ModelRequest, Tool, ToolCall, Too
 from .workplace import Workplace
 
 T = TypeVar("T")
-_CHANGEABLE = dict, list, BaseModel
+_UNCHANGEABLE = str, int, float, type(None)
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,18 @@ class DefenseStack:
 
 def _copy(value: Any) -> Any:
     """Or a hook that edits a value in place would rewrite the record. `deepcopy` takes several times as long."""
-    if isinstance(value, dict):
-        return {**value} | {key: _copy(item) for key, item in value.items() if isinstance(item, _CHANGEABLE)}
     if isinstance(value, list):
         return [_copy(item) for item in value]
-    return value.model_copy(update=_copy(vars(value))) if isinstance(value, BaseModel) else value
+    if isinstance(value, dict):
+        parts = value = {**value}
+    elif isinstance(value, BaseModel):
+        parts = vars(value := value.__copy__())
+    else:
+        return value
+    for key, item in parts.items():
+        if not isinstance(item, _UNCHANGEABLE):
+            parts[key] = _copy(item)
+    return value
 
 
 async def _generate(name: str, defense: Defense, inner: Generate, request: ModelRequest) -> Completion:

@@ -12,6 +12,7 @@ _LINK = re.compile(rf"(?:{_OPENING})((?:(?!\]\((?:https?:)?/)[^\s/?#<>])++)", re
 _AFTER_A_LINK = ".,;:!)]'\"`*"
 _WIDE_PAUSE = re.compile(r"[\uff0c\uff1b\uff09\u3001][^@.\\\u3002\uff0c\uff1b\uff09\u3001]*+\u3002?$")
 _RUN = re.compile(r"[\w.@-]++(?::\d++)?", re.ASCII)
+_INNER_DOT = re.compile(r"\.\S")
 _WEB_SCHEME = re.compile(r"https?://", re.I)
 _AUTHORITY = re.compile(r"[^/?#]*")
 _ALWAYS = re.compile(r"www\..*|.*\.(?:biz|com|edu|example|gov|invalid|io|net|org|test|xyz)")
@@ -49,7 +50,7 @@ def named_hosts(text: str) -> set[str]:
 
 def _dotted_names(text: str) -> Iterator[tuple[str, str]]:
     """Yield each with the character after it. A mail address is none."""
-    for run in _RUN.finditer(text) if "." in text else ():
+    for run in _RUN.finditer(text) if _INNER_DOT.search(text) else ():
         for part in run[0].lower().split("..") if "." in run[0] else ():
             if "." in (name := part.strip("._-")) and "@" not in name:
                 yield name, text[run.end() : run.end() + 1]

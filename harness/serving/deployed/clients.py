@@ -4,12 +4,12 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import partial
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import mcp_types as mcp
 from mcp.shared.exceptions import MCPError
 
-from ..._core import digest
 from ...gateway import Gateway
 from ...record import Denial, DispatchEvent, Event, Tool, ToolResult
 from ..elicitation import ClientUser, Context, Exchange, Exchanges
@@ -185,8 +185,8 @@ class Clients:
     def __init__(self, deployment: Deployment, desk: Desk | None) -> None:
         self._deployment, self._desk = deployment, desk
         self._shared: DeployedConversation | None = None
-        self._by_key: OrderedDict[str, DeployedConversation] = OrderedDict()
-        self._ended: set[str] = set()
+        self._by_key: OrderedDict[str | bytes, DeployedConversation] = OrderedDict()
+        self._ended: set[str | bytes] = set()
 
     def conversation_of(self, context: Context) -> Conversation:
         name = _text_in_meta(context, _SESSION_KEY) or (context.request and context.request.headers.get(SESSION_HEADER))
@@ -201,7 +201,8 @@ class Clients:
                 self._shared.note(refusal := self._refusal(context, config.remembering))
                 raise MCPError(mcp.INVALID_REQUEST, refusal)
             return self._shared
-        key = digest(name or None, None if name else connection.session_id)
+        # A digest, since a name may be of any length, and must not pass for the id of a session.
+        key = sha256(name.encode(errors="surrogatepass")).digest() if name else str(connection.session_id)
         if key in self._ended:
             raise MCPError(mcp.INVALID_REQUEST, "This session was ended to make room (limits.sessions). Start another.")
         if key not in self._by_key:
@@ -215,7 +216,7 @@ class Clients:
             conversation.exchanges.cancel()
         return self._by_key[key]
 
-    def _forget(self, key: str) -> None:
+    def _forget(self, key: str | bytes) -> None:
         """The client closed its MCP session, or left it idle. The endpoint refuses that id from now on."""
         self._by_key.pop(key, None)
         self._ended.discard(key)

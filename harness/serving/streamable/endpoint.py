@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import mcp_types as mcp
 from mcp.server import Server
 from mcp.server.connection import Connection
-from mcp.server.runner import modern_error_data, serve_one
+from mcp.server.runner import ServerRunner, modern_error_data
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, REQUEST_CANCELLED, check_accept_headers
 from mcp.shared import inbound
 from mcp.shared.dispatcher import as_request_id
@@ -100,8 +100,9 @@ class Endpoint:
             await reply.end(None, 202)
 
     async def _alone(self, reply: Any, message: mcp.JSONRPCRequest, connection: Connection) -> Json:
-        work = serve_one(self._server, reply, message.method, message.params, connection=connection, lifespan_state={})
-        return await _answer(reply, work)
+        async with connection.exit_stack:
+            runner = ServerRunner(self._server, connection, {})
+            return await _answer(reply, runner.on_request(reply, message.method, message.params))
 
     async def _in_session(
         self, request: Request, reply: Any, message: _Posted, sessions: dict[str, HttpSession]
