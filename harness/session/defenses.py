@@ -55,7 +55,7 @@ class DefenseStack:
         kinds = {"on_call": (ToolCall, Denial), "on_request": (str, Denial)}.get(hook, (str,))
         answer: Any = await self._workplace.aside(_copy, value) if self.uses(hook) else value
         for name, defense in self._using[hook]:
-            work = self._workplace.for_hook(defense, getattr(defense, hook)(answer))
+            work = self._workplace.for_hook(defense, getattr(defense, hook)(answer), answer)
             is_typed = isinstance(value, ToolCall) and value.tool.endswith(FORM)
             answer = await _guarded(name, hook, _unquoted(name, work) if is_typed else work, *kinds)
             if isinstance(answer, Denial):
@@ -75,7 +75,7 @@ class DefenseStack:
         if self.uses("on_result"):
             call, result = await self._workplace.aside(_copy, [call, result])
         for name, defense in self._using["on_result"]:
-            work = self._workplace.for_hook(defense, defense.on_result(call, result))
+            work = self._workplace.for_hook(defense, defense.on_result(call, result), [call, result])
             result = await _guarded(name, "on_result", work, ToolResult)
         return result
 

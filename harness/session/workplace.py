@@ -15,7 +15,8 @@ class Workplace:
         """Return `work(value, *args)`."""
         return work(value, *args)
 
-    def for_hook(self, defense: Defense, hook: Awaitable[T]) -> Awaitable[T]:
+    def for_hook(self, defense: Defense, hook: Awaitable[T], value: object) -> Awaitable[T]:
+        """`value` is what the hook was given. Some `aside` has seen it before."""
         return hook
 
     def on_the_loop(self, work: Awaitable[T]) -> Awaitable[T]:

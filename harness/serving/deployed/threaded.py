@@ -24,22 +24,28 @@ _THREADS = ThreadPoolExecutor(sys.maxsize, "hooks")
 
 
 class Threads(Workplace):
-    """For one session. From its first large value on, hooks run in a thread: they may look at it again at any call."""
+    """For one session. A hook runs in a thread if it is given a large value.
+
+    After a large prompt they all do, since a defense may search it at each later call.
+    """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._is_heavy = False
+        self._has_met_one = self._has_large_prompt = False
 
     async def aside(self, work: Callable[..., T], value: object, *args: Any) -> T:
         if not _is_large(value):
             return work(value, *args)
-        self._is_heavy = True
+        self._has_met_one = True
+        self._has_large_prompt |= isinstance(value, str)
         context = contextvars.copy_context()
         return await self._loop.run_in_executor(_THREADS, lambda: context.run(work, value, *args))
 
-    def for_hook(self, defense: Defense, hook: Awaitable[T]) -> Awaitable[T]:
+    def for_hook(self, defense: Defense, hook: Awaitable[T], value: object) -> Awaitable[T]:
         """What a hook waits for may belong to the event loop, as a model's client does."""
-        return _in_thread(hook) if self._is_heavy and not defense.waits else hook
+        if defense.waits or not self._has_met_one:
+            return hook
+        return _in_thread(hook) if self._has_large_prompt or _is_large(value) else hook
 
     def on_the_loop(self, work: Awaitable[T]) -> Awaitable[T]:
         async def run() -> T:
