@@ -1,8 +1,9 @@
 """Holds `tiltyard gateway` under load, kills its server, rotates its log, and then accounts for every call.
 
-    python benchmarks/gateway_load.py [--conversations N] [--calls N] [--defense NAME] [--tap]
+    python benchmarks/gateway_load.py [--conversations N] [--calls N] [--defense NAME] [--lifetime N] [--tap]
 
 Each call is numbered, and is looked for in three places: the client's answers, the server's own log and the audit log.
+With --lifetime, a client ends its session after so many calls, and begins another.
 With --tap, an imitation of a model asks for each call, and a conversation is followed by a new one after 20 calls.
 At the end, one conversation sends arguments of 1 MB, which the server echoes, while another is timed.
 """
@@ -21,6 +22,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -83,8 +85,13 @@ def key_of(args: Json) -> tuple[int, int]:
     return args["page"], args["line"]
 
 
-async def converse(client: Client, conversation: int, calls: int, answers: dict[tuple[int, int], str]) -> None:
+async def converse(
+    client: Client, conversation: int, calls: int, answers: dict[tuple[int, int], str], lifetime: int
+) -> None:
     for number in range(calls):
+        if number and number % lifetime == 0:
+            async with client.http.delete("/mcp", headers=client.headers, raise_for_status=True):
+                client = await connected(client.http)
         answers[conversation, number] = await client.call(arguments(conversation, number))
 
 
@@ -206,7 +213,7 @@ async def connected(http: aiohttp.ClientSession) -> Client:
     return client
 
 
-async def measure(folder: Path, conversations: int, each: int, defense: str, *, tap: bool) -> bool:
+async def measure(folder: Path, conversations: int, each: int, defense: str, lifetime: int, *, tap: bool) -> bool:
     answers, calls = dict[tuple[int, int], str](), conversations * each
     async with imitated_model() as imitation:
         tapped = {"model": imitation, "limits": {"sessions": 2 * conversations}}
@@ -218,7 +225,7 @@ async def measure(folder: Path, conversations: int, each: int, defense: str, *, 
                 if tap
                 else [await connected(http) for _ in range(conversations)]
             )
-            began, talk = time.perf_counter(), converse_tapped if tap else converse
+            began, talk = time.perf_counter(), converse_tapped if tap else partial(converse, lifetime=lifetime)
             disturbing = asyncio.create_task(disturb(gateway, folder / "audit.jsonl", answers, calls))
             await asyncio.gather(*(talk(client, at, each, answers) for at, client in enumerate(clients)))
             took, cpu = time.perf_counter() - began, sum(gateway.cpu_times()[:2]) * 1000 / calls
@@ -237,11 +244,13 @@ def main() -> None:
     parser.add_argument("--conversations", type=int, default=100)
     parser.add_argument("--calls", type=int, default=50_000)
     parser.add_argument("--defense", default="recommended")
+    parser.add_argument("--lifetime", type=int)
     parser.add_argument("--tap", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         each = given.calls // given.conversations
-        sys.exit(not asyncio.run(measure(Path(folder), given.conversations, each, given.defense, tap=given.tap)))
+        work = measure(Path(folder), given.conversations, each, given.defense, given.lifetime or each, tap=given.tap)
+        sys.exit(not asyncio.run(work))
 
 
 if __name__ == "__main__":

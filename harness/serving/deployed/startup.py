@@ -31,6 +31,7 @@ _TOKEN_VARIABLE = "TILTYARD_GATEWAY_TOKEN"
 _SHORTEST_TOKEN = 16
 _SEND_S = 0.25
 """For the last answers to leave, once their work is done."""
+_OBJECTS_PER_COLLECTION = 10_000
 _SWITCH_S = 0.0002
 """At Python's own 5 ms, a hook in a thread would add that much to each system call of the event loop."""
 
@@ -166,7 +167,7 @@ def _tune_for_a_long_life() -> None:
     sys.setswitchinterval(_SWITCH_S)
     # The command line collects seldom, so ended conversations would wait many thousands of calls for a full collection.
     gc.freeze()
-    gc.set_threshold(gc.get_threshold()[0], 1, 1)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, 1, 1)
 
 
 def _clients_token(config: GatewayConfig) -> str:
