@@ -163,7 +163,9 @@ class Connection:
     async def list_all(self, field: str, fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
         """Return `field` of every page that a method of `Client` gives."""
         try:
-            return await self.request(f"list its {field}", lambda client: _every_page(client, fetch, field))
+            return await self._request(
+                f"list its {field}", lambda client, _: _every_page(client, fetch, field), None, is_harmless=True
+            )
         except MCPError as error:
             if field != "tools" and error.code == mcp.METHOD_NOT_FOUND:
                 return []
@@ -227,7 +229,15 @@ class Connection:
         """Raises `MCPError` when a working server refuses, and `ServerError` when the server itself is at fault."""
         return await self._request(purpose, lambda client, _: send(client), caller)
 
-    async def _request(self, purpose: str, send: Callable[[Client, Waiting], Awaitable[T]], caller: Caller | None) -> T:
+    async def _request(
+        self,
+        purpose: str,
+        send: Callable[[Client, Waiting], Awaitable[T]],
+        caller: Caller | None,
+        *,
+        is_harmless: bool = False,
+    ) -> T:
+        """One that `is_harmless` may be sent again if the server stops during it, as if it had never run."""
         if self._transport and self._transport.has_ended:
             raise self._never_ran(f"did not {purpose}: Connection closed", "has stopped", is_lost=True)
         http = self._transport if isinstance(self._transport, Http) else None
@@ -241,7 +251,8 @@ class Connection:
         except Exception as error:
             crashed = self._transport is None and error.__cause__ is not None
             at_fault = crashed or isinstance(error, _BROKEN) or (http and http.is_at_fault(str(error), refusals))
-            how_lost = lost(error, waiting)
+            has_stopped = is_harmless and self._transport and self._transport.has_ended
+            how_lost = "has stopped" if has_stopped else lost(error, waiting)
             if isinstance(error, MCPError) and not (at_fault or how_lost):
                 raise
             problem = f"did not {purpose}: {_reason(error.__cause__ if crashed else error)}"
@@ -293,13 +304,13 @@ class Connection:
 
     def _connect(self, endpoint: Endpoint, mode: str) -> Client:
         if isinstance(endpoint, InProcess):
-            server = endpoint.server
+            server: Any = endpoint.server
             if self.introduction:
                 # The SDK's tracing, which costs more than most built-in tools do.
-                cast(Any, server).middleware.clear()
+                server.middleware.clear()
         elif isinstance(endpoint, Process):
-            self._transport = stdio = Stdio(endpoint)
-            server = cast(Any, stdio.dispatcher())
+            self._transport = Stdio(endpoint)
+            server = self._transport.dispatcher()
         else:
             self._transport = Http(endpoint, self._token)
             server = self._transport.streams()
@@ -320,7 +331,7 @@ class Connection:
         )
         if isinstance(endpoint, Process):
             # `Client` has no parameter for a dispatcher.
-            client._connect = lambda stack, *_: stack.enter_async_context(cast(Any, server))
+            client._connect = lambda stack, *_: stack.enter_async_context(server)
         return client
 
     def _as_tool(self, tool: mcp.Tool) -> Tool:

@@ -73,6 +73,16 @@ async def test_a_server_that_died_while_idle_is_restarted_for_the_next_call(tmp_
         await until(lambda: not server.is_running())
         assert await said(client, "count") == "count=1"
     assert [call["name"] for call in logged(tmp_path / "log")] == ["echo", "count"]
+
+
+async def test_a_client_that_lists_the_tools_as_a_server_dies_gets_those_of_its_successor(tmp_path):
+    async with proxy(tmp_path, {"s": stdio(log=tmp_path / "log")}) as gateway, gateway.client() as client:
+        (server,) = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
+        server.suspend()
+        listing = asyncio.create_task(client.list_tools())
+        await until(lambda: gateway.service.deployment.servers.upstream.links["s"].connection.questions.is_busy)
+        server.kill()
+        assert len((await listing).tools) == len(TOOLS)
     assert len(gateway.audit("error")) == 1
 
 
