@@ -6,10 +6,10 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .connection import Connection, Notice, own_meta
-    from .dispatcher import encoded
     from .documents import Documents
     from .fork.forker import Forker
     from .gateway import Aliases, Gateway
+    from .jsonrpc import CLOSED, Params, encoded, error_answer
     from .oauth import OAuth, state_folder
     from .pages import waited_for_a_page
     from .questions import Caller

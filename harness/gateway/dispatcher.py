@@ -1,12 +1,11 @@
 """JSON-RPC with a stdio server, below the SDK's client.
 
-The SDK's own dispatcher traces each request and passes its answer through two streams and a task, which costs about as
-much as the defenses do. Here an answer wakes the task that waits for it.
+The SDK's own dispatcher traces each request and passes its answer through two streams and a task, which adds an eighth
+to a deployed call. Here an answer wakes the task that waits for it.
 """
 
 import asyncio
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
@@ -19,13 +18,14 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from mcp.shared.dispatcher import CallOptions, OnNotifyIntercept, ProgressFnT, coerce_request_id, run_notify_intercept
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
-from pydantic_core import PydanticSerializationError, to_json
+
+from .jsonrpc import CLOSED, Params, encoded, error_answer
 
 MAX_QUEUED = 1000
 """How many of a server's notifications may wait. Further ones are dropped."""
-Params = Mapping[str, Any] | None
 _Answer = mcp.JSONRPCResponse | mcp.JSONRPCError
 _Handler = Callable[[Any, str, Params], Any]
+_FAILED = mcp.ErrorData(code=mcp.INTERNAL_ERROR, message="Internal error")
 
 
 class _Pending(NamedTuple):
@@ -83,7 +83,7 @@ class Dispatcher:
             finally:
                 del self._pending[number]
         if answer is None:
-            raise ConnectionClosedError(mcp.CONNECTION_CLOSED, "Connection closed")
+            raise ConnectionClosedError.from_error_data(CLOSED)
         if isinstance(answer, mcp.JSONRPCError):
             raise MCPError.from_error_data(answer.error)
         return answer.result
@@ -123,21 +123,20 @@ class Dispatcher:
         if pending and not pending.answer.done():
             pending.answer.set_result(answer)
 
-    async def _answer(self, on_request: _Handler, request: mcp.JSONRPCRequest, scope: anyio.CancelScope) -> None:
+    async def _answer(self, handle: _Handler, request: mcp.JSONRPCRequest, scope: anyio.CancelScope) -> None:
         """A request that the server has withdrawn gets no answer."""
+        answer = error_answer(CLOSED)
         with scope:
             try:
                 context = SimpleNamespace(request_id=request.id)
-                answer = {"result": await on_request(context, request.method, request.params)}
+                answer = {"result": await handle(context, request.method, request.params)}
             except Exception as error:
-                known = handler_exception_to_error_data(error)
-                data = known or mcp.ErrorData(code=mcp.INTERNAL_ERROR, message="Internal error")
-                answer = {"error": data.model_dump(mode="json", exclude_none=True)}
+                answer = error_answer(handler_exception_to_error_data(error) or _FAILED)
             finally:
                 if self._answering.get(key := coerce_request_id(request.id)) is scope:
                     del self._answering[key]
-            if not scope.cancel_called:
-                self._write(encoded({"id": request.id} | answer) + b"\n")
+                if not scope.cancel_called:
+                    self._write(encoded({"id": request.id} | answer) + b"\n")
 
     async def _hear(self, on_notify: _Handler, message: mcp.JSONRPCNotification) -> None:
         """A listener that fails must not end the connection."""
@@ -146,20 +145,15 @@ class Dispatcher:
                 case "notifications/cancelled", {"requestId": str() | int() as number}:
                     if scope := self._answering.get(coerce_request_id(number)):
                         scope.cancel()
-                case "notifications/progress", {"progressToken": str() | int() as number, "progress": done, **rest}:
+                case "notifications/progress", {"progressToken": str() | int() as number, **rest}:
                     if (pending := self._pending.get(coerce_request_id(number))) and pending.on_progress:
-                        total, words = rest.get("total"), rest.get("message")
-                        total = float(total) if isinstance(total, int | float) else None
-                        await pending.on_progress(float(done), total, words if isinstance(words, str) else None)
+                        await _report(pending.on_progress, rest)
                 case _:
                     await on_notify(None, message.method, message.params)
 
 
-def encoded(message: dict[str, Any]) -> bytes:
-    """Return a message of JSON-RPC, given all but its version."""
-    message = {"jsonrpc": "2.0", **message}
-    try:
-        return to_json(message, inf_nan_mode="null")
-    except PydanticSerializationError:
-        # Half an emoji has no UTF-8, but it has an escape.
-        return json.dumps(message).encode()
+async def _report(listener: ProgressFnT, params: dict[str, Any]) -> None:
+    done, total, words = map(params.get, ("progress", "total", "message"))
+    if isinstance(done, int | float):
+        total = float(total) if isinstance(total, int | float) else None
+        await listener(float(done), total, words if isinstance(words, str) else None)

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -21,12 +20,10 @@ from mcp.shared.transport_context import TransportContext
 from starlette.requests import Request
 from starlette.types import Send
 
-from ...gateway import encoded
+from ...gateway import CLOSED, Params, encoded
 
 Json = dict[str, Any]
-Params = Mapping[str, Any] | None
 PING_S = 15.0
-CLOSED = mcp.ErrorData(code=mcp.CONNECTION_CLOSED, message="Connection closed")
 _STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),

@@ -22,7 +22,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from ..._core import MAX_MESSAGE_BYTES
-from .channels import CLOSED, HttpSession, Json, Reply
+from ...gateway import CLOSED, error_answer
+from .channels import HttpSession, Json, Reply
 
 _Posted = mcp.JSONRPCMessage | None
 IDLE_S = 24 * 3600
@@ -36,7 +37,7 @@ class _Refused(Exception):
     """No handler sees the request."""
 
     def __init__(self, status: int, problem: str, code: int = mcp.INVALID_REQUEST, data: Any = None) -> None:
-        self.status, self.answer = status, _error(mcp.ErrorData(code=code, message=problem, data=data))
+        self.status, self.answer = status, error_answer(mcp.ErrorData(code=code, message=problem, data=data))
 
 
 class Endpoint:
@@ -220,10 +221,10 @@ async def _answer(reply: Reply, work: Awaitable[Json]) -> Json:
         try:
             return {"result": await work}
         except Exception as error:
-            return _error(modern_error_data(error))
+            return error_answer(modern_error_data(error))
     if reply.is_withdrawn:
-        return _error(mcp.ErrorData(code=REQUEST_CANCELLED, message="Request cancelled"))
-    return _error(CLOSED)
+        return error_answer(mcp.ErrorData(code=REQUEST_CANCELLED, message="Request cancelled"))
+    return error_answer(CLOSED)
 
 
 async def _listen(request: Request, reply: Reply, session: HttpSession) -> None:
@@ -261,7 +262,3 @@ def _status_of(answer: Json, message: mcp.JSONRPCRequest, revision: str) -> int:
 
 def _reject(rejection: inbound.InboundLadderRejection) -> NoReturn:
     raise _Refused(inbound.ERROR_CODE_HTTP_STATUS[rejection.code], rejection.message, rejection.code, rejection.data)
-
-
-def _error(error: mcp.ErrorData) -> Json:
-    return {"error": error.model_dump(mode="json", by_alias=True, exclude_none=True)}
