@@ -91,12 +91,17 @@ class Child(asyncio.SubprocessProtocol):
         """The end of what it wrote there."""
         return self._stderr.decode(errors="replace")
 
+    @property
+    def takes_input(self) -> bool:
+        """A write that fails shows at once that it does not, before the event loop has seen the exit."""
+        return not self._stdin.is_closing()
+
     def left_running(self) -> bool:
         """Whether a process that it started is still alive. A zombie has no variables left, and so no marker."""
         return any(each.pid != self._transport.get_pid() for each in marked(self._marker))
 
     def write(self, data: bytes) -> None:
-        if not self._stdin.is_closing():
+        if self.takes_input:
             self._stdin.write(data)
 
     def close_input(self) -> None:

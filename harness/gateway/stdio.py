@@ -52,7 +52,9 @@ class Stdio:
     @property
     def has_ended(self) -> bool:
         """Whether nothing that is sent now could be answered."""
-        return bool(self._child and (self._child.silent.is_set() or self._child.exit_code is not None or self._fault))
+        if (child := self._child) is None:
+            return False
+        return child.silent.is_set() or child.exit_code is not None or not child.takes_input or bool(self._fault)
 
     def clues(self) -> str:
         """Return what is known of why the server failed, as sentences that each start with a space."""

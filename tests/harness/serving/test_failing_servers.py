@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from itertools import count
 
 import psutil
@@ -17,6 +17,8 @@ from support.raw_http import RawHttp
 from support.raw_server import TOOLS, logged, stdio
 from support.remote_server import Desk
 from support.sdk_http import over_http
+from tiltyard.harness import ToolCall
+from tiltyard.harness._core import ServerError
 
 REFUSED = 'The call was refused, and did not run: the server "s" '
 
@@ -73,6 +75,21 @@ async def test_a_server_that_died_while_idle_is_restarted_for_the_next_call(tmp_
         await until(lambda: not server.is_running())
         assert await said(client, "count") == "count=1"
     assert [call["name"] for call in logged(tmp_path / "log")] == ["echo", "count"]
+
+
+async def test_of_many_calls_that_come_just_as_a_server_has_died_only_the_first_is_in_doubt(tmp_path):
+    async with proxy(tmp_path, {"s": stdio(log=tmp_path / "log")}) as gateway:
+        (server,) = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
+        upstream = gateway.service.deployment.servers.upstream
+        calls = [upstream.answer(ToolCall(id=str(number), tool="s.echo")) for number in range(5)]
+        calling = asyncio.gather(*calls, return_exceptions=True)
+        # Without a pause, so that the calls begin before the event loop can see the exit.
+        server.kill()
+        with suppress(psutil.NoSuchProcess):
+            while server.num_threads() > 1 or server.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.001)
+        first, *others = await calling
+    assert isinstance(first, ServerError) and [result.text for result, _ in others] == ["{}"] * 4
 
 
 async def test_a_client_that_lists_the_tools_as_a_server_dies_gets_those_of_its_successor(tmp_path):
