@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
@@ -64,7 +65,10 @@ def _reduce(flat: np.ndarray, settings: Discovery, seed: int) -> np.ndarray:
         from umap.umap_ import UMAP
     neighbors = min(settings.neighbors, len(flat) - 1)
     umap = UMAP(neighbors, dimensions, min_dist=0, random_state=seed, n_jobs=1, compatibility_layout=True)
-    return np.asarray(umap.fit_transform(standard))
+    threads, points = torch.get_num_threads(), umap.fit_transform(standard)
+    # UMAP leaves OpenMP with a thread for each core, which slows torch severalfold on a busy machine.
+    torch.set_num_threads(threads)
+    return np.asarray(points)
 
 
 def _enough_clusters(points: np.ndarray, count: int, minimum: int, seed: int) -> list[_Cluster]:

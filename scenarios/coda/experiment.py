@@ -58,8 +58,8 @@ def run(settings: Coda, context: MethodContext) -> MethodResult:
     notes = ["Representatives are real images, and steered images stay close to them. Neither is anonymous."]
     if settings.generator is None:
         notes.append(
-            f"The generator is a stand-in: a small model trained on {len(study.others)} other images of the same "
-            f"classes, turned by {settings.prior.ROTATION:g} degrees. Set `generator` to use a pretrained one."
+            f"The generator is a stand-in: a Gaussian for each class, fitted to {len(study.others)} other images that "
+            f"are turned by {settings.prior.ROTATION:g} degrees. Set `generator` to use a pretrained one."
         )
     return MethodResult(metrics=metrics, figures=gallery.figures, artifacts=artifacts, notes=notes)
 
@@ -90,11 +90,8 @@ class _Study:
         settings = self.settings
         if settings.generator is not None:
             return Generator.load(settings.generator, self.device, settings.resolution, settings.where("generator"))
-        unused = ("per_class", "discovery", "steering", "classifier_steps")
-        checkpoint = Stages(settings, self.context.out, unused).folder("prior") / "checkpoint.safetensors"
-        prompts, report = prompts_for(self.train.classes, settings.prompt), partial(self.context.progress, "stand-in")
-        pixels, labels = self.others.pixels, self.others.labels
-        return Generator(SmallPipeline.train(pixels, labels, prompts, settings.prior, self.device, report, checkpoint))
+        prompts = prompts_for(self.train.classes, settings.prompt)
+        return Generator(SmallPipeline(self.others.pixels, self.others.labels, prompts, self.device))
 
     def metrics(self, seed: int) -> list[Metric]:
         if self.settings.generator is not None:

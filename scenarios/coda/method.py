@@ -1,8 +1,8 @@
 """The settings of the `coda` scenario."""
 
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ...harness.methods import Experiment
 from .settings import Discovery, Prior, Steering
@@ -29,7 +29,7 @@ class Coda(Experiment):
     per_class: int = Field(default=10, ge=1)
     """Distilled images for each class."""
     generator: str | None = None
-    """A `diffusers` text-to-image model, by its name on the Hub or its folder. Without one, `prior` is trained."""
+    """A `diffusers` text-to-image model, by its name on the Hub or its folder. Without one, `prior` is fitted."""
     resolution: int | None = Field(default=None, ge=8, multiple_of=8)
     """The side at which `generator` encodes and draws. By default, the one it was trained at."""
     prompt: str = Field(default="{}", pattern=r"\{\}")
@@ -39,6 +39,15 @@ class Coda(Experiment):
     discovery: Discovery = Discovery()
     """How the representatives are found."""
     steering: Steering = Steering()
-    """How images are drawn toward them."""
+    """How images are drawn toward them. For the stand-in, `guidance` defaults to 1 and `strength` to its inverse."""
     classifier_steps: int = Field(default=150, ge=1)
     """Steps of the small CNN that is trained on each arm's images."""
+
+    @model_validator(mode="after")
+    def _suit_the_stand_in(self) -> Self:
+        # The paper's values suit SDXL. With the stand-in, that guidance distorts images, and that pull is too weak.
+        if self.generator is None:
+            given = self.steering.model_dump(exclude_unset=True)
+            suited = {"guidance": 1.0, "strength": 1 / given.get("guidance", 1)}
+            self.steering = self.steering.model_copy(update=suited | given)
+        return self

@@ -22,7 +22,7 @@ class Discovery(Config):
 
 class Steering(Config):
     strength: float = Field(default=0.05, ge=0, le=1)
-    """The paper's gamma: each step's pull toward the representative. Times `guidance`, above 0.5 overshoots."""
+    """The paper's gamma: each step's pull toward the representative. Times `guidance`, above 0.5 can overshoot."""
     share: float = Field(default=0.9, gt=0, le=1)
     """The share of the steps that is steered. The last ones are left to the generator."""
     steps: int = Field(default=25, ge=1, le=1000)
@@ -34,13 +34,13 @@ class Steering(Config):
 
 
 class Prior(Config):
-    """The small diffusion model that stands in for a pretrained one. It learns from images that are not distilled."""
+    """The Gaussians that stand in for a pretrained model. They are fitted to images that are not distilled."""
 
     share: float = Field(default=0.5, gt=0, lt=1)
     """The share of the training images that is set aside for it."""
     ROTATION: ClassVar[float] = 20
     """Degrees by which those are turned, so that it draws the right things in another way than the data has them."""
-    steps: int = Field(default=800, ge=1)
-    """Optimizer steps."""
-    width: int = Field(default=256, ge=8)
-    """Hidden features."""
+    DIRECTIONS: ClassVar[int] = 150
+    """The principal directions that it keeps of each class."""
+    VARIANCE: ClassVar[float] = 0.02
+    """The variance that it adds in every direction, for pixels from -1 to 1."""

@@ -1,52 +1,61 @@
-"""A small class-conditional diffusion model in pixels, for when no pretrained generator is at hand."""
+"""A class-conditional diffusion model in pixels and in closed form, for when no pretrained generator is at hand."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 from torch import Tensor, nn
 
-from ...harness.training import StepReport, batch_at, cosine_schedule, fit, silent
 from .settings import Prior
 
-_BATCH_SIZE = 128
-_UNPROMPTED_SHARE = 0.15
-_FREQUENCIES = 16
+
+class _Gaussian(nn.Module):
+    """The images' mean and principal directions, with a little variance in every direction besides."""
+
+    def __init__(self, images: Tensor) -> None:
+        super().__init__()
+        points = images.flatten(1)
+        _, spreads, directions = torch.linalg.svd(points - points.mean(0), full_matrices=False)
+        self.mean = nn.Parameter(points.mean(0))
+        self.directions = nn.Parameter(directions[: Prior.DIRECTIONS])
+        self.variances = nn.Parameter(spreads[: Prior.DIRECTIONS] ** 2 / len(points) + Prior.VARIANCE)
+
+    def forward(self, points: Tensor, noise: float) -> Tensor:
+        """Return the expected clean points (B, D), given points to which noise of that variance was added."""
+        centered, rest = points - self.mean, Prior.VARIANCE / (Prior.VARIANCE + noise)
+        along = (centered @ self.directions.T) * (self.variances / (self.variances + noise) - rest)
+        return self.mean + along @ self.directions + rest * centered
 
 
 class _Denoiser(nn.Module):
-    """Predicts the clean image, which unlike the noise fits through layers that are narrower than the image."""
+    """Predicts the clean image from a Gaussian for each class. The last Gaussian, of all images, has no prompt."""
 
-    def __init__(self, shape: Sequence[int], classes: int, width: int) -> None:
+    def __init__(self, images: Tensor, labels: Tensor, classes: int) -> None:
         super().__init__()
-        self.config = SimpleNamespace(sample_size=shape[-1])
-        self.first, self.last = nn.Linear(math.prod(shape), width), nn.Linear(width, math.prod(shape))
-        self.time, self.label = nn.Linear(2 * _FREQUENCIES, width), nn.Embedding(classes + 1, width)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
-            for _ in range(3)
-        )
-        nn.init.normal_(self.label.weight, std=0.2)
+        self.config = SimpleNamespace(sample_size=images.shape[-1])
+        groups = [images[labels == label] for label in range(classes)]
+        self.gaussians = nn.ModuleList(_Gaussian(group if len(group) else images) for group in [*groups, images])
 
-    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> tuple[Tensor]:
-        angles = timesteps[:, None] * torch.logspace(-3, -1, _FREQUENCIES, device=noisy.device)
-        condition = self.time(torch.cat([angles.sin(), angles.cos()], 1)) + self.label(labels)
-        hidden = self.first(noisy.flatten(1))
-        for block in self.blocks:
-            hidden = hidden + block(hidden + condition)
-        return (self.last(hidden).tanh().view_as(noisy),)
+    def forward(self, noisy: Tensor, sigma: float, labels: Tensor) -> tuple[Tensor]:
+        points = noisy.flatten(1) * math.sqrt(1 + sigma**2)
+        clean = torch.empty_like(points)
+        for label in labels.unique().tolist():
+            clean[labels == label] = self.gaussians[label](points[labels == label], sigma**2)
+        return (clean.view_as(noisy),)
 
 
 class SmallPipeline:
     """Is called as a `diffusers` pipeline is, with Stable Diffusion's noise schedule. Its prompts are fixed."""
 
-    def __init__(self, shape: Sequence[int], prompts: Sequence[str], width: int) -> None:
-        self._shape, self._prompts = tuple(shape), list(prompts)
-        self.unet = _Denoiser(shape, len(prompts), width)
+    def __init__(
+        self, images: Tensor, labels: Tensor, prompts: Sequence[str], device: torch.device | str = "cpu"
+    ) -> None:
+        """`images` are square, and `labels` index `prompts`."""
+        self._shape, self._prompts, self._device = images.shape[1:], list(prompts), device
+        self.unet = _Denoiser(2 * _turned(images, Prior.ROTATION) - 1, labels, len(prompts)).to(device)
         self.scheduler: Any = DPMSolverMultistepScheduler(
             beta_start=0.00085,
             beta_end=0.012,
@@ -54,37 +63,6 @@ class SmallPipeline:
             prediction_type="sample",
             use_karras_sigmas=True,
         )
-
-    @classmethod
-    def train(
-        cls,
-        images: Tensor,
-        labels: Tensor,
-        prompts: Sequence[str],
-        settings: Prior,
-        device: torch.device | str = "cpu",
-        report: StepReport = silent,
-        checkpoint: Path | None = None,
-    ) -> Self:
-        """`images` are square, and `labels` index `prompts`. It is one fixed model, as a pretrained one would be."""
-        torch.manual_seed(0)
-        pipeline = cls(images.shape[1:], prompts, settings.width)
-        denoiser, scheduler = pipeline.unet.to(device), pipeline.scheduler
-        clean, labels = (2 * _turned(images, settings.ROTATION) - 1).to(device), labels.to(device)
-
-        def loss_at(step: int) -> Tensor:
-            rows = batch_at(step, len(clean), _BATCH_SIZE, 0)
-            times = torch.randint(len(scheduler.alphas_cumprod), (len(rows),))
-            signal = scheduler.alphas_cumprod[times].view(-1, 1, 1, 1).to(device)
-            noisy = signal.sqrt() * clean[rows] + (1 - signal).sqrt() * torch.randn_like(clean[rows])
-            asked = labels[rows].masked_fill(torch.rand(len(rows)).to(device) < _UNPROMPTED_SHARE, len(prompts))
-            return nn.functional.mse_loss(denoiser(noisy, times.to(device), asked)[0], clean[rows])
-
-        optimizer = torch.optim.AdamW(denoiser.parameters(), 0.002, weight_decay=0, fused=True)
-        fit(
-            denoiser, loss_at, settings.steps, optimizer, schedule=cosine_schedule, report=report, checkpoint=checkpoint
-        )
-        return pipeline
 
     @torch.no_grad()
     def __call__(
@@ -95,12 +73,12 @@ class SmallPipeline:
         generator: list[torch.Generator],
         **_: Any,
     ) -> SimpleNamespace:
-        device = self.unet.last.weight.device
+        device = self._device
         labels = torch.tensor([len(self._prompts)] * len(prompt) + list(map(self._prompts.index, prompt))).to(device)
         images = torch.stack([torch.randn(self._shape, generator=each) for each in generator]).to(device)
         self.scheduler.set_timesteps(num_inference_steps, device)
-        for timestep in self.scheduler.timesteps:
-            plain, prompted = self.unet(torch.cat([images] * 2), timestep.expand(len(labels)), labels)[0].chunk(2)
+        for timestep, sigma in zip(self.scheduler.timesteps, self.scheduler.sigmas.tolist(), strict=False):
+            plain, prompted = self.unet(torch.cat([images] * 2), sigma, labels)[0].chunk(2)
             images = self.scheduler.step(plain + guidance_scale * (prompted - plain), timestep, images).prev_sample
         return SimpleNamespace(images=(images / 2 + 0.5).clamp(0, 1))
 

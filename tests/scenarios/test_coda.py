@@ -1,14 +1,15 @@
+import sys
 from types import SimpleNamespace
 
 import diffusers
 import numpy as np
 import pytest
 import torch
-import transformers
 from torch.testing import assert_close
 
 from support.command import exported, tiltyard
-from tiltyard.harness import BadInput
+from support.diffusion import tiny_pipeline
+from tiltyard.harness import BadInput, load
 from tiltyard.harness.methods import Images, load_images
 from tiltyard.scenarios.coda.discovery import discover
 from tiltyard.scenarios.coda.distillation import distill, save_folder
@@ -21,7 +22,6 @@ from tiltyard.scenarios.coda.steering import corrected
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 # UMAP compiles for a minute or more in every process.
 PCA = Discovery(reduction="pca", min_cluster_size=8)
-SPECIAL = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +52,14 @@ def test_discovery_returns_exactly_as_many_different_members_as_asked(outliers, 
     assert len(rows) == len(np.unique(doubled[rows], axis=0)) == count
 
 
+def test_discovery_keeps_the_number_of_threads_that_umap_changes(monkeypatch):
+    threads = torch.get_num_threads()
+    scripted = SimpleNamespace(fit_transform=lambda points: torch.set_num_threads(threads + 1) or points)
+    monkeypatch.setitem(sys.modules, "umap.umap_", SimpleNamespace(UMAP=lambda *_, **__: scripted))
+    discover(blobs([20, 20])[0], 2)
+    assert torch.get_num_threads() == threads
+
+
 def test_discovery_refuses_too_few_different_images():
     with pytest.raises(BadInput, match="cannot choose 3 of 1 different"):
         discover(np.ones((50, 4)), 3, PCA)
@@ -70,16 +78,28 @@ def test_the_correction_moves_the_schedulers_own_clean_guess(prediction):
     assert_close(corrected(output, noisy, before, prediction, sigma, 0.05), output)
 
 
-def test_a_stronger_pull_ends_nearer_under_the_exact_denoiser_of_normal_data():
-    class Exact(torch.nn.Linear):
-        config = SimpleNamespace(sample_size=4)
+def test_the_stand_in_denoises_as_a_dense_gaussian_does(monkeypatch):
+    monkeypatch.setattr(Prior, "ROTATION", 0)
+    images, noisy, sigma = torch.rand(10, 1, 4, 4), torch.randn(3, 1, 4, 4), 0.7
+    points, labels = 2 * images.flatten(1) - 1, torch.zeros(10, dtype=torch.long)
+    covariance = points.T.cov(correction=0) + Prior.VARIANCE * torch.eye(16)
+    offsets = noisy.flatten(1) * (1 + sigma**2) ** 0.5 - points.mean(0)
+    expected = points.mean(0) + offsets @ torch.linalg.solve(covariance + sigma**2 * torch.eye(16), covariance)
+    assert_close(SmallPipeline(images, labels, ["any"]).unet(noisy, sigma, labels[:3])[0].flatten(1), expected)
 
-        def forward(self, noisy, timesteps, _):
-            return (pipeline.scheduler.alphas_cumprod[timesteps].sqrt().view(-1, 1, 1, 1) * noisy,)
 
-    pipeline = SmallPipeline((1, 4, 4), ["any"], 8)
-    exact = Exact(1, 1)
-    exact.last, pipeline.unet, target = torch.nn.Linear(1, 1), exact, torch.full((20, 1, 4, 4), 0.9)
+def test_only_the_stand_in_has_steering_of_its_own():
+    def steering(**overrides):
+        found = load("coda", overrides).steering
+        return found.guidance, found.strength
+
+    assert [steering(), steering(generator="any")] == [(1, 1), (5, 0.05)]
+    assert [steering(steering={"guidance": 5}), steering(steering={"strength": 0})] == [(5, 0.2), (1, 0)]
+
+
+def test_a_stronger_pull_ends_nearer():
+    pipeline = SmallPipeline(torch.rand(50, 1, 4, 4), torch.zeros(50), ["any"])
+    target = torch.full((20, 1, 4, 4), 0.9)
     drawn = [Generator(pipeline).generate(["any"] * 20, target, Steering(strength=each)) for each in (0, 0.01, 0.05)]
     far, nearer, nearest = ((each - target).norm() for each in drawn)
     assert far > nearer > nearest
@@ -88,41 +108,9 @@ def test_a_stronger_pull_ends_nearer_under_the_exact_denoiser_of_normal_data():
 def test_the_small_model_draws_the_class_that_it_is_asked_for():
     labels = torch.arange(64) % 2
     images = (0.2 + 0.6 * labels.view(-1, 1, 1, 1)).expand(-1, 1, 4, 4)
-    pipeline = SmallPipeline.train(images, labels, ["dark", "light"], Prior(steps=80, width=32))
+    pipeline = SmallPipeline(images, labels, ["dark", "light"])
     drawn = Generator(pipeline).generate(["dark", "light"], images[[1, 0]], Steering(strength=0, guidance=1))
     assert drawn[0].mean() < 0.4 < 0.6 < drawn[1].mean()
-
-
-def tiny_pipeline(kind):
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz0123456789" for end in ("", "</w>")]
-    vocabulary = {token: index for index, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
-    tokenizer = transformers.CLIPTokenizer(vocab=vocabulary, merges=[], model_max_length=8)
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "projection_dim": 8, "num_attention_heads": 1}
-    text = transformers.CLIPTextConfig(vocab_size=len(vocabulary), num_hidden_layers=2, **sizes, **SPECIAL)
-    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 2, "up_block_types": ["UpDecoderBlock2D"] * 2}
-    shift = {"shift_factor": 0.3} if kind == "flow" else {}
-    vae = diffusers.AutoencoderKL(block_out_channels=(4, 4), norm_num_groups=2, **blocks, **shift)
-    second = {"text_encoder_2": transformers.CLIPTextModelWithProjection(text), "tokenizer_2": tokenizer}
-    if kind == "flow":
-        shape = {"sample_size": 8, "patch_size": 2, "in_channels": 4, "out_channels": 4, "num_layers": 1}
-        widths = {"joint_attention_dim": 16, "caption_projection_dim": 8, "pooled_projection_dim": 16}
-        transformer = diffusers.SD3Transformer2DModel(attention_head_dim=8, num_attention_heads=1, **shape, **widths)
-        first = transformers.CLIPTextModelWithProjection(text)
-        scheduler, third = diffusers.FlowMatchEulerDiscreteScheduler(), {"text_encoder_3": None, "tokenizer_3": None}
-        return diffusers.StableDiffusion3Pipeline(transformer, scheduler, vae, first, tokenizer, **second, **third)
-    shape = {"sample_size": 8, "block_out_channels": (8,), "layers_per_block": 1, "norm_num_groups": 2}
-    shape |= {"down_block_types": ["CrossAttnDownBlock2D"], "up_block_types": ["CrossAttnUpBlock2D"]}
-    betas = {"beta_schedule": "scaled_linear", "beta_start": 0.00085, "beta_end": 0.012, "steps_offset": 1}
-    parts = {"vae": vae, "text_encoder": transformers.CLIPTextModel(text), "tokenizer": tokenizer}
-    parts["scheduler"] = diffusers.DPMSolverMultistepScheduler(**betas)
-    if kind == "xl":
-        added = {"addition_embed_type": "text_time", "addition_time_embed_dim": 2}
-        added |= {"projection_class_embeddings_input_dim": 20, "cross_attention_dim": 16}
-        unet = diffusers.UNet2DConditionModel(attention_head_dim=1, **shape, **added)
-        return diffusers.StableDiffusionXLPipeline(unet=unet, **parts, **second)
-    unet = diffusers.UNet2DConditionModel(attention_head_dim=1, cross_attention_dim=8, **shape)
-    absent = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
-    return diffusers.StableDiffusionPipeline(unet=unet, **parts, **absent)
 
 
 @pytest.mark.parametrize("kind", ["plain", "xl", "flow"])
@@ -147,7 +135,9 @@ def test_a_diffusers_pipeline_is_unchanged_at_strength_zero_and_else_ends_nearer
 def test_distilled_images_keep_their_classes_and_stay_in_their_folder(tmp_path):
     names = ["../up", "T-shirt/top"]
     images = Images(torch.rand(12, 1, 4, 4), torch.arange(12) % 2, names, torch.zeros(12, dtype=torch.bool))
-    real, drawn = distill(images, Generator(SmallPipeline((1, 4, 4), names, 8)), 2, PCA, Steering(steps=2))
+    real, drawn = distill(
+        images, Generator(SmallPipeline(images.pixels, images.labels, names)), 2, PCA, Steering(steps=2)
+    )
     assert all(
         (images.pixels[images.labels == c] == x).flatten(1).all(1).any()
         for x, c in zip(real.pixels, real.labels, strict=True)
