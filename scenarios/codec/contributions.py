@@ -10,7 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import batches, channel_axis, check_ran, evaluating, find_blocks, hooked, model_output
+from ...harness.methods import (
+    Numbers,
+    as_tensor,
+    batches,
+    channel_axis,
+    check_ran,
+    evaluating,
+    find_blocks,
+    hooked,
+    model_output,
+)
 from ...harness.training import StepReport, load_tensors, save_tensors, silent
 from .targets import TARGETS, Target, TargetName
 
@@ -58,7 +68,7 @@ class Point:
 
 def contributions(
     model: nn.Module,
-    inputs: Tensor,
+    inputs: Numbers,
     layers: Sequence[str] = (),
     *,
     target: TargetName | Target = "top-logit",
@@ -74,7 +84,9 @@ def contributions(
     `path` walks the input from `baseline` in `steps`, and adds up each unit's change times its gradient, so that a
     layer which all paths cross sums to the target's change. `gradient` is activation times gradient, in one pass, and
     `unit-gradient` scales each input's gradient to length 1 first. `axis` is that of the channels.
+    To choose channels for `keeping`, use one of those two: they measure from zero, which is what it sets a channel to.
     """
+    inputs = as_tensor(inputs)
     if not len(inputs) or not inputs.is_floating_point() or steps < 1:
         raise BadInput("contributions need at least one step, and at least one input of floating-point numbers.")
     chosen, aim, parts = find_blocks(model, layers), TARGETS[target] if isinstance(target, str) else target, []

@@ -9,7 +9,7 @@ from torch import nn
 from ...harness import BadInput, MethodContext, MethodResult, Metric
 from ...harness.methods import Gallery, Images, Stages, StudiedClassifier, find_blocks, over_seeds, share_of
 from ...harness.training import mixed_precision
-from .contributions import Contributions, contributions
+from .contributions import Contributions, Rule, contributions
 from .depth_study import DepthFindings, depth_metrics, draw_depth, study_depth
 from .interventions import one_layer
 from .method import CodecExperiment
@@ -85,7 +85,8 @@ class _Study:
 
     def _depth(self, seed: int, _: Path) -> DepthFindings:
         images, model = self.subject.test.sample(self._settings.depth_images), self.subject.classifier(seed)
-        return study_depth(self._measure(model, images, self._settings.layers, f"depth, seed {seed}"), images.labels)
+        found = self._measure(model, images, self._settings.layers, f"depth, seed {seed}", "path")
+        return study_depth(found, images.labels)
 
     def modes(self) -> list[Metric]:
         settings, rows, by_seed = self._settings, list[Metric](), list[dict[str, Ablation]]()
@@ -124,10 +125,12 @@ class _Study:
     def _measure_layer(self, model: nn.Module, seed: int, name: str, images: Images) -> Contributions:
         stage = f"contributions, {name}, seed {seed}"
         if not (file := self._kept.folder(stage) / "contributions.safetensors").is_file():
-            self._measure(model, images, [self._layer], stage)[self._layer].save(file)
+            self._measure(model, images, [self._layer], stage, "unit-gradient")[self._layer].save(file)
         return Contributions.load(file)
 
-    def _measure(self, model: nn.Module, images: Images, layers: list[str], stage: str) -> dict[str, Contributions]:
+    def _measure(
+        self, model: nn.Module, images: Images, layers: list[str], stage: str, usual: Rule
+    ) -> dict[str, Contributions]:
         settings = self._settings
         with mixed_precision(self.subject.device):
             return contributions(
@@ -135,7 +138,7 @@ class _Study:
                 images.pixels,
                 layers,
                 target=settings.target,
-                rule=settings.rule,
+                rule=settings.rule or usual,
                 steps=settings.path_steps,
                 baseline=settings.baseline,
                 axis=settings.channel_axis,

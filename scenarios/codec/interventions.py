@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
-from ...harness.methods import channel_axis, find_blocks, hooked
+from ...harness.methods import Numbers, as_tensor, channel_axis, find_blocks, hooked
 from .contributions import point_at
 from .targets import TARGETS, Target, TargetName
 
@@ -30,7 +30,7 @@ def keeping(model: nn.Module, layer: str, channels: Tensor, axis: int | None = N
 
 def input_map(
     model: nn.Module,
-    inputs: Tensor,
+    inputs: Numbers,
     layer: str,
     channels: Tensor,
     target: TargetName | Target = "top-logit",
@@ -39,7 +39,7 @@ def input_map(
     axis: int | None = None,
 ) -> Tensor:
     """Return the inputs less the baseline, times the target's gradient through these channels alone."""
-    inputs, layers = inputs.detach().requires_grad_(), one_layer(model, layer)
+    inputs, layers = as_tensor(inputs).detach().requires_grad_(), one_layer(model, layer)
     point = point_at(model, inputs, layers, TARGETS[target] if isinstance(target, str) else target)
     ((name, output),) = point.outputs.items()
     (gradient,) = torch.autograd.grad(output, inputs, point.gradients[name] * _spread(channels, output, axis))

@@ -26,8 +26,11 @@ class CodecExperiment(ClassifierExperiment):
     """The axis of a layer's channels. By default 1 in a feature map, and the last in tokens."""
     target: Literal["top-logit", "top-probability", "top-5", "margin", "entropy"] = "top-logit"
     """The number that contributions add up to."""
-    rule: Literal["path", "gradient", "unit-gradient"] = "path"
-    """`path` integrates from `baseline` to the image. The others take one pass, and do not add up to the target."""
+    rule: Literal["path", "gradient", "unit-gradient"] | None = None
+    """`path` integrates from `baseline` to the image. The others take one pass, and do not add up to the target.
+
+    By default `depth` uses `path`, and `modes` uses `unit-gradient`, which measures from the zero that removal leaves.
+    """
     path_steps: int = Field(default=10, ge=1, le=1000)
     """More lower `completeness_error`."""
     baseline: float = Field(default=0, ge=0, le=1)

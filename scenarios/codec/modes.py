@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...harness import BadInput
+from ...harness.methods import Numbers, as_tensor
 from ...harness.training import StepReport, batch_at, cosine_schedule, fit, load_tensors, save_tensors, silent
 
 _KIND = "codec-modes"
@@ -29,7 +30,7 @@ class Modes(nn.Module):
     @classmethod
     def fit(
         cls,
-        rows: Tensor,
+        rows: Numbers,
         count: int | None = None,
         *,
         threshold: float = 0.8,
@@ -44,15 +45,16 @@ class Modes(nn.Module):
         `count` is the number of modes, by default three for each channel. Loadings under `threshold` become zero,
         and `penalty` is on the dictionary's size.
         """
+        rows = as_tensor(rows)
         if rows.ndim != 2 or len(rows) < 2 or not (rows >= 0).all() or not rows.std() > 0:
             raise BadInput("modes need at least two rows of numbers that vary and are not negative.")
         with torch.random.fork_rng():
             torch.manual_seed(seed)
             modes = cls(rows.shape[1], count or 3 * rows.shape[1], threshold).to(rows.device)
-            modes.scale, rows = rows.std().float(), rows.detach().float()
+            modes.scale, known = rows.std().float(), rows.detach().float()
 
             def loss_at(step: int) -> Tensor:
-                batch = rows[batch_at(step, len(rows), _BATCH, seed)]
+                batch = known[batch_at(step, len(rows), _BATCH, seed)]
                 return ((modes(batch) - batch) / modes.scale).square().mean() + penalty * modes.atoms.abs().mean()
 
             fit(modes, loss_at, steps, learning_rate, schedule=cosine_schedule, report=report)
@@ -63,9 +65,9 @@ class Modes(nn.Module):
         """(modes, channels), not negative."""
         return self.atoms.abs() * self.scale
 
-    def loadings(self, rows: Tensor) -> Tensor:
+    def loadings(self, rows: Numbers) -> Tensor:
         """(inputs, modes). A mode that is zero for every input is dead, and its channels mean nothing."""
-        codes = self.encoder(rows.to(self.scale) / self.scale)
+        codes = self.encoder(as_tensor(rows).to(self.scale) / self.scale)
         return codes * (codes >= self.threshold)
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -150,6 +150,21 @@ def test_the_scenario_finds_the_channels_of_a_users_own_model(tmp_path):
     assert chosen["channels"] == {"blue": [0], "green": [1], "red": [2]}
 
 
+def test_a_channel_that_helps_by_falling_silent_is_not_chosen_for_removal(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import torch\nfrom torch import nn\n\n"
+        "def build():\n"
+        "    head = nn.Linear(3, 3, bias=False)\n"
+        "    head.weight.data = (torch.eye(3) - 3 * torch.eye(3).roll(1, 0)).flip(0)\n"
+        "    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)\n"
+    )
+    own = {"data": write_colours(tmp_path / "data"), "model": f"{tmp_path}/own.py:build", "layers": "['0']"}
+    ended, _ = run_method("codec", tmp_path / "out", parts="[modes]", arms="[class-mean]", baseline=0.5, **own)
+    assert ended.status == 0, ended.said
+    chosen = json.loads(next(tmp_path.rglob("channels.json")).read_text())
+    assert chosen["channels"] == {"blue": [2], "green": [1], "red": [0]}
+
+
 def test_the_scenario_takes_a_saved_transformer_and_refuses_bad_settings(tmp_path):
     own = {"data": write_colours(tmp_path / "data"), "model": save_tiny_vit(tmp_path / "vit"), "mode_steps": 5}
     own |= {"parts": "[depth, modes]", "arms": "[random-channels, codec]", "baseline": 0.3}
