@@ -41,6 +41,9 @@ class Detector:
     @classmethod
     def fit(cls, features: np.ndarray, wrong: np.ndarray, groups: Sequence[Hashable], seed: int = 0) -> Self:
         """Choose among the classifiers by log loss in three folds. `groups` names each row's image."""
+        if not np.isin(wrong, [False, True]).all():
+            raise BadInput("`wrong` must hold true or false for each caption.")
+        features, wrong = np.asarray(features, dtype=float), np.asarray(wrong, dtype=bool)
         parts = folds(groups, wrong, _INNER, seed)
 
         def loss(choice: tuple[str, int]) -> float:

@@ -3,9 +3,17 @@
 import numpy as np
 import torch
 from PIL import Image
-from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessorPil
+from transformers import (
+    SiglipConfig,
+    SiglipImageProcessorPil,
+    SiglipModel,
+    ViTConfig,
+    ViTForImageClassification,
+    ViTImageProcessorPil,
+)
 
 from support.command import exported, tiltyard
+from support.tiny_model import tiny_tokenizer
 
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
 
@@ -27,6 +35,17 @@ def save_tiny_vit(folder):
     config = ViTConfig(num_hidden_layers=2, id2label=dict(enumerate(COLOURS)), initializer_range=0.3, **sizes)
     ViTForImageClassification(config).save_pretrained(folder)
     ViTImageProcessorPil(size={"height": 8, "width": 8}).save_pretrained(folder)
+    return folder
+
+
+def save_tiny_siglip(folder):
+    size = {"hidden_size": 16, "intermediate_size": 16}
+    size |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    text = {"vocab_size": 259, "max_position_embeddings": 48, "bos_token_id": 1, "eos_token_id": 2}
+    torch.manual_seed(0)
+    config = SiglipConfig(text_config=size | text, vision_config=size | {"image_size": 16, "patch_size": 8})
+    for part in (SiglipModel(config), tiny_tokenizer(), SiglipImageProcessorPil(size={"height": 16, "width": 16})):
+        part.save_pretrained(folder)
     return folder
 
 
