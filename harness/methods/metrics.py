@@ -68,7 +68,7 @@ def bootstrapped(
         return _row(arm, metric, value, low, high, count)
     # A column of booleans holds two classes, and the rarer one limits what can have been seen.
     sides = [side for array in arrays if array.dtype == bool for side in (array, ~array) if side.any()]
-    fewest = min((sum(side[rows].any() for rows in members) for side in sides), default=len(members))
+    fewest = min((sum(bool(side[rows].any()) for rows in members) for side in sides), default=len(members))
     return _unanimous(arm, metric, value, fewest, count)
 
 

@@ -46,8 +46,8 @@ class Graph:
             raise BadInput("the graph must be undirected, with at most one edge between two nodes.")
         check_label(label, attributes_of(graph))
         number = {node: index for index, node in enumerate(graph)}
-        edges = [(number[u], number[v], data.get(label, "")) for u, v, data in graph.edges(data=True)]
-        return cls.of((data.get(label, "") for _, data in graph.nodes(data=True)), edges)
+        edges = [(number[u], number[v], data.get(label or "", "")) for u, v, data in graph.edges(data=True)]
+        return cls.of((data.get(label or "", "") for _, data in graph.nodes(data=True)), edges)
 
     def to_networkx(self) -> nx.Graph:
         graph = nx.Graph()
