@@ -9,7 +9,17 @@ from torch import Tensor, nn
 
 from ...harness import BadInput
 from ...harness._core import suggest
-from ...harness.training import StepReport, batch_at, fit, load_tensors, save_tensors, silent, trainable
+from ...harness.methods import Numbers, as_tensor
+from ...harness.training import (
+    StepReport,
+    batch_at,
+    cosine_schedule,
+    fit,
+    load_tensors,
+    save_tensors,
+    silent,
+    trainable,
+)
 from .gaussians import Gaussians
 from .losses import Projectors, collapse_loss
 from .settings import Learning, Variant
@@ -35,8 +45,9 @@ class Learner:
         self.network = nn.Sequential(encoder, nn.Linear(width, self.settings.features).to(self._device)).eval()
         self.gaussians: Gaussians | None = None
 
-    def learn(self, inputs: Tensor, labels: Tensor, *, seed: int = 0, report: StepReport = silent) -> None:
+    def learn(self, inputs: Numbers, labels: Numbers, *, seed: int = 0, report: StepReport = silent) -> None:
         """Learn one task. `labels` (n,) are whole numbers that no earlier task had."""
+        inputs, labels = as_tensor(inputs), as_tensor(labels)
         self._check(inputs, labels)
         torch.manual_seed(seed)
         labels, known = labels.to(self._device), self.gaussians
@@ -91,7 +102,8 @@ class Learner:
         added = nn.ModuleList([self.network[1], head, projectors])
         encoder = {"params": trainable(self.network[0]), "lr": settings.encoder_rate or settings.learning_rate}
         optimizer = torch.optim.Adam([encoder, {"params": added.parameters()}], settings.learning_rate, fused=True)
-        fit(nn.ModuleList([self.network, added]), loss_at, settings.steps, optimizer, clip=1, report=report)
+        trained = nn.ModuleList([self.network, added])
+        fit(trained, loss_at, settings.steps, optimizer, schedule=cosine_schedule, clip=1, report=report)
 
     def _train_adapter(self, adapter: nn.Module, old: Tensor, new: Tensor, seed: int) -> None:
         settings = self.settings
@@ -103,13 +115,14 @@ class Learner:
             moved = adapter(old[rows])
             return nn.functional.mse_loss(moved, new[rows]) + settings.COLLAPSE_WEIGHT * collapse_loss(moved)
 
-        fit(adapter, loss_at, steps, torch.optim.Adam(adapter.parameters(), settings.learning_rate, fused=True), clip=1)
+        optimizer = torch.optim.Adam(adapter.parameters(), settings.learning_rate, fused=True)
+        fit(adapter, loss_at, steps, optimizer, schedule=cosine_schedule, clip=1)
 
-    def features(self, inputs: Tensor) -> Tensor:
+    def features(self, inputs: Numbers) -> Tensor:
         """(n, features)"""
         return self._in_batches(self.network, inputs)
 
-    def predict(self, inputs: Tensor) -> Tensor:
+    def predict(self, inputs: Numbers) -> Tensor:
         """(n,): the nearest class of all that were learned. The task is not needed."""
         if (known := self.gaussians) is None:
             raise BadInput("no task has been learned yet.")
@@ -120,9 +133,10 @@ class Learner:
         return known.labels[self._in_batches(nearest, inputs)].cpu()
 
     @torch.no_grad()
-    def _in_batches(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    def _in_batches(self, function: Callable[[Tensor], Tensor], inputs: Numbers) -> Tensor:
         self.network.eval()
-        return torch.cat([function(batch.to(self._device)) for batch in inputs.split(self.settings.batch_size)])
+        parts = as_tensor(inputs).split(self.settings.batch_size)
+        return torch.cat([function(batch.to(self._device)) for batch in parts])
 
     def save(self, path: Path | str) -> None:
         """Write the network and the Gaussians, whose size does not depend on the number of examples."""

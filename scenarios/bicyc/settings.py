@@ -22,8 +22,8 @@ class Learning(Config):
     """Further steps for the adapter alone, once the encoder has stopped."""
     batch_size: int = Field(default=128, ge=2)
     """Must be more than `features`, since the loss against collapse factors a batch's covariance."""
-    learning_rate: float = Field(default=0.002, gt=0)
-    """Adam's rate for the new layers."""
+    learning_rate: float = Field(default=0.006, gt=0)
+    """Adam's rate for the new layers, at the peak of each task's cosine schedule."""
     encoder_rate: float | None = Field(default=None, gt=0)
     """Its rate for the encoder, if another. A pretrained one wants about 0.0001."""
     COLLAPSE_WEIGHT: ClassVar[float] = 1
