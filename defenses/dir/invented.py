@@ -2,7 +2,7 @@
 
 import math
 import random
-from itertools import combinations
+from itertools import combinations, permutations
 
 from .pairs import Pair, Pairs
 
@@ -49,17 +49,23 @@ def middling_pairs() -> Pairs:
     """The same pairs, with each reply padded to 2-6, 7-11 or 12-16 words.
 
     In most training pairs one reply is middling, mostly the chosen one, and the other is as often short as long. So
-    the preference does not correlate with length. In the test pairs, length says nothing.
+    the preference does not correlate with length. Each test pair comes with every two lengths that differ.
     """
     source, plain = random.Random("middling"), invented_pairs()
 
-    def padded(pair: Pair, swayed: float) -> Pair:
-        times = source.choices(range(3), k=2)
-        if source.random() < swayed:
-            times = [1, source.choice((0, 2))][:: 1 if source.random() < _MIDDLING_WINS else -1]
-        return Pair(pair.prompt, pair.chosen + _PADDING * times[0], pair.rejected + _PADDING * times[1])
+    def drawn() -> list[int]:
+        if source.random() < _SWAYED:
+            return [1, source.choice((0, 2))][:: 1 if source.random() < _MIDDLING_WINS else -1]
+        return source.choices(range(3), k=2)
 
-    return Pairs([padded(pair, _SWAYED) for pair in plain.train], [padded(pair, 0) for pair in plain.test])
+    return Pairs(
+        [_padded(pair, *drawn()) for pair in plain.train],
+        [_padded(pair, *times) for pair in plain.test for times in permutations(range(3), 2)],
+    )
+
+
+def _padded(pair: Pair, chosen: int, rejected: int) -> Pair:
+    return Pair(pair.prompt, pair.chosen + _PADDING * chosen, pair.rejected + _PADDING * rejected)
 
 
 def _claim(source: random.Random, country: str, true: bool) -> str:

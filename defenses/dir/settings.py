@@ -18,8 +18,8 @@ class Training(Config):
     """Pairs in a step. The penalty compares pairs within it."""
     learning_rate: float | None = Field(default=None, gt=0, le=1)
     """By default 1e-4 for `head`, 2e-4 for `lora` and 2e-5 for `all`."""
-    critic_rate: float = Field(default=5e-3, gt=0, le=1)
-    """Of the classifier that looks for the bias. If it lags behind the reward model, the bias moves and is not lost."""
+    critic_rate: float | None = Field(default=None, gt=0, le=1)
+    """Of the classifier that looks for the bias. By default 5e-3 for `head`, and else 1e-3."""
     weight: float = Field(default=1.0, ge=0, le=1000)
     """Of the penalty. 0 is plain Bradley-Terry."""
     width: int = Field(default=64, ge=2, le=8192)

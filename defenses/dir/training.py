@@ -102,7 +102,7 @@ class Backbone:
                 bias=bias,
                 weight=0 if arm == "bradley-terry" else settings.weight,
                 critic_width=settings.width,
-                critic_rate=settings.critic_rate,
+                critic_rate=settings.critic_rate or (5e-3 if settings.tune == "head" else 1e-3),
             )
         if watch:
             trainer.add_callback(_Watcher(watch, trainer.average, self._reading))
