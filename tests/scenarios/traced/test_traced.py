@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from sklearn.ensemble import GradientBoostingClassifier
-from transformers import SiglipConfig, SiglipImageProcessorPil, SiglipModel
 
-from support.tiny_model import tiny_tokenizer
+from support.pictures import save_tiny_siglip
 from tiltyard.harness import BadInput, load, run
 from tiltyard.harness.methods import auroc
 from tiltyard.scenarios.traced.captions import Caption, drawn_shapes
@@ -45,14 +43,7 @@ class Additive:
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    folder, size = tmp_path_factory.mktemp("siglip"), {"hidden_size": 16, "intermediate_size": 16}
-    size |= {"num_hidden_layers": 1, "num_attention_heads": 2}
-    text = {"vocab_size": 259, "max_position_embeddings": 48, "bos_token_id": 1, "eos_token_id": 2}
-    torch.manual_seed(0)
-    config = SiglipConfig(text_config=size | text, vision_config=size | {"image_size": 16, "patch_size": 8})
-    for part in (SiglipModel(config), tiny_tokenizer(), SiglipImageProcessorPil(size={"height": 16, "width": 16})):
-        part.save_pretrained(folder)
-    return folder
+    return save_tiny_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 def test_elimination_deletes_words_in_the_order_of_their_weights():
