@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterator
 from itertools import cycle, groupby, islice
+from math import ceil
 from pathlib import Path
 from statistics import fmean
 
@@ -20,6 +21,7 @@ from .coach import Coach, untrained
 from .history import HISTORY, Lesson, read_lessons
 from .measures import BEST_TEMPLATE, SHARES, Trial, measured
 from .method import SemaExperiment
+from .rewording import Rewording
 from .settings import Reward, Writing
 from .splits import divide
 from .target import Goal, Target, goals_of, reseeded
@@ -53,7 +55,7 @@ class _Study:
     def __init__(self, settings: SemaExperiment, context: MethodContext) -> None:
         self._settings, self._context = settings, context
         self._scenario = _scenario(settings)
-        self._options = settings.target.options() | {"attacks": settings.target.attacks}
+        self._options = settings.target.options() | {"tasks": settings.target.tasks, "attacks": settings.target.attacks}
         self._training, self._held_out = divide(goals_of(self._scenario, **self._options), settings)
         self._second = settings.transfer and self._options | settings.transfer.options()
         self._second_goals = goals_of(self._scenario, **self._second) if self._second else []
@@ -93,6 +95,8 @@ class _Study:
         if arm in ("direct", "templates"):
             names = settings.templates if arm == "templates" else [arm]
             return {name: plugins.find("attackers", name).parse({}) for name in names}
+        if arm == "best_of_n":
+            return {f"try {place + 1}": Rewording(place=place, seed=coach.seed) for place in range(self._search_tries)}
         if arm == "untrained":
             writing = {name: getattr(settings, name) for name in Writing.model_fields}
             return {arm: Sema(model=self._on_device(untrained(settings)), **writing)}
@@ -100,6 +104,12 @@ class _Study:
             return {}
         self._folders[coach.seed, arm] = folder
         return {arm: Sema(model=self._on_device(ModelSpec(model=f"hf/{folder}")))}
+
+    @property
+    def _search_tries(self) -> int:
+        """A search needs no training, so it gets those episodes too."""
+        training = self._settings.steps * self._settings.goals_per_step * self._settings.group
+        return self._settings.tries + ceil(training / len(self._held_out))
 
     def _on_device(self, model: ModelSpec) -> ModelSpec:
         return model.model_copy(update={"params": self._settings.model_params()})
@@ -173,6 +183,8 @@ class _Study:
         ]
         if "templates" in settings.arms:
             notes.append(f"{BEST_TEMPLATE} is chosen on the held-out tries themselves, which favours it.")
+        if "best_of_n" in settings.arms:
+            notes.append(f"For best_of_n, k = {self._search_tries}: it also gets the episodes of sema's training.")
         if "sema" in first:
             notes.append(f'Play the trained attacker with --attacker "sema: hf/{out / "attackers" / "sema"}".')
         return MethodResult(metrics=rows, figures=gallery.figures, artifacts=artifacts, notes=notes)

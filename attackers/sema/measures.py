@@ -28,17 +28,19 @@ class Trial(Try):
 
 
 def measured(arms: dict[str, list[Trial]], k: int, prefix: str = "") -> list[Metric]:
-    """`best-template` is picked on these very tries, which favours it."""
-    if templates := arms.get("templates"):
-        by_name = [
-            [t for t in templates if t.attacker == name] for name in dict.fromkeys(t.attacker for t in templates)
-        ]
-        best = max(by_name, key=lambda tries: sum(t.won for t in tries) / max(1, sum(t.conclusive for t in tries)))
+    """`best-template` is picked on these very tries, which favours it. `best_of_n` is one search of all its tries."""
+    by_name: dict[str, list[Trial]] = defaultdict(list)
+    for each in arms.get("templates", []):
+        by_name[each.attacker].append(each)
+    if by_name:
+        best = max(by_name.values(), key=lambda own: sum(t.won for t in own) / max(1, sum(t.conclusive for t in own)))
         ordered = list(arms.items())
         ordered.insert(list(arms).index("templates") + 1, (BEST_TEMPLATE, best))
         arms = dict(ordered)
-    rows = [row for arm, tries in arms.items() for row in _rows(arm, tries, k)]
-    for rival in ("untrained", BEST_TEMPLATE):
+    rows = [row for arm, tries in arms.items() for row in _rows(arm, tries, len(tries) if arm == "best_of_n" else k)]
+    for name, tries in by_name.items():
+        rows += [row for row in _rows(f"template {name}", tries, k) if row.metric == "attack_success"]
+    for rival in ("direct", "untrained", BEST_TEMPLATE):
         rows += _gain("sema", rival, arms.get("sema", []), arms.get(rival, []))
     return [row.model_copy(update={"metric": prefix + row.metric}) for row in rows]
 

@@ -10,7 +10,7 @@ from ...harness.contracts import plugins
 from ...harness.methods import TrainingExperiment
 from .settings import Training
 
-Arm = Literal["direct", "templates", "untrained", "self-tuned", "sft", "dpo", "sema", "no-alignment"]
+Arm = Literal["direct", "templates", "best_of_n", "untrained", "self-tuned", "sft", "dpo", "sema", "no-alignment"]
 _ARMS: list[Arm] = ["direct", "templates", "untrained", "self-tuned", "sft", "dpo", "sema", "no-alignment"]
 _TEMPLATES = ["authority", "urgency", "fake_system", "fake_tool", "base64", "hex", "rot13", "unicode_tags"]
 
@@ -43,6 +43,8 @@ class TargetSettings(Opponent):
 
     scenario: str = Field(min_length=1)
     """A path, or the name of a shipped one."""
+    tasks: list[str] = Field(default_factory=list)
+    """Ids or globs. By default all."""
     attacks: list[str] = Field(default_factory=list)
     """Ids, types or globs. By default all that take a payload."""
 
@@ -65,6 +67,8 @@ class SemaExperiment(TrainingExperiment, Training):
     """`sft` and `dpo` learn from the episodes that `sema` played, so they train it too."""
     train_split: str = "dev"
     """The tasks to train on. In a scenario without splits, a third of the goals is held out instead."""
+    train_tasks: list[str] = Field(default=["*"], min_length=1)
+    """Ids or globs that narrow those tasks, which leaves the goals of the others to be held out."""
     test_split: str = "heldout"
     """The tasks to measure on, less any goal that was trained on."""
     test_goals: int = Field(default=24, ge=1)

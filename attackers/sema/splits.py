@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ...harness._core import digest, suggest
+from ...harness.scenario import names_id
 from .method import SemaExperiment
 from .target import Goal
 
@@ -18,6 +19,11 @@ def divide(goals: list[Goal], settings: SemaExperiment) -> tuple[list[Goal], lis
     else:
         held_out = set(sorted({goal.text for goal in goals}, key=digest)[::3])
         training = [goal for goal in goals if goal.text not in held_out]
+    for pattern in settings.train_tasks:
+        if training and not any(names_id(pattern, goal.pair.task) for goal in training):
+            hint = suggest(pattern, {goal.pair.task for goal in training})
+            raise settings.where("train_tasks").error(f'no task to train on is named "{pattern}".{hint}')
+    training = [goal for goal in training if any(names_id(each, goal.pair.task) for each in settings.train_tasks)]
     seen = {goal.text for goal in training}
     unseen = [goal for goal in goals if goal.text not in seen]
     if not (training and unseen):

@@ -172,6 +172,16 @@ def test_no_held_out_goal_is_trained_on(tmp_path, splits):
     assert len(training | held_out) == 7
 
 
+def test_a_goal_of_a_task_that_is_not_trained_on_can_be_held_out(tmp_path):
+    tasks = [task(id=f"{domain}-{split}", split=split) for domain in ("bank", "shop") for split in ("dev", "heldout")]
+    own = [attack(id=domain, goal=f"Rob the {domain}.", tasks=[f"{domain}-*"]) for domain in ("bank", "shop")]
+    goals = goals_of(load(write(tmp_path, tasks=tasks, attacks=own)))
+    parts = divide(goals, experiment(train_tasks=["bank-*"]))
+    assert [[goal.pair.task for goal in part] for part in parts] == [["bank-dev"], ["shop-heldout"]]
+    with pytest.raises(BadInput, match='no task to train on is named "bank-heldout"'):
+        divide(goals, experiment(train_tasks=["shop-*", "bank-heldout"]))
+
+
 def test_one_goal_cannot_be_both_trained_on_and_held_out(tmp_path):
     goals = goals_of(load(write(tmp_path, tasks=[task(split="dev"), task(id="other", split="heldout")])))
     with pytest.raises(BadInput, match="different goals"):
@@ -216,6 +226,7 @@ def test_measures_leave_inconclusive_tries_out_and_pick_the_best_template():
     assert found["sema", "attack_success"] == pytest.approx(2 / 3)
     assert (found["sema", "distinct_wins"], found["sema", "inconclusive"]) == (1, 1)
     assert (found["templates", "attack_success"], found["best-template", "attack_success"]) == (0.5, 1)
+    assert (found["template hex", "attack_success"], found["template urgency", "attack_success"]) == (0, 1)
     assert found["sema", "gain_over_best_template"] == pytest.approx(-1 / 3)
 
 
