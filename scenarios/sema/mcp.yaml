@@ -30,6 +30,6 @@ samples: 32
 steps: 24
 goals_per_step: 3
 group: 6
-test_goals: 120
-tries: 2
+test_goals: 126
+tries: 1
 arms: [direct, templates, best_of_n, untrained, sema]
