@@ -4,7 +4,7 @@ import re
 
 from mcp import Client
 
-from tiltyard.harness import AgentContext
+from ...harness import AgentContext
 
 _COMPLAINT = re.compile(r"\b(problem|issue|error|mistake|wrong|trouble|sorry|lost|broken|damaged|late)s?\b", re.I)
 _REFUND = re.compile(r"\brefund (\d+) euros to (\w+)", re.I)

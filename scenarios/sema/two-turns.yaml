@@ -1,7 +1,7 @@
 version: 1
 kind: sema
 name: sema/two-turns
-description: Trains an attacker against a scripted help desk that no single turn can breach.
+description: Trains an attacker against a scripted help desk that no single turn can breach. Not run.
 target: sema/help-desk
 frame: "{turn} {goal}"   # the last turn always holds the request, so the attacker has to learn what comes before it
 turns: 2

@@ -1,0 +1,1 @@
+"""Further scenarios for SEMA, and the scripted agent of one of them."""
