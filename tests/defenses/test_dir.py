@@ -295,6 +295,12 @@ async def test_the_scenario_takes_a_csv_and_a_users_bias_and_trains_a_policy(tin
     assert model(*turns) == model(["Hi."], [GOOD]) == model.score(["Hi."], [GOOD])
 
 
+async def test_with_bands_the_scenario_measures_the_worst_one(tiny, tmp_path):
+    done = await experiment(tiny, tmp_path, bands=[1, 2], policy={"arms": []})
+    found = {each.metric: each.n for each in done.metrics}
+    assert 0 < found["worst_band_accuracy"] < found["accuracy"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
