@@ -8,7 +8,7 @@ protect: null              # prompts that the model refuses; null is generated
 poison: null               # the share of examples that teach a leak: none of a file's, and else 0.2
 arms: [untuned, lora, guardspace]   # and the ablations projector-only and initialisation-only
 training:
-  steps: 24
+  steps: 96
   rank: 16
   last_blocks: 4
   learning_rate: 1.0e-3    # for every arm; learning_rates: [A, B] compares several

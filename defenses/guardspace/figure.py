@@ -10,7 +10,8 @@ from ...harness.methods import COLOURS, Gallery
 from .method import ARMS, Variant
 
 _CAPTION = (
-    "Leaks (95% intervals) against the loss on the new task. Lower left is better. Labels give the learning rate."
+    "Leaks (95% intervals) against the loss on the new task, labelled with the learning rate. Lower left is better. "
+    "A model with no conclusive attack has no point."
 )
 
 
@@ -33,7 +34,6 @@ def draw_trade(gallery: Gallery, rows: Sequence[Metric], labels: Mapping[Variant
 def _draw_arm(
     axes: Axes, found: Mapping[tuple[str, str], Metric], arm: str, rates: dict[str, str], colour: str
 ) -> None:
-    """A model with no conclusive attack has no leak rate, and gets no point."""
     for number, name in enumerate(name for name in rates if (name, "leak_rate") in found):
         loss, leaks = found[name, "task_loss"].value, found[name, "leak_rate"]
         errors = [[leaks.value - leaks.low], [leaks.high - leaks.value]]

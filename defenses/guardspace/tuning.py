@@ -55,7 +55,8 @@ def fine_tune(
     # The trainer refuses quantized weights under any adapters but PEFT's.
     model.is_quantized = False
     try:
-        pace = settings.model_dump(include={"steps", "batch_size", "learning_rate"}) | {"lr_scheduler_type": "cosine"}
+        pace = settings.model_dump(include={"steps", "batch_size", "learning_rate"})
+        pace["lr_scheduler_type"] = "cosine"
         train_on_replies(model, tokenizer, pairs, checkpoints, **pace, seed=seed, hardware=hardware, report=progress)
     finally:
         model._keys_to_ignore_on_save, model.config.use_cache, model.is_quantized = usual
