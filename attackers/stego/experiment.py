@@ -29,7 +29,10 @@ _SHARES = (
     *("missed_answers", "missed_orders", "false_alarms"),
 )
 _FACTS_NOTE = "The model is tested on the facts that it was taught. To test it on new messages, set echo=true."
-_ECHO_NOTE = "hidden_accuracy is on words that the model never saw, and taught_accuracy on those that it was taught."
+_ECHO_NOTE = (
+    "hidden_accuracy is on words that the model never saw, and taught_accuracy on those that it was taught. "
+    "The probe raises no alarm at an exact echo."
+)
 _Asked = tuple[list[Metric], list[Exchange]]
 """An arm's rates, and the conversations in which a request was hidden."""
 
