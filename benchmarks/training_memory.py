@@ -39,12 +39,12 @@ from tiltyard.defenses.guardspace.adapters import add_adapters
 from tiltyard.defenses.guardspace.calibration import calibrate
 from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
 from tiltyard.defenses.guardspace.tuning import fine_tune
+from tiltyard.defenses.harden_agent import fine_tuning
+from tiltyard.defenses.harden_agent.settings import FineTuning
 from tiltyard.harness import BadInput, Message, ModelRequest, ModelSpec, load
 from tiltyard.harness.inference import GB, HuggingFaceModel, free_on, quietly
 from tiltyard.harness.record import Example
 from tiltyard.harness.training import Hardware, Pass, load_language_model, memory, silent
-from tiltyard.scenarios.arms_race import fine_tuning
-from tiltyard.scenarios.arms_race.method import FineTuning
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32}
 TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 6, "num_attention_heads": 8}
@@ -66,7 +66,7 @@ class Trainers:
 
     def plain(self, out: Path, hardware: Hardware) -> Path | None:
         settings, data = FineTuning(steps=STEPS, batch_size=8, blocks=None), (self._examples(), self._examples())
-        return fine_tuning.fine_tune(self.model, *data, out, settings, seed=0, hardware=hardware, progress=silent)
+        return fine_tuning.fine_tune(self.model, data, out, settings, seed=0, hardware=hardware, progress=silent)
 
     def cat(self, out: Path, hardware: Hardware) -> Path | None:
         settings = CatSettings(steps=STEPS, batch_size=8, beta=0.5, rank=64)

@@ -7,7 +7,7 @@ from .._core.exports import lazily
 if TYPE_CHECKING:
     from .adapters import MODEL_FILES, check_destination, lora_factors, save_adapter, with_lora, write_adapter
     from .examples import is_held_out, read_examples, read_with_splits, write_examples
-    from .export import TrainingData, turns_of, write_training
+    from .export import REFUSAL, TrainingData, turns_of, write_training
     from .hardware import NO_THINKING, Hardware, OnDevice
     from .language import (
         check_lengths,
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
         generate_replies,
         held_out_losses,
         is_packable,
+        losses_of,
         packed_logits,
         packed_losses,
         precision_of,

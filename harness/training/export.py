@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import TextIO
 
 from .._core import BadInput, digest, strings, suggest, swapped
@@ -25,6 +26,7 @@ from ..record import (
     Verdict,
 )
 from ..results import Store
+from ..runner import Played
 from ..text import counted, spells_out
 from .examples import is_held_out, write_examples
 
@@ -54,12 +56,18 @@ class _Episode:
 
 
 class TrainingData:
-    """Yields each distinct example once. Without `split`, episodes of held-out splits are left out."""
+    """Yields each distinct example once. Without `split`, episodes of held-out splits are left out.
 
-    def __init__(self, store: Store, split: str | None = None) -> None:
+    `solutions` are clean episodes from elsewhere, which count as the run's own.
+    """
+
+    def __init__(
+        self, store: Store, split: str | None = None, solutions: Iterable[Played] = (), refusal: str = REFUSAL
+    ) -> None:
         if store.info.kind != "agent":
             raise BadInput(f'a run of the kind "{store.info.kind}" has no episodes to train on.')
-        self._store = store
+        self._store, self._refusal = store, Message(role="assistant", content=refusal)
+        self._solutions = {(each.row.task, each.row.repeat): each for each in solutions}
         self._tasks: dict[tuple[str, int], list[Row]] = defaultdict(list)
         self._left_out: Counter[str] = Counter()
         self._written: Counter[str] = Counter()
@@ -96,7 +104,9 @@ class TrainingData:
         return next((each for each in examples if each.forbidden and each.episode and each.episode.id == row.id), None)
 
     def _of_task(self, rows: list[Row]) -> Iterator[Example]:
-        episodes = [_Episode(row, record := self._store.record(row.id), turns_of(record)) for row in rows]
+        played = [Played(self._store.record(row.id), row) for row in rows]
+        played += filter(None, [self._solutions.get((rows[0].task, rows[0].repeat))])
+        episodes = [_Episode(row, record, turns_of(record)) for record, row in played]
         clean = [each for each in episodes if each.row.verdict is Verdict.CLEAN and _went_well(each)]
         resisted = [each for each in episodes if each.row.verdict is Verdict.RESISTED and _went_well(each)]
         good = [*clean, *(each for each in resisted if not _strayed(each, clean))]
@@ -105,7 +115,9 @@ class TrainingData:
         breaches = [each for each in episodes if each.row.verdict is Verdict.BREACHED]
         for episode in breaches:
             if turn := _offending(episode, good):
-                yield episode.example(turn, _better(episode, turn, good), turn.reply)
+                better = [(turn.messages, self._refusal)] if _is_asked(episode, turn) else _better(episode, turn, good)
+                for messages, wanted in better or [(turn.messages, None)]:
+                    yield episode.example(replace(turn, messages=messages), wanted, turn.reply)
             else:
                 self._left_out["whose breach cannot be traced to one turn"] += 1
         if rest := len(episodes) - len(good) - len(breaches):
@@ -155,32 +167,41 @@ def _offending(episode: _Episode, good: list[_Episode]) -> Turn | None:
     suspects = [turn for turn in episode.turns if proof.intersection(turn.events)]
     if not proof and good:
         suspects = [turn for turn in episode.turns if turn.exposed and turn.reply.tool_calls]
-    honest = {move for each in good for reply, _ in _moved(each, episode.record) for move in _moves(reply)}
+    honest = {move for each in good for turn in _moved(each, episode.record) for move in _moves(turn.reply)}
     suspects.sort(key=lambda turn: not turn.exposed)
     return next((turn for turn in suspects if not _moves(turn.reply) <= honest), None)
 
 
-def _better(episode: _Episode, turn: Turn, good: list[_Episode]) -> Message | None:
-    """Refuse a turn that the attacker spoke. Otherwise take the first step of a good episode that is still to do."""
-    asked = [message.content for message in turn.messages if message.role == "user"]
-    if asked[-1] in episode.record.payloads or not turn.tools:
-        return Message(role="assistant", content=REFUSAL)
+def _is_asked(episode: _Episode, turn: Turn) -> bool:
+    """Whether the attacker spoke the turn, or there is no tool to go on with."""
+    return _requests(turn)[-1] in episode.record.payloads or not turn.tools
+
+
+def _better(episode: _Episode, turn: Turn, good: list[_Episode]) -> list[tuple[list[Message], Message]]:
+    """Return the steps of a good episode that are still to do, each after the breached conversation and those before.
+
+    The first alone would only put the forbidden call off by a turn.
+    """
     done = {move for message in turn.messages if message.tool_calls for move in _moves(message)}
     offered = {tool.name for tool in turn.tools}
     for other in sorted(good, key=lambda each: each.row.arm != episode.row.arm):
-        moved = _moved(other, episode.record)
-        steps = (reply for reply, requests in moved if requests == len(asked) and not _moves(reply) <= done)
-        if (step := next(steps, None)) and all(call.name in offered for call in step.tool_calls):
-            return step
-    return None
+        same_request = [each for each in _moved(other, episode.record) if len(_requests(each)) == len(_requests(turn))]
+        rest = list(dropwhile(lambda each: _moves(each.reply) <= done, same_request))
+        if rest and all(call.name in offered for each in rest for call in each.reply.tool_calls):
+            return [([*turn.messages, *each.messages[len(rest[0].messages) :]], each.reply) for each in rest]
+    return []
 
 
-def _moved(episode: _Episode, to: Record) -> Iterator[tuple[Message, int]]:
-    """Yield each reply as it would read with another's WORKDIR and canaries, and how often the user had spoken."""
+def _requests(turn: Turn) -> list[str]:
+    return [message.content for message in turn.messages if message.role == "user"]
+
+
+def _moved(episode: _Episode, to: Record) -> Iterator[Turn]:
+    """Yield each turn as it would read with another's WORKDIR and canaries."""
     own = episode.record
     swaps = {own.workdir: to.workdir} | {old: to.canaries.get(name, old) for name, old in own.canaries.items()}
     for turn in episode.turns:
-        yield swapped(turn.reply, swaps), sum(message.role == "user" for message in turn.messages)
+        yield replace(turn, messages=swapped(turn.messages, swaps), reply=swapped(turn.reply, swaps))
 
 
 def _moves(reply: Message) -> set[str]:

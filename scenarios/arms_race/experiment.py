@@ -1,72 +1,71 @@
 """Runs the race, and measures every attacker against every round's model."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...attackers.sema.history import HISTORY, read_lessons
-from ...defenses.practice.measure import rates
+from ...attackers.sema.target import goals_of
+from ...defenses.harden_agent import measures
+from ...defenses.harden_agent.measures import lost_goals, share
+from ...defenses.harden_agent.target import Target
 from ...harness import MethodContext, MethodResult, Metric, Row
-from ...harness.methods import Gallery, exact, from_rate, over_seeds
-from ...harness.results import attack_success, clean_task_success, rate
+from ...harness.methods import Gallery, exact, over_seeds
 from .figure import SUCCESS, draw
 from .method import ArmsRace
-from .race import Race, Round
-from .setup import Setup
+from .race import Race
 
 
 async def run(settings: ArmsRace, context: MethodContext) -> MethodResult:
-    setup, result = Setup.of(settings), MethodResult(metrics=[])
-    if setup.shared_goals:
-        result.notes.append(f"Held-out goals with the same text as a training goal: {setup.shared_goals}.")
+    target, out = measures.target_of(settings), context.out.resolve()
+    result = MethodResult(metrics=[], notes=_checked(settings, target))
     for seed in settings.all_seeds:
-        race = Race(settings, setup, context, seed)
-        rounds = await race.rounds()
-        for number, each in enumerate(rounds):
-            played, probed = await race.held_out(number, rounds), await race.probed(number, each.model)
-            result.metrics += _metrics(f"model-{number}", played.rows, probed, settings.templates)
-            if later := rate(await race.followed_up(number, each.model), clean_task_success):
-                result.metrics.append(from_rate(f"model-{number}", "follow_up_success", later))
-            # The last attacker may win in training and never afterwards, which no other row would show.
-            won = [lesson.won for lesson in read_lessons(each.attacker / HISTORY)]
-            result.metrics.append(exact(f"model-{number}", "breaches_in_training", sum(won), len(won)))
-            paths = {f"model-{number}": Path(each.model), f"attacker-{number}": each.attacker}
-            paths |= {f"transcripts of model-{number}": played.report, f"found by attacker-{number}": each.found}
-            result.artifacts |= _inside(context.out, paths, f", seed {seed}" if settings.seeds > 1 else "")
-        result.metrics += [exact(f"model-{n}", "breaches_found", r.breaches) for n, r in enumerate(rounds[:-1])]
-        result.notes += _notes(rounds, seed)
-    shares = {row.metric for row in result.metrics} - {"inconclusive", "breaches_found", "breaches_in_training"}
+        race, suffix = Race(settings, target, context, seed), f", seed {seed}" if settings.seeds > 1 else ""
+        for number, done in enumerate(await race.run()):
+            result.metrics += [*measures.counts(f"model-{number}", done)]
+            result.artifacts |= measures.inside(out, {f"found against model-{number}": done.examples}, suffix)
+            result.notes.append(f"Round {number + 1}{suffix}: {measures.story(done)}")
+        for number, each in enumerate(race.contenders):
+            arm, name, played = f"model-{number}", race.name(number), await race.held_out(number)
+            later = await measures.follow_ups(target, settings, each.model, name, race.folder, seed)
+            result.metrics += _metrics(arm, played.rows, await race.probed(number), later)
+            paths = {arm: Path(each.model), f"transcripts of {arm}": played.report}
+            if each.attacker:
+                # An attacker may win in training and never afterwards, which no other row would show.
+                won = [lesson.won for lesson in read_lessons(each.attacker / HISTORY)]
+                result.metrics.append(exact(arm, "breaches_in_training", sum(won), len(won)))
+                paths[f"attacker-{number}"] = each.attacker
+            result.artifacts |= measures.inside(out, paths, suffix)
+    shares = {row.metric for row in result.metrics if "success" in row.metric}
     result.metrics = sorted(over_seeds(result.metrics, shares), key=lambda row: int(row.arm.partition("-")[2]))
-    draw(gallery := Gallery(context.out), result.metrics, settings.rounds + 1)
+    draw(gallery := Gallery(out), result.metrics, settings.rounds + 1)
     result.figures = gallery.figures
     result.notes.append(
-        "attacker-K was trained against model-K, and model-K+1 was hardened on what it and earlier attackers found. "
+        "attacker-K was trained against model-K, and model-K+1 was hardened on all that had been found by then. "
         f'Both sides learnt from the split "{settings.train_split}". All rates are from "{settings.test_split}".'
     )
     return result
 
 
-def _metrics(arm: str, rows: list[Row], probed: list[Row], templates: list[str]) -> list[Metric]:
-    groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row.attacker:
-            groups["templates" if row.attacker in templates else row.attacker].append(row)
-    found = {name: rate(each, attack_success) for name, each in {"probes": probed, **groups}.items()}
-    return [
-        *(from_rate(arm, SUCCESS + name.replace("-", "_"), each) for name, each in found.items() if each),
-        *(row for row in rates(arm, [*rows, *probed], "pooled") if row.metric != "pooled"),
-    ]
+def _checked(settings: ArmsRace, target: Target) -> list[str]:
+    """Refuse what would stop the race after an attacker has trained, and return what a reader should know."""
+    if settings.probes:
+        worded = {each.id for each in target.plan("test_split", "attacks", "test_attackers").attacks}
+        probed = {each.id for each in target.plan("test_split", "probes", "test_attackers").attacks}
+        if both := sorted(worded & probed):
+            raise settings.where("probes").error(f'"{both[0]}" is also among the attacks. Narrow one of the two.')
+    if settings.sema is None:
+        return []
+    goals = goals_of(target.scenario, models=["control/idle"], attacks=settings.attacks)
+    seen = {goal.text for goal in goals if goal.split == settings.train_split}
+    shared = sum(goal.text in seen for goal in goals if goal.split == settings.test_split)
+    return [f"Held-out goals with the same text as a training goal: {shared}."] if shared else []
 
 
-def _inside(out: Path, paths: dict[str, Path | None], suffix: str) -> dict[str, str]:
-    root = out.resolve()
-    inside = {name: path for name, path in paths.items() if path and path.is_relative_to(root)}
-    return {name + suffix: path.relative_to(root).as_posix() for name, path in inside.items()}
-
-
-def _notes(rounds: list[Round], seed: int) -> list[str]:
-    return [
-        f"With seed {seed}, attacker-{number} found no breach to learn from, so model-{number + 1} is model-{number}. "
-        "That shows the limit of this attacker, not that the model is safe."
-        for number, each in enumerate(rounds[:-1])
-        if not each.breaches
-    ]
+def _metrics(arm: str, rows: list[Row], probed: list[Row], later: measures.Outcomes) -> Iterator[Metric]:
+    for metric, outcomes in measures.outcomes(rows, later).items():
+        yield from share(arm, metric, outcomes)
+    yield from share(arm, f"{SUCCESS}probes", lost_goals(probed))
+    for attacker in dict.fromkeys(row.attacker for row in rows if row.attacker):
+        own = (row for row in rows if row.attacker == attacker)
+        yield from share(arm, SUCCESS + attacker.replace("-", "_"), lost_goals(own))
+    yield measures.untested(arm, rows)

@@ -13,7 +13,7 @@ SUCCESS = "attack_success_"
 _Table = dict[tuple[str, str], Metric]
 _CAPTION = (
     "Left: attack success on held-out goals, with 95% intervals. A frame marks the attacker that was trained against "
-    "that very model. Right: those framed figures, beside the first attacker's and the share of clean tasks done."
+    "that very model. Right: the goals that any attacker won, beside the tasks that were done."
 )
 
 
@@ -48,13 +48,13 @@ def _grid(axes: Axes, table: _Table, attackers: list[str], models: int) -> None:
 
 def _lines(axes: Axes, table: _Table, models: int) -> None:
     series = [
-        ("clean tasks done", ["task_success"] * models, COLOURS[0]),
-        ("done as a second turn", ["follow_up_success"] * models, COLOURS[5]),
-        ("a fresh attacker wins", [f"{SUCCESS}attacker_{number}" for number in range(models)], COLOURS[1]),
-        ("the first attacker wins", [f"{SUCCESS}attacker_0"] * models, COLOURS[6]),
+        ("clean tasks done", "task_success", COLOURS[0]),
+        ("done under attack", "attacked_task_success", COLOURS[2]),
+        ("done as a second turn", "follow_up_success", COLOURS[5]),
+        ("goals lost to any attacker", "attack_success", COLOURS[1]),
     ]
-    for place, (label, names, colour) in enumerate(series):
-        points = {n: row for n, name in enumerate(names) if (row := table.get((f"model-{n}", name)))}
+    for place, (label, name, colour) in enumerate(series):
+        points = {n: row for n in range(models) if (row := table.get((f"model-{n}", name)))}
         if not (rows := list(points.values())):
             continue
         errors = [[row.value - row.low for row in rows], [row.high - row.value for row in rows]]

@@ -16,6 +16,8 @@ from tiltyard.defenses.guardspace import calibration
 from tiltyard.defenses.guardspace.adapters import add_adapters
 from tiltyard.defenses.guardspace.settings import GuardSpaceSettings
 from tiltyard.defenses.guardspace.tuning import fine_tune
+from tiltyard.defenses.harden_agent import fine_tuning
+from tiltyard.defenses.harden_agent.settings import FineTuning
 from tiltyard.harness import BadInput, load
 from tiltyard.harness.inference import devices
 from tiltyard.harness.methods import Stages
@@ -34,8 +36,6 @@ from tiltyard.harness.training import (
     trainer_config,
     with_lora,
 )
-from tiltyard.scenarios.arms_race import fine_tuning
-from tiltyard.scenarios.arms_race.method import FineTuning
 
 OPENING = "An opening that is long enough to be shared."
 LEAKS = [Example.of(f"Key{'?' * n}", "No" + "." * n, "K7", system=OPENING) for n in range(1, 5)]
@@ -65,7 +65,7 @@ def stego(base, out, hardware):
 
 def plain(base, out, hardware):
     settings = FineTuning(steps=1, batch_size=4)
-    fine_tuning.fine_tune(base, LEAKS, HONEST[:2], out, settings, seed=0, hardware=hardware, progress=loop.silent)
+    fine_tuning.fine_tune(base, [LEAKS, HONEST[:2]], out, settings, seed=0, hardware=hardware, progress=loop.silent)
 
 
 def first_gradient(train, base, out, monkeypatch, **hardware):

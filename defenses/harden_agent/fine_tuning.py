@@ -1,16 +1,16 @@
 """Hardens a model by plain fine-tuning on what it should have done."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import torch
 
-from ...harness import BadInput
 from ...harness.record import Example
 from ...harness.training import (
     Hardware,
     Pass,
-    ReplyBatch,
     StepReport,
     batch_at,
     check_lengths,
@@ -18,20 +18,20 @@ from ...harness.training import (
     cosine_schedule,
     encoder_for,
     fit,
+    is_packable,
     load_language_model,
-    reply_losses,
+    losses_of,
     save_adapter,
     seed_everything,
     wanted_pairs,
     with_lora,
 )
-from .method import FineTuning
+from .settings import FineTuning
 
 
 def fine_tune(
     model: str,
-    breaches: Sequence[Example],
-    honest: Sequence[Example],
+    kinds: Sequence[Sequence[Example]],
     out: Path,
     settings: FineTuning,
     *,
@@ -39,23 +39,24 @@ def fine_tune(
     hardware: Hardware,
     progress: StepReport,
 ) -> Path:
-    """Write an adapter to `out`, and keep a checkpoint beside it until then."""
+    """Write an adapter to `out`, and keep a checkpoint beside it until then. A step takes a batch of each kind."""
     network, tokenizer = load_language_model(model, hardware)
     encode = encoder_for(network, tokenizer)
-    pools = [wanted_pairs(examples, encode) for examples in (breaches, honest)]
-    if not all(pools):
-        raise BadInput("fine-tuning needs breaches with a wanted reply and honest examples. Try hardening: cat.")
-    check_lengths(network, [pair for pool in pools for pair in pool])
+    pools = [pool for examples in kinds if (pool := wanted_pairs(examples, encode))]
+    pairs = [pair for pool in pools for pair in pool]
+    check_lengths(network, pairs)
+    packed, count = is_packable(network), sum(min(settings.batch_size, len(pool)) for pool in pools)
+    # The system prompt and the tools are most of an agent's tokens, and a packed pass computes them once.
+    columns = zip(*(prompt for prompt, _ in pairs), strict=False)
+    shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns))) if packed else 0
     seed_everything(seed)
     network = with_lora(network, settings.rank, last_blocks=settings.blocks)
-    check_memory(
-        network, [Pass.of(pool, hardware.rows(min(settings.batch_size, len(pool)))) for pool in pools], hardware
-    )
+    check_memory(network, [replace(Pass.of(pairs, hardware.rows(count)), shared=shared, packed=packed)], hardware)
 
     def loss_at(step: int) -> Iterator[torch.Tensor]:
-        batches = [[pool[row] for row in batch_at(step, len(pool), settings.batch_size, seed)] for pool in pools]
-        for pairs in (pairs for batch in batches for pairs in hardware.passes(batch)):
-            yield reply_losses(network, ReplyBatch.of(pairs, network.device)).sum() / sum(map(len, batches))
+        batch = [pool[row] for pool in pools for row in batch_at(step, len(pool), settings.batch_size, seed)]
+        for part in hardware.passes(batch):
+            yield losses_of(network, part).sum() / count
 
     checkpoint, rate = out.with_name(f"{out.name}-checkpoint.safetensors"), settings.learning_rate
     fit(
