@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ...harness import BadInput, Metric, Row, Verdict, load
-from ...harness.methods import exact, mean_of, share_of
+from ...harness.methods import exact, share_of
+from ...harness.results import Paired
 from ...harness.scenario import locate
 from ...harness.text import counted
 from .method import HardenAgent
@@ -70,8 +71,11 @@ def share(arm: str, metric: str, found: Outcomes) -> Iterator[Metric]:
 
 
 def change(arm: str, metric: str, before: Outcomes, after: Outcomes) -> Iterator[Metric]:
-    if both := [key for key in before if key in after]:
-        yield mean_of(arm, f"{metric}_change", [after[key] - before[key] for key in both], [task for task, *_ in both])
+    paired = Paired()
+    for goal, earlier in before.items():
+        paired.add(goal[0], earlier, after.get(goal))
+    if gap := paired.difference():
+        yield Metric(arm=arm, metric=f"{metric}_change", value=gap.value, low=gap.low, high=gap.high, n=gap.n)
 
 
 def untested(arm: str, rows: list[Row]) -> Metric:

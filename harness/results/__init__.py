@@ -6,7 +6,7 @@ from .._core.exports import lazily
 
 if TYPE_CHECKING:
     from .causes import SEVERITIES, Severity
-    from .comparison import Case, Change, Difference, case_of, changes, differences, outcomes, ranks
+    from .comparison import Case, Change, Difference, Paired, case_of, changes, differences, outcomes, ranks
     from .costs import DefenseCost, Harm, defense_costs
     from .findings import Accepted, RunFinding, find, gone
     from .frame import Setting
