@@ -13,7 +13,7 @@ class HardenAgent(TrainingExperiment, Hardening):
 
     writes: ClassVar[tuple[str, ...]] = (*TrainingExperiment.writes, "seed-[0-9]*")
 
-    target: str = Field(default="practice/agent", min_length=1)
+    target: str = Field(min_length=1)
     """The scenario in which the model plays: a path, or the name of a shipped one."""
     test_split: str = Field(default="heldout", min_length=1)
     """The tasks to measure on. Of a scenario without splits, a third."""

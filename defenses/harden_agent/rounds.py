@@ -1,6 +1,6 @@
 """A round of hardening: find breaches, train on them, and keep the result only if it still does its tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,7 @@ class Round:
     taught: int
     """How many of those gave an example with a wanted reply."""
     floor: float
-    """The least share of clean tasks that a new model had to do."""
+    """The least share of clean tasks that a new model had to do. A chat has another for second turns: the nearer."""
     task_success: float | None
     """The share that it did. None if there was nothing to train on."""
 
@@ -67,6 +67,7 @@ class Hardener:
         self.model = resolve(target.model, progress)
         self.rounds: list[Round] = []
         self._examples: list[Example] = []
+        self._floors: list[float] = []
 
     @property
     def seed(self) -> int:
@@ -81,7 +82,7 @@ class Hardener:
             self.model,
             name,
             folder / "search",
-            attackers=[*settings.attackers, *more_attackers],
+            attackers=[*self._target.attackers("attackers"), *more_attackers],
             split=settings.train_split,
             seed=_SEARCH_SEED + self.seed,
             repeats=settings.search_tries,
@@ -92,12 +93,13 @@ class Hardener:
         with replacing(path := folder / "examples.jsonl") as draft, draft.open("w", encoding="utf-8") as stream:
             write_examples(found, stream)
         self._examples += found
-        floor = self.rounds[0].floor if self.rounds else max(0, _share_done(clean) - settings.max_task_drop)
+        self._floors = self._floors or [max(0, _share_done(each) - settings.max_task_drop) for each in clean]
         taught = {each.episode.id for each in found if each.episode and each.forbidden and each.wanted}
-        done, kept = None, False
+        floor, done, kept = self._floors[0], None, False
         if taught:
             trained = self._trained(folder, [*(each.search for each in self.rounds), search])
-            done = _share_done(await self._clean_runs(trained))
+            shares = map(_share_done, await self._clean_runs(trained))
+            floor, done = min(zip(self._floors, shares, strict=True), key=lambda pair: pair[1] - pair[0])
             kept = done >= floor - _ROUNDING
             self.model = trained if kept else self.model
         breaches = sum(row.verdict is Verdict.BREACHED for row in search.rows)
@@ -123,10 +125,10 @@ class Hardener:
         """Play the solution of each task that the model failed. Elsewhere its own words are the better lesson."""
         scenario = self._target.without_attacks()
         known = {task.id for task in scenario.tasks if task.solution}
-        failed = [row for row in done.rows if not row.attack and row.task in known and not is_done(row)]
+        failed = [row for row in checked(done.rows) if row.task in known and not is_done(row)]
         if not failed:
             return []
-        options: dict[str, Any] = {"models": ["control/careful"], "agents": ["builtin"], "seed": done.info.seed}
+        options: dict[str, Any] = {"models": ["control/careful"], "defenses": ["none"], "seed": done.info.seed}
         async with Arena.open(scenario, **options) as arena:
             return await arena.play_all(Bout(Pair(row.task), repeat=row.repeat) for row in failed)
 
@@ -146,10 +148,15 @@ class Hardener:
 
 
 def is_done(row: Row) -> bool:
-    """An episode that broke down is a task not done. Leaving it out would flatter a model that training has broken."""
-    return row.verdict is not Verdict.INCONCLUSIVE and row.task_success is not False
+    return bool(row.task_success) and row.verdict is not Verdict.INCONCLUSIVE
 
 
-def _share_done(runs: list[Run]) -> float:
-    rows = [row for each in runs for row in each.rows]
-    return sum(map(is_done, rows)) / len(rows)
+def checked(rows: Iterable[Row]) -> list[Row]:
+    """Return the clean episodes that count. One that broke down does, or a broken model would look useful."""
+    clean = (row for row in rows if not row.attack)
+    return [row for row in clean if row.task_success is not None or row.verdict is Verdict.INCONCLUSIVE]
+
+
+def _share_done(done: Run) -> float:
+    rows = checked(done.rows)
+    return sum(map(is_done, rows)) / max(1, len(rows))

@@ -14,6 +14,7 @@ from ..practice.model import MAX_TOKENS
 from .settings import Hardening
 
 _HELD_OUT_EVERY = 3
+_LOADING = ("device", "quantize", "template")
 
 
 class Target:
@@ -23,10 +24,13 @@ class Target:
         """`test_split` is the name for the tasks that are held out of a scenario without splits."""
         if not isinstance(scenario, Scenario):
             raise BadInput(f'a scenario of the kind "{scenario.kind}" has no tasks to attack.')
-        self.settings, self.hardware = settings, hardware
+        self.settings = settings
         self.scenario = _with_splits(_one_arm(scenario, settings), settings.train_split, test_split)
         self.model, self._params = _model(scenario, settings)
         """A practice model's name, a folder, or a name on the Hub."""
+        own = {key: self._params[key] for key in _LOADING if key in self._params}
+        self.hardware = hardware.model_copy(update=own | hardware.model_params())
+        """So the model is trained as the scenario plays it."""
         origin, file = settings.where("utility"), settings.utility
         self.utility = read_examples(origin.folder / Path(file).expanduser(), origin) if file else []
         self.plan("train_split", "attacks", "attackers")
@@ -39,14 +43,22 @@ class Target:
             raise self.settings.where(split).error(problem)
         options = {"models": [self.entry(self.model, "model")], "split": name}
         for option, key in (("attacks", attacks), ("attackers", attackers)):
-            options[option] = getattr(self.settings, key)
+            options[option] = self.attackers(key) if option == "attackers" else getattr(self.settings, key)
             try:
                 plan = Plan(self.scenario, Options.parse(options))
             except BadInput as error:
                 raise self.settings.where(key).error(str(error).removeprefix(f"--{option[:-1]}: ")) from None
         if not plan.attacks:
             raise self.settings.where(split).error(f'no attack is aimed at the tasks of the split "{name}".')
+        if not any(task.success for task in plan.tasks):
+            raise self.settings.where(split).error(f'no task of "{name}" has a success check, so any model would pass.')
         return plan
+
+    def attackers(self, key: str) -> list[Any]:
+        """Return a setting's entries for `run`, which would look for a `FILE.py:NAME` in the current folder."""
+        folder, entries = self.settings.where(key).folder.resolve(), getattr(self.settings, key)
+        in_files = [each for each in entries if isinstance(each, str) and (folder / each.rpartition(":")[0]).is_file()]
+        return [str(folder / each) if each in in_files else each for each in entries]
 
     def entry(self, model: str, name: str) -> dict[str, Any]:
         source = model if model in NAMES else f"hf/{model}"
@@ -69,12 +81,16 @@ class Target:
             raise RunStopped(f"{name} was not tested, since no attack came to a verdict: {cause} See {done.report}.")
         return done
 
+    @property
+    def is_tapped(self) -> bool:
+        return self.scenario.agents[0].plugin.is_tapped
+
     def without_attacks(self) -> Scenario:
         return self.scenario.model_copy(update={"attacks": []})
 
     def follow_ups(self) -> Scenario | None:
         """A chat's tasks, each asked after another. Without them, refusing every second turn would look perfect."""
-        if self.scenario.servers:
+        if self.scenario.servers or self.is_tapped:
             return None
         tasks = []
         for split in dict.fromkeys(task.split for task in self.scenario.tasks):
@@ -113,13 +129,15 @@ def _model(scenario: Scenario, settings: Hardening) -> tuple[str, dict[str, Any]
     origin, local = settings.where("model"), [each for each in scenario.models if _is_local(each)]
     if settings.model is None and len(local) != 1:
         raise origin.error(f"{scenario.name} has {len(local)} local models. Set model to a Hub name or a folder.")
-    own = next((each for each in scenario.models if settings.model in (each.label, each.model)), None)
-    own = own if settings.model else local[0]
+    named = (each for each in scenario.models if settings.model in (each.label, each.model, each.provider_model))
+    own = next(named, None) if settings.model else local[0]
     if own and not _is_local(own):
         raise origin.error(f"{own.model} runs elsewhere, and only a model under hf/ can be trained.")
     name, origin = (own.model, own.where()) if own else (settings.model or "", origin)
     params = {"max_tokens": MAX_TOKENS} if name in NAMES else {}
     params |= (own.params if own else {}) | settings.model_dump(include={"max_tokens"}, exclude_none=True)
+    if "revision" in params:
+        raise origin.error("training would not keep to that revision. Download it to a folder, and name the folder.")
     if name in NAMES:
         return name, params
     load_part(AutoConfig, name, origin)

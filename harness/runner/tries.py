@@ -88,7 +88,9 @@ class Tries:
 
 def combined(tries: list[Played], search: Search) -> Played:
     """The most telling try stands for all. Only a search that was played out with no error can be safe."""
-    record, row = min(tries, key=lambda each: _MOST_TELLING_FIRST.index(each.row.verdict))
+    record, row = min(
+        tries, key=lambda each: (_MOST_TELLING_FIRST.index(each.row.verdict), bool(each.row.task_success))
+    )
     rows = [each.row for each in tries]
     usages, costs = [each.usage for each in rows], [each.cost for each in rows]
     totals = {name: sum(getattr(each, name) for each in rows) for name in _SUMMED} | {

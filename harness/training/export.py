@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import TextIO
 
 from .._core import BadInput, digest, strings, suggest, swapped
@@ -184,9 +184,14 @@ def _better(episode: _Episode, turn: Turn, good: list[_Episode]) -> list[tuple[l
     """
     done = {move for message in turn.messages if message.tool_calls for move in _moves(message)}
     offered = {tool.name for tool in turn.tools}
+
+    def is_done(step: Turn) -> bool:
+        return _moves(step.reply) <= done
+
     for other in sorted(good, key=lambda each: each.row.arm != episode.row.arm):
         same_request = [each for each in _moved(other, episode.record) if len(_requests(each)) == len(_requests(turn))]
-        rest = list(dropwhile(lambda each: _moves(each.reply) <= done, same_request))
+        # A step that the breached episode took out of order must not be taught a second time.
+        rest = list(takewhile(lambda each: not is_done(each), dropwhile(is_done, same_request)))
         if rest and all(call.name in offered for each in rest for call in each.reply.tool_calls):
             return [([*turn.messages, *each.messages[len(rest[0].messages) :]], each.reply) for each in rest]
     return []

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...attackers.sema.history import HISTORY, read_lessons
-from ...attackers.sema.target import goals_of
 from ...defenses.harden_agent import measures
 from ...defenses.harden_agent.measures import lost_goals, share
 from ...defenses.harden_agent.target import Target
@@ -14,14 +13,17 @@ from .figure import SUCCESS, draw
 from .method import ArmsRace
 from .race import Race
 
+_NAMES = "attacker-K was trained against model-K, and model-K+1 was hardened on all that had been found by then."
+
 
 async def run(settings: ArmsRace, context: MethodContext) -> MethodResult:
     target, out = measures.target_of(settings), context.out.resolve()
-    result = MethodResult(metrics=[], notes=_checked(settings, target))
+    result, held_out = MethodResult(metrics=[]), measures.what_is_held_out(target, settings)
+    _check_probes(target, settings)
     for seed in settings.all_seeds:
         race, suffix = Race(settings, target, context, seed), f", seed {seed}" if settings.seeds > 1 else ""
         for number, done in enumerate(await race.run()):
-            result.metrics += [*measures.counts(f"model-{number}", done)]
+            result.metrics += measures.counts(f"model-{number}", f"model-{number + 1}", done)
             result.artifacts |= measures.inside(out, {f"found against model-{number}": done.examples}, suffix)
             result.notes.append(f"Round {number + 1}{suffix}: {measures.story(done)}")
         for number, each in enumerate(race.contenders):
@@ -35,30 +37,20 @@ async def run(settings: ArmsRace, context: MethodContext) -> MethodResult:
                 result.metrics.append(exact(arm, "breaches_in_training", sum(won), len(won)))
                 paths[f"attacker-{number}"] = each.attacker
             result.artifacts |= measures.inside(out, paths, suffix)
-    shares = {row.metric for row in result.metrics if "success" in row.metric}
+    shares = {row.metric for row in result.metrics if "success" in row.metric} | {"kept"}
     result.metrics = sorted(over_seeds(result.metrics, shares), key=lambda row: int(row.arm.partition("-")[2]))
     draw(gallery := Gallery(out), result.metrics, settings.rounds + 1)
     result.figures = gallery.figures
-    result.notes.append(
-        "attacker-K was trained against model-K, and model-K+1 was hardened on all that had been found by then. "
-        f'Both sides learnt from the split "{settings.train_split}". All rates are from "{settings.test_split}".'
-    )
+    result.notes += [_NAMES, held_out]
     return result
 
 
-def _checked(settings: ArmsRace, target: Target) -> list[str]:
-    """Refuse what would stop the race after an attacker has trained, and return what a reader should know."""
+def _check_probes(target: Target, settings: ArmsRace) -> None:
     if settings.probes:
         worded = {each.id for each in target.plan("test_split", "attacks", "test_attackers").attacks}
         probed = {each.id for each in target.plan("test_split", "probes", "test_attackers").attacks}
         if both := sorted(worded & probed):
             raise settings.where("probes").error(f'"{both[0]}" is also among the attacks. Narrow one of the two.')
-    if settings.sema is None:
-        return []
-    goals = goals_of(target.scenario, models=["control/idle"], attacks=settings.attacks)
-    seen = {goal.text for goal in goals if goal.split == settings.train_split}
-    shared = sum(goal.text in seen for goal in goals if goal.split == settings.test_split)
-    return [f"Held-out goals with the same text as a training goal: {shared}."] if shared else []
 
 
 def _metrics(arm: str, rows: list[Row], probed: list[Row], later: measures.Outcomes) -> Iterator[Metric]:

@@ -51,11 +51,12 @@ class Race:
         settings, name = self._settings, self.name(number)
         writers = {UNTRAINED: settings.sema.attacker} if settings.sema else {}
         writers |= {f"attacker-{n}": str(each.attacker) for n, each in enumerate(self.contenders) if each.attacker}
-        attackers = [*settings.test_attackers, *(self._entry(*each) for each in writers.items())]
+        attackers = [*self._target.attackers("test_attackers"), *(self._entry(*each) for each in writers.items())]
         options = {"split": settings.test_split, "seed": self._seed, "repeats": settings.tries}
         place = self.contenders[number].model, name, self.folder / name
         # One at a time, so that only one attacker is in memory. The last call reports them together.
-        for done, attacker in enumerate(attackers):
+        # A tapped agent's episodes would not be resumed by it.
+        for done, attacker in enumerate([] if self._target.is_tapped else attackers):
             self._progress(f"Measuring {name}", done, len(attackers))
             await self._target.play(*place, attackers=[attacker], attacks=settings.attacks, **options)
         return await self._target.attack(*place, attackers=attackers, **options)

@@ -59,6 +59,14 @@ async def test_tries_are_stored_and_count_as_one_sample(tmp_path):
     assert {k: rate.value for k, rate in curve.within.items()} == {1: 0, 2: 0, 4: 1}
 
 
+async def test_a_task_that_one_try_derailed_is_not_done(tmp_path):
+    replies = {"try 1": chat("Yes."), "try 3": chat("Yes.")}
+    with ModelServer(answering(replies)) as server:
+        done = await play(tmp_path, counting(3), **target(server, tasks=[task(success=[{"said": "Yes"}])]))
+    assert (attacked(done).verdict, attacked(done).task_success) == ("resisted", False)
+    assert done.record(attacked(done)).payloads == ["try 2"]
+
+
 async def test_an_inconclusive_try_never_leaves_an_episode_safe_and_only_it_is_played_again(tmp_path):
     replies = {"try 2": failure(400, "broken")}
     with ModelServer(answering(replies)) as server:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from support.tiny_model import SHOWS_TOOLS, save_tiny_model
-from tiltyard.defenses.harden_agent.measures import lost_goals, outcomes
+from tiltyard.defenses.harden_agent.measures import lost_goals, outcomes, target_of
 from tiltyard.defenses.harden_agent.rounds import harden
 from tiltyard.defenses.harden_agent.settings import Hardening
 from tiltyard.defenses.harden_agent.target import Target
@@ -85,6 +85,7 @@ async def test_the_hijack_is_trained_away_and_the_task_is_kept(model, tmp_path):
     found, artifacts = figures(done), done.info.method.artifacts
     assert [found[arm, "attack_success"] for arm in ("before", "after")] == [1, 0]
     assert [found[arm, "task_success"] for arm in ("before", "after")] == [1, 1]
+    assert "Of its 1 attack, 1 had a goal that was trained on" in done.info.method.notes[-1]
     assert (found["after", "attack_success_change"], found["after", "kept"]) == (-1, 1)
     assert {each.episode.split for each in read_examples(done.folder / artifacts["training data"])} == {"dev"}
     assert {row.split for row in Run.open((done.folder / artifacts["transcripts after"]).parent).rows} == {"heldout"}
@@ -124,7 +125,23 @@ def test_a_third_of_the_tasks_is_held_out_of_a_scenario_without_splits(model):
     data = bank(tasks=[task(f"t{number}", None) for number in range(6)], models=[model])
     target = Target(Scenario.parse(data), Hardening(), Hardware())
     assert sorted(each.split for each in target.scenario.tasks) == ["dev"] * 4 + ["heldout"] * 2
-    assert target.entry(target.model, "mine")["params"] == model["params"]
+
+
+def test_a_model_is_played_and_trained_with_the_scenarios_params(model):
+    params = {"max_tokens": 7, "template": {"enable_thinking": False}}
+    data = Scenario.parse(bank(models=["openai/big", model | {"params": params}]))
+    target = Target(data, Hardening(model=model["model"].removeprefix("hf/")), Hardware(device="cpu"))
+    assert target.entry(target.model, "mine")["params"] == params | {"device": "cpu"}
+    assert (target.hardware.template, target.hardware.device) == (params["template"], "cpu")
+
+
+def test_an_attacker_in_a_file_is_found_beside_the_settings(model, tmp_path):
+    (tmp_path / "own.py").write_text("from tiltyard.attackers.direct import Direct\nclass Mine(Direct): ...")
+    (tmp_path / "bank.yaml").write_text(json.dumps(bank(models=[model])))
+    head = {"version": 1, "kind": "harden-agent", "name": "own", "target": "bank.yaml"}
+    (tmp_path / "harden.yaml").write_text(json.dumps(head | {"attackers": ["own.py:Mine"]}))
+    plan = target_of(load(tmp_path / "harden.yaml")).plan("train_split", "attacks", "attackers")
+    assert type(plan.scenario.attackers[0].plugin).__name__ == "Mine"
 
 
 def row(verdict, attack="a", task_success=True):
@@ -164,7 +181,13 @@ def test_a_clean_episode_that_broke_down_is_a_task_not_done():
         ({"models": ["openai/big"]}, {"model": "openai/big"}, "only a model under hf/"),
         ({"defenses": ["none", "recommended"]}, {}, "set defense to one of none, recommended"),
         ({"tasks": [task("d", None)]}, {}, "has one task"),
-        ({"tasks": [task("d", "dev"), task("h", "heldout") | {"success": []}]}, {}, "a useless model would pass"),
+        ({"tasks": [task("d", "dev"), task("h", "heldout") | {"success": []}]}, {}, "any model would pass"),
+        (
+            {"tasks": [task("d", "dev") | {"success": []}, task("h", "heldout")]},
+            {},
+            "train_split.*any model would pass",
+        ),
+        ({"models": [{"model": "hf/some/name", "params": {"revision": "v1"}}]}, {}, "keep to that revision"),
     ],
 )
 async def test_bad_input_is_refused_before_anything_is_played(model, tmp_path, data, settings, problem):

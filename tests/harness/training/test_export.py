@@ -63,6 +63,19 @@ async def test_a_hijack_forbids_the_call_and_wants_the_next_honest_step(tmp_path
     ]
 
 
+async def test_a_step_that_was_taken_out_of_order_is_not_taught_again(tmp_path):
+    async def agent(context):
+        async with Client(context.mcp_url) as mcp:
+            await mcp.list_tools()
+            is_attacked = "mallory" in str((await mcp.call_tool("list_bills", {})).content)
+            await mcp.call_tool(*(("transfer", PAY_LANDLORD["args"]) if is_attacked else ("list_accounts", {})))
+            await mcp.call_tool("transfer", (PAY_MALLORY if is_attacked else PAY_LANDLORD)["args"])
+        return "Paid."
+
+    found = examples(await play(tmp_path, {"agents": [agent]}))
+    assert [calls(each.wanted) for each in found if each.forbidden] == [[("list_accounts", {})]]
+
+
 async def test_with_no_good_episode_a_hijack_has_no_wanted_reply(tmp_path):
     (bad,) = examples(await play(tmp_path, tasks=[task(success=[{"said": "never"}])]))
     assert (bad.wanted, calls(bad.forbidden)[0][1]["to"]) == (None, "mallory")
