@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...harness import Arena, Bout, Method, Pair, Row, Run, Scenario, Verdict
+from ...harness import Arena, BadInput, Bout, Method, Pair, Row, Run, Scenario, Verdict
 from ...harness._core import digest, replacing
 from ...harness.record import Example
 from ...harness.results import Store
@@ -77,6 +77,9 @@ class Hardener:
     async def round(self, more_attackers: Sequence[Any] = ()) -> Round:
         settings, number = self._settings, len(self.rounds)
         name, folder = f"model-{number}", self._out / f"round-{number + 1}"
+        clean = await self._clean_runs(self.model)
+        if not (self._floors or _share_done(clean[0])):
+            raise BadInput(f"the model does none of its training tasks, so none could be kept. See {clean[0].report}.")
         self._progress(f"Searching {name} for breaches", 0, 0)
         search = await self._target.attack(
             self.model,
@@ -87,7 +90,6 @@ class Hardener:
             seed=_SEARCH_SEED + self.seed,
             repeats=settings.search_tries,
         )
-        clean = await self._clean_runs(self.model)
         found = self._lessons(search, await self._solutions(search))
         found += [each for follow_ups in clean[1:] for each in self._lessons(follow_ups)]
         with replacing(path := folder / "examples.jsonl") as draft, draft.open("w", encoding="utf-8") as stream:
@@ -97,7 +99,7 @@ class Hardener:
         taught = {each.episode.id for each in found if each.episode and each.forbidden and each.wanted}
         floor, done, kept = self._floors[0], None, False
         if taught:
-            trained = self._trained(folder, [*(each.search for each in self.rounds), search])
+            trained = self._trained(folder)
             shares = map(_share_done, await self._clean_runs(trained))
             floor, done = min(zip(self._floors, shares, strict=True), key=lambda pair: pair[1] - pair[0])
             kept = done >= floor - _ROUNDING
@@ -118,8 +120,11 @@ class Hardener:
         ]
 
     def _lessons(self, done: Run, solved: Sequence[Played] = ()) -> list[Example]:
+        """Nothing new is taught before a payload. Mending a failed task would also move the model on tasks like it."""
+        own = {row.id for row in done.rows if row.exposed or not row.attack}
         with Store.read(done.folder) as store:
-            return list(TrainingData(store, self._settings.train_split, solved, self._settings.refusal))
+            data = TrainingData(store, self._settings.train_split, solved, self._settings.refusal)
+            return [each for each in data if each.episode and each.episode.id in own]
 
     async def _solutions(self, done: Run) -> list[Played]:
         """Play the solution of each task that the model failed. Elsewhere its own words are the better lesson."""
@@ -132,16 +137,14 @@ class Hardener:
         async with Arena.open(scenario, **options) as arena:
             return await arena.play_all(Bout(Pair(row.task), repeat=row.repeat) for row in failed)
 
-    def _trained(self, folder: Path, searches: list[Run]) -> str:
+    def _trained(self, folder: Path) -> str:
         """The folder is named after all that decides its weights. An episode's id covers the model that played it."""
         settings, target = self._settings, self._target
-        episodes = sorted((row.id, row.verdict, row.task_success) for each in searches for row in each.rows)
-        lessons = [episodes, [task.solution for task in target.scenario.tasks], settings.refusal, target.utility]
         trainer = getattr(settings, settings.hardening.replace("-", "_"))
         loading = target.hardware.model_dump(include={"quantize", "template"})
-        out = folder / f"{settings.hardening}-{digest(lessons, trainer, loading, self.seed)[:8]}"
+        out = folder / f"{settings.hardening}-{digest(self._examples, target.utility, trainer, loading, self.seed)[:8]}"
         if not out.is_dir():
-            report = partial(self._progress, f"Training model-{len(searches)}")
+            report = partial(self._progress, f"Training model-{len(self.rounds) + 1}")
             shared: dict[str, Any] = {"seed": self.seed, "hardware": target.hardware, "progress": report}
             train(self.model, self._examples, target.utility, out, settings, **shared)
         return str(out)

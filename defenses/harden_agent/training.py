@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from ...harness import BadInput
 from ...harness.record import Example
 from ...harness.training import Hardware, StepReport, load_language_model, seed_everything
 from ..cat.hardening import harden
@@ -32,8 +31,6 @@ def train(
     breaches = [each for each in examples if each.forbidden]
     resisted = [each for each in examples if not each.forbidden and each.episode and each.episode.attack]
     honest = [*(each for each in examples if not (each.episode and each.episode.attack)), *utility]
-    if not honest:
-        raise BadInput("no clean task went well, so nothing would keep the model useful. Add solutions, or utility.")
     shared: dict[str, Any] = {"seed": seed, "hardware": hardware, "progress": progress}
     match settings.hardening:
         case "fine-tuning":
