@@ -1,7 +1,6 @@
 """Trains each arm, and reports its loss and what it spent."""
 
 import shutil
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -45,7 +44,8 @@ class _Seed:
                 return tuner.losses(self._texts.test)
         tuner.warm_up(partial(progress, f"warm-up, seed {self._seed}"))
         if arm != "warm-up":
-            noise = Noise(zlib.crc32(f"{arm} {self._seed}".encode()) if self._settings.is_public else None)
+            # On public data the arms share their draws, which narrows the interval of their difference.
+            noise = Noise(self._seed if self._settings.is_public else None)
             report = partial(progress, f"{arm}, seed {self._seed}")
             tuner.train(self._texts.private, arm, noise, report).save(folder / "adapter")
         return tuner.losses(self._texts.test)
