@@ -22,7 +22,7 @@ from .trajectories import Trajectory, trace
 
 
 def run(settings: Traced, context: MethodContext) -> MethodResult:
-    stages = Stages(settings, context.out, ignore=["noises", "PER_IMAGE", "check", "error_rate"])
+    stages = Stages(settings, context.out, ignore=["noises", "per_image", "check", "error_rate"])
     captions = _captions(settings, stages)
     unchecked = read_captions(settings.path("check"), settings.where("check")) if settings.check else []
     sets = _sets(settings, captions)
@@ -44,6 +44,9 @@ def run(settings: Traced, context: MethodContext) -> MethodResult:
     gallery = Gallery(context.out)
     draw(gallery, metrics, sets, traced)
     notes = [] if settings.data else ["The images are generated drawings of shapes, not photographs."]
+    own, edits = {each.edited for each in captions}, [pair.caption for pair in sets.get("minimal", []) if pair.wrong]
+    if swaps := sum(each not in own for each in edits):
+        notes.append(f"Of {len(edits)} minimal edits, {swaps} swap one word by rule, which favours deletions.")
     notes.append("Intervals are by image. Seeds change the folds and the classifier, not the captions.")
     return MethodResult(metrics=metrics, figures=gallery.figures, artifacts=artifacts, notes=notes)
 
@@ -62,7 +65,7 @@ def _sets(settings: Traced, captions: list[Caption]) -> dict[str, list[Pair]]:
             raise (unlabelled.origin or Origin()).error('other rows have "wrong", so this one needs it too.')
         sets = {"labelled": [Pair(each.image, each.text, bool(each.wrong)) for each in captions]}
     else:
-        sets = {noise: corrupt(captions, noise, settings.PER_IMAGE, settings.seed) for noise in settings.noises}
+        sets = {noise: corrupt(captions, noise, settings.per_image, settings.seed) for noise in settings.noises}
     for name, pairs in sets.items():
         try:
             outer_folds([each.image for each in pairs], _labels(pairs), settings.seed)
@@ -129,6 +132,9 @@ def _detection(
                 bootstrapped(arm, f"auroc{suffix}", auroc, wrong[part], guesses[arm][part], groups=images[part])
             )
         rows.append(share_of(arm, "accuracy", (guesses[arm] > 0.5) == wrong, images))
+    gains = np.array([found.scores[1] - found.scores[0] for each in traced.values() for found in each])
+    for suffix, part in parts.items():
+        rows.append(bootstrapped("first-edit", f"auroc{suffix}", auroc, wrong[part], gains[part], groups=images[part]))
     if {"traced", "single-score"} <= guesses.keys():
         columns = (wrong, guesses["traced"], guesses["single-score"])
         rows.append(

@@ -38,7 +38,7 @@ class Traced(Experiment):
     """How many pictures of shapes to draw when there is no `data`."""
     noises: list[Noise] = Field(default=["random", "related", "minimal"], min_length=1)
     """How trusted captions are made wrong."""
-    PER_IMAGE: ClassVar[int] = 1
+    per_image: int = Field(default=1, ge=1)
     """Trusted captions of each image, for each noise."""
     editing: Editing = Editing()
     arms: list[Arm] = Field(default=["single-score", "scores-only", "similarities-only", "traced"], min_length=1)

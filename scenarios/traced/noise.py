@@ -41,27 +41,31 @@ def corrupt(captions: Sequence[Caption], noise: Noise, per_image: int = 1, seed:
     """Return up to `per_image` right captions of each image, each followed by a wrong one.
 
     `random` takes another image's caption, and `related` the one that shares most content words. `minimal` takes the
-    file's own edits, without those that add words, whose length gives them away. If it has none, one word is swapped.
+    file's own edits, without those that add words, whose length gives them away. Failing those, it swaps a word.
     """
     by_image: dict[Path, list[Caption]] = defaultdict(list)
     for caption in captions:
         by_image[caption.image].append(caption)
-    draw, has_edits, pairs = random.Random(seed), any(each.edited for each in captions), []
+    draw, pairs = random.Random(seed), []
     for image, own in by_image.items():
         made = []
-        for right in own:
+        for right in sorted(own, key=lambda each: noise == "minimal" and not _own_edit(each)):
             if len(made) == per_image:
                 break
             if noise == "minimal":
-                wrong = right.edited if has_edits else _swapped(right.text, draw)
+                wrong = _own_edit(right) or _swapped(right.text, draw)
             else:
                 wrong = _borrowed(right, own, draw.sample(captions, min(len(captions), 2000)), noise)
-            if wrong and (noise != "minimal" or len(wrong.split()) <= len(right.text.split())):
+            if wrong:
                 made.append((right.text, wrong))
         for right, wrong in made:
             planted = _new_words(right, wrong) if noise == "minimal" else ()
             pairs += [Pair(image, right, False), Pair(image, wrong, True, planted)]
     return list(dict.fromkeys(pairs))
+
+
+def _own_edit(caption: Caption) -> str | None:
+    return caption.edited if caption.edited and len(caption.edited.split()) <= len(caption.text.split()) else None
 
 
 def _borrowed(right: Caption, own: list[Caption], shuffled: list[Caption], noise: Noise) -> str | None:

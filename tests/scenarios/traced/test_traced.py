@@ -114,7 +114,13 @@ def test_each_noise_makes_its_kind_of_wrong_caption():
     assert all(pair.caption != texts[int(pair.image.name)] for pair in corrupt(captions, "random") if pair.wrong)
     edited = corrupt(captions, "minimal")[1]
     assert [n for n in range(3) if edited.caption.split()[n] != texts[0].split()[n]] == list(edited.planted)
-    assert corrupt([Caption(Path(), "a dog", edited="a big dog")], "minimal") == []
+    assert corrupt([Caption(Path(), "a tower", edited="a big tower")], "minimal") == []
+
+
+def test_an_images_own_edit_comes_first_and_the_other_images_still_get_swaps():
+    own = [Caption(Path("a"), "a red tower"), Caption(Path("a"), "a tall tower", edited="a short tower")]
+    wrong = [pair.caption for pair in corrupt([*own, Caption(Path("b"), "one circle")], "minimal") if pair.wrong]
+    assert wrong in (["a short tower", "one square"], ["a short tower", "one triangle"])
 
 
 async def test_the_scenario_learns_from_a_labelled_csv_and_checks_another_file(model, tmp_path):
