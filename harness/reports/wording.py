@@ -57,9 +57,8 @@ def rate_cell(rate: Estimate | str) -> str:
 
 
 def metric_bounds(metric: Metric) -> str:
-    if metric.low == metric.high:
-        return "exact" if metric.n > 1 else "one value"
-    return f"{metric.low:.4g} to {metric.high:.4g}"
+    """A count has no interval. Nor has a figure on which a few seeds agree, which does not make it exact."""
+    return "none" if metric.low == metric.high else f"{metric.low:.4g} to {metric.high:.4g}"
 
 
 def points(share: float) -> str:
