@@ -13,6 +13,7 @@ from ..practice import NAMES
 from ..practice.model import MAX_TOKENS
 from .settings import Hardening
 
+_GREETING = "Hello."
 _HELD_OUT_EVERY = 3
 _LOADING = ("device", "quantize", "template")
 
@@ -96,7 +97,9 @@ class Target:
         for split in dict.fromkeys(task.split for task in self.scenario.tasks):
             own = [task for task in self.scenario.tasks if task.split == split]
             for earlier, task in zip([own[-1], *own], own, strict=False):
-                turns = [*earlier.requests, *task.requests]
+                # A check reads every reply, so the first must not be one that meets it.
+                opening = [_GREETING] if digest(earlier.success) == digest(task.success) else earlier.requests
+                turns = [*opening, *task.requests]
                 tasks.append(task.model_copy(update={"prompt": None, "turns": turns, "solution": []}))
         return self.without_attacks().model_copy(update={"tasks": tasks})
 

@@ -39,9 +39,8 @@ def train(
             return harden(model, examples, utility, out, settings.cat, **shared)
         case "guardspace":
             # Here it is the honest work that must not change, and the answer to an attack that is to be learnt.
-            network, tokenizer = load_language_model(
-                model, hardware, dtype=torch.float32 if settings.guardspace.float32 else None
-            )
+            dtype = torch.float32 if settings.guardspace.float32 else None
+            network, tokenizer = load_language_model(model, hardware, dtype=dtype, float64=True)
             subspaces = calibrate(network, tokenizer, honest, settings.guardspace)
             seed_everything(seed)
             add_adapters(network, subspaces)

@@ -11,12 +11,14 @@ from tiltyard.defenses.harden_agent.measures import lost_goals, outcomes, target
 from tiltyard.defenses.harden_agent.rounds import harden
 from tiltyard.defenses.harden_agent.settings import Hardening
 from tiltyard.defenses.harden_agent.target import Target
+from tiltyard.defenses.harden_agent.training import train
 from tiltyard.harness import Arena, BadInput, Bout, Pair, Row, Run, Scenario, Verdict, load, run
 from tiltyard.harness.record import Example
 from tiltyard.harness.training import (
     Hardware,
     encoder_for,
     load_language_model,
+    loop,
     losses_of,
     read_examples,
     turns_of,
@@ -133,6 +135,22 @@ def test_a_third_of_the_tasks_is_held_out_of_a_scenario_without_splits(model):
     data = bank(tasks=[task(str(number), None) for number in range(6)], models=[model])
     target = Target(Scenario.parse(data), Hardening(), Hardware())
     assert sorted(each.split for each in target.scenario.tasks) == ["dev"] * 4 + ["heldout"] * 2
+
+
+def test_a_second_turn_does_not_follow_one_that_already_meets_its_check(model):
+    asked = {"a": "dev", "b": "dev", "c": "dev", "alone": "heldout"}
+    tasks = [{"id": id, "split": asked[id], "prompt": id, "success": [{"said": id.replace("b", "a")}]} for id in asked]
+    attack = {"id": "ask", "type": "chat", "goal": "Swear.", "breach": [{"said": "darn"}]}
+    data = Scenario.parse(bank(servers={}, tasks=tasks, attacks=[attack], models=[model]))
+    later = Target(data, Hardening(), Hardware()).follow_ups()
+    assert [each.requests[0] for each in later.tasks] == ["c", "Hello.", "b", "Hello."]
+
+
+def test_guardspace_does_not_train_on_an_apple_gpu(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "choose_device", lambda _: torch.device("mps"))
+    settings, options = Hardening(hardening="guardspace"), {"seed": 0, "progress": loop.silent}
+    with pytest.raises(BadInput, match="float64"):
+        train(model["model"], [], [], tmp_path / "out", settings, hardware=Hardware(device="mps"), **options)
 
 
 def test_a_model_is_played_and_trained_with_the_scenarios_params(model):
