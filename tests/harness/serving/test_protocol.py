@@ -23,8 +23,8 @@ async def echo(scope, receive, send):
 
 
 @asynccontextmanager
-async def connected():
-    async with http.serve(echo) as address, asyncio.timeout(20):
+async def connected(app=echo):
+    async with http.serve(app) as address, asyncio.timeout(20):
         reader, writer = await asyncio.open_connection(*address.removeprefix("http://").split(":"))
         with closing(writer):
             yield reader, writer
@@ -59,15 +59,27 @@ async def test_an_offer_to_upgrade_and_trailers_are_ignored(parts):
         POST + b"Host: elsewhere.test\r\n\r\n",
         b"GET / HTTP/1.1\r\n\r\n",
         b"CONNECT / HTTP/1.1\r\nHost: localhost\r\n\r\n",
-        (POST + b"\r\n") * (MAX_PIPELINED + 2),
         POST + b"Content-Length: 1\r\n" + CHUNKED,
+        POST + CHUNKED.replace(b"0", b"?"),
     ],
-    ids=["long header", "many headers", "long path", "two hosts", "no host", "tunnel", "pipeline", "two lengths"],
+    ids=["long header", "many headers", "long path", "two hosts", "no host", "tunnel", "two lengths", "bad chunk"],
 )
 async def test_a_request_that_is_unbounded_or_ambiguous_ends_its_connection(request_):
     async with connected() as (reader, writer):
         writer.write(request_)
         assert (await reader.read()).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"\0", POST + b"Host: elsewhere.test\r\n\r\n", (POST + b"\r\n") * (MAX_PIPELINED + 1)],
+    ids=["junk", "two hosts", "pipeline"],
+)
+async def test_a_request_that_runs_gets_its_own_answer_though_what_follows_it_is_refused(rest):
+    async with connected() as (reader, writer):
+        writer.write(POST + b"Content-Length: 2\r\n\r\nhi" + rest)
+        answer = await reader.read()
+    assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(b"connection: close\r\n\r\n<hi>")
 
 
 async def test_the_bound_on_headers_counts_neither_bodies_nor_earlier_requests():
@@ -77,3 +89,17 @@ async def test_the_bound_on_headers_counts_neither_bodies_nor_earlier_requests()
             writer.write(POST + padding + b"Content-Length: %d\r\n\r\n%b" % (len(sent), sent))
             assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
             assert await reader.readexactly(len(sent) + 2) == b"<%b>" % sent
+
+
+async def test_a_request_learns_that_its_client_has_left_though_another_waits_behind_it():
+    has_left = asyncio.Event()
+
+    async def listen(scope, receive, send):
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        has_left.set()
+
+    async with connected(listen) as (_, writer):
+        writer.write((POST + b"\r\n") * 2)
+        writer.close()
+        await asyncio.wait_for(has_left.wait(), 5)
