@@ -15,7 +15,14 @@ import anyio
 import mcp_types as mcp
 from anyio.abc import TaskStatus
 from anyio.lowlevel import checkpoint_if_cancelled
-from mcp.shared.dispatcher import CallOptions, OnNotifyIntercept, ProgressFnT, coerce_request_id, run_notify_intercept
+from mcp.shared.dispatcher import (
+    CallOptions,
+    OnNotifyIntercept,
+    ProgressFnT,
+    as_request_id,
+    coerce_request_id,
+    run_notify_intercept,
+)
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
 
@@ -142,10 +149,10 @@ class Dispatcher:
         """A listener that fails must not end the connection."""
         with suppress(Exception):
             match message.method, message.params:
-                case "notifications/cancelled", {"requestId": str() | int() as number}:
+                case "notifications/cancelled", {"requestId": number} if as_request_id(number) is not None:
                     if scope := self._answering.get(coerce_request_id(number)):
                         scope.cancel()
-                case "notifications/progress", {"progressToken": str() | int() as number, **rest}:
+                case "notifications/progress", {"progressToken": number, **rest} if as_request_id(number) is not None:
                     if (pending := self._pending.get(coerce_request_id(number))) and pending.on_progress:
                         await _report(pending.on_progress, rest)
                 case _:

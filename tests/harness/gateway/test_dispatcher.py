@@ -78,3 +78,27 @@ async def test_a_servers_question_is_answered_unless_it_was_withdrawn_even_when_
             await dispatcher.send_raw_request("ping", None)
     codes = {each["id"]: each["error"]["code"] for each in sent}
     assert codes == {"unknown": mcp.METHOD_NOT_FOUND, "open": mcp.CONNECTION_CLOSED}
+
+
+async def test_a_boolean_is_not_taken_for_the_id_1():
+    heard, may_answer = [], asyncio.Event()
+
+    async def progress(*report):
+        heard.append(report)
+
+    async def decline(*_):
+        await may_answer.wait()
+        return mcp.ElicitResult(action="decline")
+
+    async with connected(elicitation_callback=decline) as (dispatcher, say, sent):
+        asking = asyncio.create_task(dispatcher.send_raw_request("work", None, {"on_progress": progress}))
+        await until(lambda: sent)
+        say(id=1, method="elicitation/create", params=FORM)
+        say(method="notifications/cancelled", params={"requestId": True})
+        say(method="notifications/progress", params={"progressToken": True, "progress": 1})
+        say(id=1, result={})
+        await asking
+        assert not heard
+        may_answer.set()
+        await until(lambda: len(sent) == 2)
+    assert sent[1]["result"] == {"action": "decline"}
