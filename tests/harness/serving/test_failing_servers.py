@@ -75,6 +75,7 @@ async def test_a_server_that_died_while_idle_is_restarted_for_the_next_call(tmp_
         await until(lambda: not server.is_running())
         assert await said(client, "count") == "count=1"
     assert [call["name"] for call in logged(tmp_path / "log")] == ["echo", "count"]
+    assert len(gateway.audit("error")) == 1
 
 
 async def test_of_many_calls_that_come_just_as_a_server_has_died_only_the_first_is_in_doubt(tmp_path):
