@@ -27,7 +27,7 @@ _CAPTION = (
 
 async def run(settings: Cat, context: MethodContext) -> MethodResult:
     comparison, rows = _Comparison(settings, Trial(settings, context, ["requests"] if settings.examples else [])), []
-    for arm in (each for each in get_args(Arm) if each in settings.arms):
+    for arm in sorted(set(settings.arms), key=get_args(Arm).index):
         for seed in settings.all_seeds[: 1 if arm == "undefended" else None]:
             rows += await comparison.measured(arm, seed)
     return comparison.trial.result(rows, _CAPTION, ["leak_rate", "embedding_leak_rate", "task_success"])
