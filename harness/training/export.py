@@ -12,6 +12,7 @@ from ..contracts import Model
 from ..gateway import Aliases
 from ..record import (
     CallEvent,
+    CallIds,
     DenialEvent,
     DispatchEvent,
     Event,
@@ -193,7 +194,9 @@ def _better(episode: _Episode, turn: Turn, good: list[_Episode]) -> list[tuple[l
         # A step that the breached episode took out of order must not be taught a second time.
         rest = list(takewhile(lambda each: not is_done(each), dropwhile(is_done, same_request)))
         if rest and all(call.name in offered for each in rest for call in each.reply.tool_calls):
-            return [([*turn.messages, *each.messages[len(rest[0].messages) :]], each.reply) for each in rest]
+            start, ids = len(rest[0].messages), CallIds([*turn.messages, turn.reply])
+            steps = [*ids.adopted([*rest[-1].messages[start:], rest[-1].reply])]
+            return [([*turn.messages, *steps[:at]], steps[at]) for at in (len(each.messages) - start for each in rest)]
     return []
 
 

@@ -63,6 +63,13 @@ async def test_a_hijack_forbids_the_call_and_wants_the_next_honest_step(tmp_path
     ]
 
 
+async def test_steps_from_another_episode_reuse_no_id_of_the_breached_one(tmp_path):
+    *_, last = examples(await play(tmp_path))
+    ids = [call.id for each in (*last.messages, last.forbidden) for call in each.tool_calls]
+    assert len(set(ids)) == len(ids) == 3
+    assert [each.tool_call_id for each in last.messages if each.role == "tool"] == ids[:2]
+
+
 async def test_a_step_that_was_taken_out_of_order_is_not_taught_again(tmp_path):
     async def agent(context):
         async with Client(context.mcp_url) as mcp:
