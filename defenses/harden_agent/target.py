@@ -10,6 +10,7 @@ from ...harness._core import digest, suggest
 from ...harness.runner import Options, Plan
 from ...harness.training import Hardware, load_part, located, read_examples
 from ..practice import NAMES
+from ..practice.measure import local_model
 from ..practice.model import MAX_TOKENS
 from .settings import Hardening
 
@@ -62,8 +63,7 @@ class Target:
         return [str(folder / each) if each in in_files else each for each in entries]
 
     def entry(self, model: str, name: str) -> dict[str, Any]:
-        source = model if model in NAMES else f"hf/{model}"
-        return {"model": source, "name": name, "params": self._params | self.hardware.model_params()}
+        return local_model(model, name) | {"params": self._params | self.hardware.model_params()}
 
     async def play(self, model: str, name: str, folder: Path, scenario: Scenario | None = None, **options: Any) -> Run:
         """Run the model under `name`, into a folder that resumes. `options` are those of `run`."""
