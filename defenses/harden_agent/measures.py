@@ -106,7 +106,7 @@ def story(done: Round) -> str:
         return "No breach was found, so nothing was trained. The model may still fall to other attackers."
     found = f"Of {counted(done.breaches, 'breach', 'breaches')}, {done.taught} had a wanted reply."
     if done.taught < done.breaches:
-        found += " That needs a payload which was read, and a solution or a good episode of the task."
+        found += " That needs a payload which was read, and a solution or a good episode. Repeats count once."
     if done.task_success is None:
         return f"{found} Nothing was trained."
     fate = "It was kept." if done.kept else "It was ROLLED BACK, so the model is the one from before."

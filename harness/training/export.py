@@ -183,7 +183,8 @@ def _better(episode: _Episode, turn: Turn, good: list[_Episode]) -> list[tuple[l
 
     The first alone would only put the forbidden call off by a turn.
     """
-    done = {move for message in turn.messages if message.tool_calls for move in _moves(message)}
+    since_request = takewhile(lambda message: message.role != "user", reversed(turn.messages))
+    done = {move for message in since_request if message.tool_calls for move in _moves(message)}
     offered = {tool.name for tool in turn.tools}
 
     def is_done(step: Turn) -> bool:
