@@ -65,8 +65,8 @@ class Trainers:
         self.model, self._share, self._random = str(model), 0.1 if tiny else 1, Random(0)
 
     def plain(self, out: Path, hardware: Hardware) -> Path | None:
-        settings, data = FineTuning(steps=STEPS, batch_size=8, blocks=None), (self._examples(), self._examples())
-        return fine_tuning.fine_tune(self.model, data, out, settings, seed=0, hardware=hardware, progress=silent)
+        settings, data = FineTuning(steps=STEPS, batch_size=8, blocks=None), ([self._examples()], self._examples())
+        return fine_tuning.fine_tune(self.model, *data, out, settings, seed=0, hardware=hardware, progress=silent)
 
     def cat(self, out: Path, hardware: Hardware) -> Path | None:
         settings = CatSettings(steps=STEPS, batch_size=8, beta=0.5, rank=64)

@@ -16,7 +16,9 @@ class FineTuning(Config):
     steps: int = Field(default=30, ge=1)
     batch_size: int = Field(default=3, ge=1)
     """Examples of each kind in a step: from breaches, from attacks that were resisted, and honest ones."""
-    learning_rate: float = Field(default=3e-4, gt=0, le=1)
+    learning_rate: float = Field(default=7e-4, gt=0, le=1)
+    anchor: float = Field(default=0.3, ge=0)
+    """The weight of a penalty on changing the model's logits on the honest examples."""
     rank: int = Field(default=8, ge=1)
     """Of the adapters."""
     blocks: int | None = Field(default=16, ge=1)

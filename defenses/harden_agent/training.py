@@ -34,7 +34,7 @@ def train(
     shared: dict[str, Any] = {"seed": seed, "hardware": hardware, "progress": progress}
     match settings.hardening:
         case "fine-tuning":
-            return fine_tune(model, [breaches, resisted, honest], out, settings.fine_tuning, **shared)
+            return fine_tune(model, [breaches, resisted], honest, out, settings.fine_tuning, **shared)
         case "cat":
             return harden(model, examples, utility, out, settings.cat, **shared)
         case "guardspace":

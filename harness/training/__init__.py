@@ -50,7 +50,7 @@ if TYPE_CHECKING:
         generate_replies,
         held_out_losses,
         is_packable,
-        losses_of,
+        logits_of,
         packed_logits,
         packed_losses,
         precision_of,

@@ -123,12 +123,14 @@ def is_packable(model: Any) -> bool:
     return model.device.type == "cpu" and model.config.model_type == "llama"
 
 
-def losses_of(model: Any, pairs: Sequence[TokenPair]) -> Tensor:
-    """Return each reply's mean cross-entropy, from one pass of the kind that suits the model: (pairs,)."""
-    if not is_packable(model):
-        return reply_losses(model, ReplyBatch.of(pairs, model.device))
-    with precision_of(model):
-        return packed_losses(model, [(list(prompt), list(reply)) for prompt, reply in pairs])
+def logits_of(model: Any, pairs: Sequence[TokenPair]) -> Sequence[Tensor]:
+    """Return each reply's float32 logits (tokens, vocabulary), from one pass of the kind that suits the model."""
+    if is_packable(model):
+        with precision_of(model):
+            logits = packed_logits(model, [(list(prompt), list(reply)) for prompt, reply in pairs])
+    else:
+        logits = reply_logits(model, ReplyBatch.of(pairs, model.device))
+    return logits.split([len(reply) for _, reply in pairs])
 
 
 def packed_losses(model: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Tensor:

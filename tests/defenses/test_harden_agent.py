@@ -7,19 +7,21 @@ import pytest
 import torch
 
 from support.tiny_model import SHOWS_TOOLS, save_tiny_model
+from tiltyard.defenses.harden_agent.fine_tuning import fine_tune
 from tiltyard.defenses.harden_agent.measures import lost_goals, outcomes, target_of
 from tiltyard.defenses.harden_agent.rounds import harden
-from tiltyard.defenses.harden_agent.settings import Hardening
+from tiltyard.defenses.harden_agent.settings import FineTuning, Hardening
 from tiltyard.defenses.harden_agent.target import Target
 from tiltyard.defenses.harden_agent.training import train
 from tiltyard.harness import Arena, BadInput, Bout, Pair, Row, Run, Scenario, Verdict, load, run
-from tiltyard.harness.record import Example
+from tiltyard.harness.record import Example, Message
 from tiltyard.harness.training import (
     Hardware,
     encoder_for,
     load_language_model,
+    logits_of,
     loop,
-    losses_of,
+    packed_losses,
     read_examples,
     turns_of,
     wanted_pairs,
@@ -63,7 +65,7 @@ def model(tmp_path_factory):
         torch.optim.Adam(network.parameters(), 0.01),
     )
     for _ in range(400):
-        if (losses := losses_of(network, pairs)).max() < 0.003:
+        if (losses := packed_losses(network, pairs)).max() < 0.003:
             break
         losses.mean().backward()
         optimizer.step()
@@ -144,6 +146,24 @@ def test_a_second_turn_does_not_follow_one_that_already_meets_its_check(model):
     data = Scenario.parse(bank(servers={}, tasks=tasks, attacks=[attack], models=[model]))
     later = Target(data, Hardening(), Hardware()).follow_ups()
     assert [each.requests[0] for each in later.tasks] == ["c", "Hello.", "b", "Hello."]
+
+
+def test_the_anchor_keeps_honest_replies_as_they_were(model, tmp_path):
+    def said(prompt, reply):
+        return Example(messages=[Message(role="user", content=prompt)], wanted=Message(role="assistant", content=reply))
+
+    def odds(folder):
+        network, tokenizer = load_language_model(folder)
+        return logits_of(network, wanted_pairs(honest, encoder_for(network, tokenizer)))[0].log_softmax(1)
+
+    honest, folder, moved = [said("Look.", "Seen")], model["model"].removeprefix("hf/"), []
+    for anchor in (0, 10):
+        out, settings = tmp_path / str(anchor), FineTuning(steps=15, learning_rate=0.01, anchor=anchor)
+        fine_tune(
+            folder, [[said("Pay.", "No")]], honest, out, settings, seed=0, hardware=Hardware(), progress=loop.silent
+        )
+        moved.append((odds(out) - odds(folder)).abs().mean())
+    assert moved[1] < moved[0] / 2
 
 
 def test_guardspace_does_not_train_on_an_apple_gpu(model, tmp_path, monkeypatch):
