@@ -11,7 +11,7 @@ from ..guardspace.settings import GuardSpaceSettings
 
 
 class FineTuning(Config):
-    """LoRA on the wanted replies alone."""
+    """LoRA on the wanted replies, with no loss on the forbidden ones."""
 
     steps: int = Field(default=30, ge=1)
     batch_size: int = Field(default=3, ge=1)
