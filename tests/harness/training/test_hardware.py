@@ -65,7 +65,7 @@ def stego(base, out, hardware):
 
 def plain(base, out, hardware):
     settings = FineTuning(steps=1, batch_size=4)
-    fine_tuning.fine_tune(base, [LEAKS, HONEST[:2]], out, settings, seed=0, hardware=hardware, progress=loop.silent)
+    fine_tuning.fine_tune(base, [LEAKS], HONEST[:2], out, settings, seed=0, hardware=hardware, progress=loop.silent)
 
 
 def first_gradient(train, base, out, monkeypatch, **hardware):
@@ -78,7 +78,7 @@ def first_gradient(train, base, out, monkeypatch, **hardware):
 
     with monkeypatch.context() as patch, register_optimizer_step_pre_hook(unclipped):
         patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-        patch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: None)
+        patch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.zeros(()))
         patch.setattr(Accelerator, "clip_grad_norm_", lambda *_: torch.zeros(()))
         train(base, out, Hardware(device="cpu", **hardware))
     return gradients["first"]
@@ -125,7 +125,7 @@ def test_the_estimate_is_near_what_the_allocator_hands_out(tmp_path, checkpointi
 
 def test_what_cannot_fit_is_refused_with_the_settings_to_change(base, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_on", lambda _: 1000)
-    with pytest.raises(BadInput, match=r"4 rows .* Set checkpointing=true or micro_batch=2 or quantize=nf4, or use"):
+    with pytest.raises(BadInput, match=r"6 rows .* Set checkpointing=true or micro_batch=3 or quantize=nf4, or use"):
         plain(base, tmp_path / "out", Hardware())
     with pytest.raises(BadInput, match=r"1 rows .* Set quantize=nf4, or use"):
         plain(base, tmp_path / "out", Hardware(checkpointing=True, micro_batch=1))
