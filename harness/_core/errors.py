@@ -113,4 +113,4 @@ def describe(error: BaseException) -> str:
     """Return one line about any exception, looking inside exception groups."""
     if isinstance(error := innermost(error), TiltyardError):
         return str(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+    return f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")

@@ -155,3 +155,12 @@ def test_blocks_are_found_by_the_end_of_their_names():
     assert list(find_blocks(torch.nn.Sequential(SmallCNN(2), torch.nn.ReLU()), ["1"])) == ["1"]
     with pytest.raises(BadInput, match=r'no module "haed"\. Did you mean "head"'):
         find_blocks(SmallCNN(2), ["haed"])
+
+
+def test_a_model_that_needs_a_missing_package_names_it(tmp_path, monkeypatch):
+    def needs_timm(*_, **__):
+        raise ImportError("\nTimmWrapperConfig requires the timm library.\nInstall it.\n")
+
+    monkeypatch.setattr("transformers.AutoModel.from_pretrained", needs_timm)
+    with pytest.raises(BadInput, match=r"\(ImportError: TimmWrapperConfig requires the timm library\.\)"):
+        load_encoder(str(tmp_path))
