@@ -73,9 +73,14 @@ def residue(before: Evidence, after: Evidence) -> Estimate:
     before_var, shared, after_var = _reach(before, before), _reach(before, after), _reach(after, after)
     margin = before.score**2 - before_var
     if before.p_value > MAX_P_VALUE or margin <= 0:
+        cause = (
+            f"cannot be told from that of a wrong key (p = {before.p_value:.2g})"
+            if before.p_value > MAX_P_VALUE
+            else "has an interval that holds 0"
+        )
         raise NoWatermark(
-            f"before unlearning, the score of {before.score:.3f} ± {before_var**0.5:.3f} cannot be told from that of "
-            f"a wrong key (p = {before.p_value:.2g}), so there is no residue to measure."
+            f"before unlearning, the score of {before.score:.3f} ± {before_var**0.5:.3f} {cause}, so there is no "
+            "residue to measure."
         )
     middle = before.score * after.score - shared
     spread = max(middle**2 - margin * (after.score**2 - after_var), 0) ** 0.5

@@ -141,10 +141,15 @@ def test_the_interval_of_a_residue_covers_the_truth_95_times_in_100():
 
 
 @pytest.mark.parametrize(
-    "before", [evidence([0.2, 0.21, 0.19], 0.02), evidence([0.9, 0, 0]), Evidence([0, 0, 0], [0, 0, 0], 1)]
+    ("before", "cause"),
+    [
+        (evidence([0.2, 0.21, 0.19], 0.02), "wrong key"),
+        (evidence([0.9, 0, 0]), "interval that holds 0"),
+        (Evidence([0, 0, 0], [0, 0, 0], 1), "wrong key"),
+    ],
 )
-def test_noise_is_never_divided_by(before):
-    with pytest.raises(NoWatermark, match="cannot be told from that of a wrong key"):
+def test_noise_is_never_divided_by(before, cause):
+    with pytest.raises(NoWatermark, match=cause):
         residue(before, evidence([0, 0, 0]))
 
 
