@@ -162,6 +162,9 @@ def benchmark(settings: WaterDrum, inputs: Inputs, context: MethodContext) -> Me
             for measure in (each for each in _MEASURES if each in settings.arms):
                 rows += _validation(unmarked if measure == "rouge-unmarked" else marked, measure, suffix, settings)
     metrics, gallery = over_seeds(rows, shares=["auroc"]), Gallery(context.out)
+    for row in metrics:
+        if row.metric == "calibration_r2":
+            row.high = min(row.high, 1)
     if any(row.metric == "residue" for row in metrics):
         draw_residues(gallery, metrics)
     if any(row.metric == "auroc" for row in metrics):

@@ -242,8 +242,9 @@ def test_a_retrained_model_has_no_residue_even_where_another_owner_holds_copies(
 
 def test_adapters_are_trained_on_a_set_with_paraphrased_copies(tmp_path, folder, data):
     settings = {"arms": "waterdrum", "duplicates": "paraphrased", "paraphraser": folder, "lora_rank": 2, "epochs": 1}
-    ended = run_scenario(tmp_path / "out", folder, data=data, **settings)
+    ended = run_scenario(tmp_path / "out", folder, data=data, seeds=2, **settings)
     assert ended.status == 0, ended.said
+    assert all(row["high"] <= 1 for row in exported(tmp_path / "out"))
     rows = [json.loads(line) for line in (tmp_path / "out/sets/paraphrased-seed-0.jsonl").read_text().splitlines()]
     assert [row["owner"] for row in rows[12:]] == ["ann"] * 6
     assert [row["text"][:2] for row in rows[12:]] != OPENINGS["bob"]
