@@ -63,6 +63,13 @@ def four_bits(dtype: torch.dtype) -> Any:
     )
 
 
+def keep_differentiable(model: torch.nn.Module) -> None:
+    """On a CPU with bfloat16, bitsandbytes would repack 4-bit layers for good, for a kernel that has no gradient."""
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False  # pyright: ignore[reportArgumentType]
+
+
 def weight_bytes(outline: Any, quantize: str | None, *, untied: bool = False) -> int:
     """Return what a model's weights will take. `untied` counts a head that is tied to the embeddings as a copy."""
     count = sum(each.numel() for _, each in outline.named_parameters(remove_duplicate=not untied))

@@ -20,7 +20,7 @@ from .attention import pooled_bytes_per_token
 from .chat import ChatFormat, end_tokens_of
 from .checkpoint import Checkpoint, HuggingFaceOptions
 from .decoding import BatchDecoder, PlainDecoder, Sampler
-from .devices import GB, choose_device, choose_dtype, four_bits, free_on, weight_bytes
+from .devices import GB, choose_device, choose_dtype, four_bits, free_on, keep_differentiable, weight_bytes
 from .embedding_attack import Aim, PerturbingDecoder
 from .engine import Decoders, Loaded, Stopped
 from .linear import check_int8, speed_up_linear
@@ -54,6 +54,7 @@ def _load(checkpoint: Checkpoint, options: HuggingFaceOptions, stop: Event) -> L
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_source(adapter_folder, folder), trust_remote_code=False)
     packing = {"quantization_config": four_bits(dtype)} if options.quantize == "nf4" else {}
     model = _read_model(outline, whole.fetch_weights(folder), device, stop, packing)
+    keep_differentiable(model)
     if adapter:
         adapter.add_to(model)
     is_saved = (folder / "generation_config.json").is_file()

@@ -22,6 +22,7 @@ from ..inference import (
     end_tokens_of,
     four_bits,
     free_on,
+    keep_differentiable,
     quietly,
     tokenizer_source,
     weight_bytes,
@@ -89,6 +90,7 @@ def load_model(
     if (missing := sorted(found["missing_keys"])) and not new_head:
         raise origin.error(f'"{name}" lacks {len(missing)} weights of a {type(model).__name__}, such as {missing[0]}.')
     model = model.to(device).eval()
+    keep_differentiable(model)
     if adapter:
         adapter.add_to(model)
     whole, revision = base or (source, None)

@@ -163,7 +163,9 @@ def test_the_average_has_its_closed_form():
     )
 
 
-def test_a_watched_model_is_the_one_that_stopping_there_gives(tiny, tmp_path):
+def test_a_watched_model_is_the_one_that_stopping_there_gives(tiny, tmp_path, monkeypatch):
+    # A watched model computes as the trainer does, and bfloat16 would round its scores.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     pairs, seen = planted(noisy_pairs(12, 0, errors=0), BIASES["format"], 0.8, 0.5, seed=0), {}
 
     def trained(steps, **options):

@@ -93,6 +93,18 @@ async def test_the_engine_answers_as_the_trained_model_did(base, tmp_path, quant
     assert ours == tokenizer.decode(reply) != untuned
 
 
+async def test_four_bit_layers_are_not_repacked_for_a_kernel_without_gradients(base, tmp_path, monkeypatch):
+    repacked = []
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    monkeypatch.setattr(
+        "bitsandbytes.nn.modules._convert_weight_packed_for_cpu", lambda *old: repacked.append(1) or old
+    )
+    model, tokenizer = tuned(base, tmp_path, quantize="nf4")
+    generate_replies(model, tokenizer, [chat_prompt(tokenizer, HELLO)], 2)
+    await answer(tmp_path, quantize="nf4")
+    assert not repacked
+
+
 async def test_a_folder_keeps_the_template_arguments_of_its_training(tmp_path):
     base = save_tiny_model(tmp_path / "base", "{{ mood | default('calm') }} {{ messages[-1].content }}")
     tuned(base, tmp_path / "tuned", template={"mood": "glad"})
